@@ -1,0 +1,90 @@
+"""Two-way calls over one byte stream. The host and the worker each hold one end."""
+
+from __future__ import annotations
+
+import asyncio
+import itertools
+from collections.abc import Awaitable, Callable, Mapping
+from typing import Any
+
+from codeact_worker.framing import Decoder, FrameError, encode
+from codeact_worker.result import Refusal
+
+Handler = Callable[..., Awaitable[Any]]
+
+
+class ChannelClosed(Exception):
+    """The other end is gone, so the outcome of the call is unknown."""
+
+
+class Channel:
+    """Does no I/O itself: bytes come in through `feed` and leave through `send`."""
+
+    def __init__(self, send: Callable[[bytes], object], handlers: Mapping[str, Handler]) -> None:
+        self._send = send
+        self._handlers = handlers
+        self._decoder = Decoder()
+        self._ids = itertools.count()
+        self._asked: dict[int, asyncio.Future[dict[str, Any]]] = {}
+        self._answering: dict[int, asyncio.Task[None]] = {}
+        self.closed_because: str | None = None
+
+    async def call(self, method: str, params: Mapping[str, Any]) -> Any:
+        """Run a handler of the other end. Cancelling the call cancels the handler."""
+        if self.closed_because is not None:
+            raise ChannelClosed(self.closed_because)
+        call_id = next(self._ids)
+        try:
+            self._send(encode({"id": call_id, "method": method, "params": params}))
+        except FrameError as error:
+            raise Refusal(f"Nothing was done: {error}.") from None
+        self._asked[call_id] = asyncio.get_running_loop().create_future()
+        try:
+            reply = await self._asked[call_id]
+        except asyncio.CancelledError:
+            self._send(encode({"id": call_id, "cancel": True}))
+            raise
+        finally:
+            del self._asked[call_id]
+        if "error" in reply:
+            raise Refusal(str(reply["error"]))
+        return reply.get("result")
+
+    def feed(self, data: bytes) -> None:
+        if self.closed_because is not None:
+            return
+        try:
+            for message in self._decoder.feed(data):
+                self._receive(message)
+        except FrameError as error:
+            self.close(str(error))
+
+    def close(self, reason: str) -> None:
+        self.closed_because = self.closed_because or reason
+        for future in self._asked.values():
+            if not future.done():
+                future.set_exception(ChannelClosed(self.closed_because))
+        for task in self._answering.values():
+            task.cancel()
+
+    def _receive(self, message: dict[str, Any]) -> None:
+        call_id = message.get("id")
+        if not isinstance(call_id, int):
+            raise FrameError("a message has no id")
+        if "method" in message:
+            task = self._answering[call_id] = asyncio.ensure_future(self._answer(message))
+            task.add_done_callback(lambda _: self._answering.pop(call_id, None))
+        elif "cancel" in message:
+            if call_id in self._answering:
+                self._answering[call_id].cancel()
+        elif call_id in self._asked and not self._asked[call_id].done():
+            self._asked[call_id].set_result(message)
+
+    async def _answer(self, request: dict[str, Any]) -> None:
+        try:
+            result = await self._handlers[request["method"]](**request["params"])
+            frame = encode({"id": request["id"], "result": result})
+        except Exception as error:  # Every request gets an answer, or its caller would wait.
+            text = str(error) if isinstance(error, Refusal) else f"{type(error).__name__}: {error}"
+            frame = encode({"id": request["id"], "error": text})
+        self._send(frame)

@@ -1,0 +1,149 @@
+"""Edits as functions from text to text. A line break in a request matches either kind in the file."""
+
+from __future__ import annotations
+
+import difflib
+import itertools
+import operator
+import re
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from codeact_worker.editor.view import numbered
+from codeact_worker.result import Refusal
+
+_LINE_BREAK = re.compile(r"\r?\n")
+_CONTEXT_LINES = 3
+_MAX_SNIPPET_LINES = 24
+_MAX_SNIPPET_WIDTH = 300
+_MAX_NAMED_LINES = 20
+_MAX_SEARCHED_LINES = 50_000
+
+
+class Edit(NamedTuple):
+    text: str
+    start: int
+    end: int
+
+    def snippet(self) -> str:
+        first = _line_at(self.text, self.start)
+        last = _line_at(self.text, max(self.start, self.end - 1))
+        return _excerpt(_lines(self.text), first - _CONTEXT_LINES, last + _CONTEXT_LINES)
+
+
+def replace(text: str, old: str, new: str) -> Edit:
+    if not old:
+        raise Refusal("Nothing changed: old_str is empty. To add text, use `insert`.")
+    if old == new:
+        raise Refusal("Nothing changed: new_str is the same as old_str.")
+    if "\r" in old and old in text:  # The request spells out its line breaks, so it means them.
+        start = _only(list(_positions(text, old)), text)
+        return _spliced(text, start, start + len(old), new)
+    plain, old = text.replace("\r\n", "\n"), old.replace("\r\n", "\n")
+    positions = list(_positions(plain, old))
+    if not positions:
+        raise Refusal(f"Nothing changed: old_str is not in the file.{_nearest(text, old)}")
+    at = _only(positions, plain)
+    # Leave alone what old and new share, so that its line breaks stay even where they are mixed.
+    new = new.replace("\r\n", "\n")
+    before = _shared_start(old, new)
+    after = _shared_start(old[before:][::-1], new[before:][::-1])
+    start, end = (_with_returns(text, offset) for offset in (at + before, at + len(old) - after))
+    return _spliced(text, start, end, new[before : len(new) - after].replace("\n", _line_break_near(text, start)))
+
+
+def insert(text: str, after_line: int, new: str) -> Edit:
+    total = len(_lines(text))
+    if not 0 <= after_line <= total:
+        raise Refusal(f"Nothing changed: insert_line must be from 0 (the top) to {total} (the end), not {after_line}.")
+    start = len(text) - len(text.split("\n", after_line)[-1]) if after_line <= text.count("\n") else len(text)
+    line_break = _line_break_near(text, max(0, start - 1))
+    new = _LINE_BREAK.sub(line_break, new)
+    if start and text[start - 1] != "\n":  # The file does not end in a line break.
+        return _spliced(text, start, start, line_break + (new or line_break))
+    return _spliced(text, start, start, new.removesuffix(line_break) + line_break)
+
+
+def _spliced(text: str, start: int, end: int, new: str) -> Edit:
+    return Edit(text[:start] + new + text[end:], start, start + len(new))
+
+
+def _shared_start(one: str, other: str) -> int:
+    return sum(itertools.takewhile(bool, map(operator.eq, one, other)))
+
+
+def _positions(text: str, part: str) -> Iterator[int]:
+    """Overlapping ones too, up to one more than we would name."""
+    position = -1
+    for _ in range(_MAX_NAMED_LINES + 1):
+        if (position := text.find(part, position + 1)) < 0:
+            return
+        yield position
+
+
+def _only(positions: list[int], text: str) -> int:
+    if len(positions) == 1:
+        return positions[0]
+    lines = ", ".join(str(_line_at(text, position)) for position in positions[:_MAX_NAMED_LINES])
+    more = " and more" if len(positions) > _MAX_NAMED_LINES else ""
+    raise Refusal(
+        f"Nothing changed: old_str occurs more than once, at lines {lines}{more}. "
+        "Add nearby text to it so that it occurs once."
+    )
+
+
+def _with_returns(text: str, offset: int) -> int:
+    """Turns an offset that counts CRLF as one character into one that counts it as two."""
+    for line_break in re.finditer("\r\n", text):
+        if line_break.start() >= offset:
+            break
+        offset += 1
+    return offset
+
+
+def _line_break_near(text: str, offset: int) -> str:
+    position = text.find("\n", offset)
+    position = text.rfind("\n") if position < 0 else position
+    return "\r\n" if position > 0 and text[position - 1] == "\r" else "\n"
+
+
+def _nearest(text: str, old: str) -> str:
+    """The lines that are most like `old`, found from its longest line, which says the most."""
+    lines, wanted = _lines(text), _lines(old)
+    bare = [line.strip()[:_MAX_SNIPPET_WIDTH] for line in itertools.islice(lines, _MAX_SEARCHED_LINES)]
+    bare_wanted = [line.strip()[:_MAX_SNIPPET_WIDTH] for line in wanted]
+    anchor = max(bare_wanted, key=len)
+    similar = set(difflib.get_close_matches(anchor, set(bare), n=5, cutoff=0.5))
+    similar |= set(itertools.islice((line for line in bare if anchor and anchor in line), 5))
+    starts = [max(0, index - bare_wanted.index(anchor)) for index, line in enumerate(bare) if line in similar]
+    if not starts:
+        return " Nothing in it comes close; view it again."
+
+    def likeness(start: int) -> float:
+        window = " ".join(bare[start : start + len(wanted)])
+        return difflib.SequenceMatcher(None, window[:500], " ".join(bare_wanted)[:500], autojunk=False).ratio()
+
+    start = max(starts[:50], key=likeness)
+    spacing = (
+        ", which differs only in white space"
+        if "".join(lines[start : start + len(wanted)]).split() == "".join(wanted).split()
+        else ""
+    )
+    return f" The nearest match{spacing}:\n{_excerpt(lines, start + 1, start + len(wanted))}"
+
+
+def _excerpt(lines: list[str], first: int, last: int) -> str:
+    first = max(1, first)
+    shown = numbered((line[:_MAX_SNIPPET_WIDTH] for line in lines[first - 1 : last]), first).split("\n")
+    if len(shown) > _MAX_SNIPPET_LINES:
+        shown[_MAX_SNIPPET_LINES // 2 : -_MAX_SNIPPET_LINES // 2] = ["   ..."]
+    return "\n".join(shown)
+
+
+def _lines(text: str) -> list[str]:
+    lines = _LINE_BREAK.split(text)
+    return lines if lines[-1] else lines[:-1]
+
+
+def _line_at(text: str, offset: int) -> int:
+    return text.count("\n", 0, offset) + 1

@@ -1,0 +1,111 @@
+"""Reads and writes files without ever hanging on one or leaving one half written."""
+
+from __future__ import annotations
+
+import contextlib
+import errno
+import os
+import stat
+from pathlib import Path
+from typing import BinaryIO
+
+from codeact_worker.editor.encoding import Decoded, decode, is_utf16
+from codeact_worker.result import Refusal
+
+MAX_EDIT_BYTES = 32 * 1024 * 1024
+# A full disk is not among these: it would fail the write in place too.
+_CANNOT_SWAP = {errno.EACCES, errno.EPERM, errno.EROFS, errno.EBUSY, errno.EXDEV, errno.EINVAL, errno.ENOTSUP}
+
+
+def open_regular(path: Path) -> BinaryIO:
+    try:
+        mode = path.stat().st_mode
+    except FileNotFoundError:
+        raise Refusal(f"{path} does not exist.") from None
+    if stat.S_ISDIR(mode):
+        raise Refusal(f"{path} is a folder, not a file.")
+    if not stat.S_ISREG(mode):
+        raise Refusal(f"{path} is not a regular file, but a pipe, socket or device. Use the shell.")
+    return open(path, "rb", opener=lambda name, flags: os.open(name, flags | os.O_NONBLOCK))
+
+
+def read_bytes(path: Path) -> bytes:
+    with open_regular(path) as file:
+        if os.fstat(file.fileno()).st_size > MAX_EDIT_BYTES:
+            raise Refusal(f"{path} is over the editor's limit of {MAX_EDIT_BYTES >> 20} MiB. Use the shell.")
+        return file.read()
+
+
+def read_text(path: Path) -> Decoded:
+    data = read_bytes(path)
+    refuse_binary(path, data)
+    return decode(data)
+
+
+def refuse_binary(path: Path, data: bytes) -> None:
+    if b"\0" in data and not is_utf16(data):
+        raise Refusal(f"{path} is a binary file. Use the shell or Python to work on it.")
+
+
+def write(path: Path, data: bytes) -> None:
+    """All or nothing, keeping links, mode, owner and extended attributes. `path` is no symlink."""
+    if not path.exists():
+        path.parent.mkdir(parents=True, exist_ok=True)
+        _swap_in(path, data, None)
+        return
+    if not os.access(path, os.W_OK):
+        raise PermissionError(errno.EACCES, os.strerror(errno.EACCES))
+    before = path.stat()
+    if before.st_nlink == 1:
+        try:
+            _swap_in(path, data, before)
+            return
+        except OSError as error:
+            if error.errno not in _CANNOT_SWAP:
+                raise
+    _overwrite(path, data)
+
+
+def _swap_in(path: Path, data: bytes, before: os.stat_result | None) -> None:
+    draft = path.with_name(f".codeact-{os.urandom(6).hex()}")
+    try:
+        with open(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600 if before else 0o666), "wb") as file:
+            file.write(data)
+            file.flush()
+            if before:
+                os.chown(draft, before.st_uid, before.st_gid)
+                os.chmod(draft, stat.S_IMODE(before.st_mode))
+                _copy_attributes(path, draft)
+            os.fsync(file.fileno())
+        os.replace(draft, path)
+    except BaseException:
+        with contextlib.suppress(OSError):
+            draft.unlink()
+        raise
+
+
+def _copy_attributes(source: Path, target: Path) -> None:
+    if hasattr(os, "listxattr"):
+        for name in os.listxattr(source):
+            os.setxattr(target, name, os.getxattr(source, name))
+
+
+def _overwrite(path: Path, data: bytes) -> None:
+    """For a file that cannot be swapped: hard-linked, mounted, or another user's."""
+    with path.open("r+b", buffering=0) as file:
+        old = file.read()
+        try:
+            _write_at(file.fileno(), data[len(old) :], len(old))  # Claim the room before touching old bytes.
+            _write_at(file.fileno(), data[: len(old)], 0)
+            file.truncate(len(data))
+            os.fsync(file.fileno())
+        except OSError:
+            file.truncate(len(old))
+            _write_at(file.fileno(), old, 0)
+            raise
+
+
+def _write_at(descriptor: int, data: bytes, offset: int) -> None:
+    written = 0
+    while written < len(data):
+        written += os.pwrite(descriptor, data[written:], offset + written)

@@ -1,0 +1,47 @@
+"""Notices when an edit breaks the syntax of a Python, JSON, TOML or shell file."""
+
+from __future__ import annotations
+
+import ast
+import contextlib
+import importlib
+import json
+import subprocess
+import warnings
+from pathlib import Path
+
+_MAX_CHECKED_BYTES = 1024 * 1024
+
+
+def introduced_error(path: Path, before: bytes | None, after: bytes) -> str | None:
+    """Nothing if the file was broken before: it may be in a dialect that we do not know."""
+    if len(after) > _MAX_CHECKED_BYTES:
+        return None
+    error = _error(path.suffix.lower(), after)
+    return None if error is None or (before and _error(path.suffix.lower(), before)) else error
+
+
+def _error(suffix: str, data: bytes) -> str | None:
+    try:
+        with contextlib.suppress(ImportError, OSError, RecursionError, MemoryError, subprocess.TimeoutExpired):
+            _parse(suffix, data)
+    except SyntaxError as error:
+        return f"line {error.lineno}: {error.msg}"
+    except ValueError as error:
+        return str(error)
+    return None
+
+
+def _parse(suffix: str, data: bytes) -> None:
+    if suffix in (".py", ".pyi"):
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            ast.parse(data)
+    elif suffix == ".json" and data:
+        json.loads(data)
+    elif suffix == ".toml":
+        importlib.import_module("tomllib").loads(data.decode("utf-8-sig"))  # Python 3.11 and later.
+    elif suffix in (".sh", ".bash"):
+        check = subprocess.run(["bash", "-O", "extglob", "-n"], input=data, capture_output=True, timeout=5, check=False)
+        if check.returncode:
+            raise ValueError(check.stderr.decode(errors="replace").removeprefix("bash: ").partition("\n")[0])

@@ -1,0 +1,58 @@
+"""The variables and the Python that commands and cells find."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import shlex
+import sys
+from pathlib import Path
+
+_DEFAULTS = {
+    "LANG": "C.UTF-8",
+    "TERM": "xterm",
+    "PYTHONUNBUFFERED": "1",
+    "PYTHON_BASIC_REPL": "1",
+    "DEBIAN_FRONTEND": "noninteractive",
+    "PIP_DISABLE_PIP_VERSION_CHECK": "1",
+    "PIP_ROOT_USER_ACTION": "ignore",
+    "PIP_BREAK_SYSTEM_PACKAGES": "1",  # The system in question is a container that we throw away.
+}
+# Nobody is there to leave a pager or an editor.
+_PAGERS = dict.fromkeys(("PAGER", "GIT_PAGER", "MANPAGER", "SYSTEMD_PAGER"), "cat")
+_EDITORS = dict.fromkeys(("EDITOR", "VISUAL", "GIT_EDITOR", "GIT_SEQUENCE_EDITOR"), "true")
+
+
+def set_variables(chosen: dict[str, str]) -> None:
+    os.environ.update({**_DEFAULTS, **os.environ, **_PAGERS, **_EDITORS, **chosen})
+
+
+def furnish_home() -> None:
+    """Make the sandbox's own home folder fit for `git commit` and `pip install --user`."""
+    home = Path.home()
+    os.environ["PATH"] += f"{os.pathsep}{home}/.local/bin"
+    with contextlib.suppress(OSError):
+        home.mkdir(exist_ok=True)
+        with (home / ".gitconfig").open("x") as file:
+            file.write("[user]\n\tname = codeact\n\temail = codeact@localhost\n")
+
+
+def layer_python(folder: Path, libraries: list[str]) -> str:
+    """Put first on PATH a Python that sees the host's packages but installs into `folder`.
+
+    It is a virtual environment made by hand, because `venv` takes seconds to add pip.
+    """
+    version = f"python{sys.version_info[0]}.{sys.version_info[1]}"
+    programs, packages = folder / "bin", folder / "lib" / version / "site-packages"
+    programs.mkdir(parents=True)
+    packages.mkdir(parents=True)
+    (folder / "pyvenv.cfg").write_text(f"home = {Path(sys.executable).parent}\ninclude-system-site-packages = false\n")
+    (packages / "host.pth").write_text("\n".join(libraries))
+    for name in ("python", "python3", version):
+        (programs / name).symlink_to(sys.executable)
+    python = str(programs / "python")
+    for name in ("pip", "pip3"):
+        (programs / name).write_text(f'#!/bin/sh\nexec {shlex.quote(python)} -m pip "$@"\n')
+        (programs / name).chmod(0o755)
+    os.environ["PATH"] = f"{programs}{os.pathsep}{os.environ['PATH']}"
+    return python

@@ -1,0 +1,3 @@
+"""The Jupyter kernel. `tool` and `process` run in the worker, the rest in the kernel."""
+
+FUNCTIONS_FILE = "functions.json"

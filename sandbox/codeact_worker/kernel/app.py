@@ -1,0 +1,94 @@
+"""ipykernel, set up so that all text leaves through the process's own standard output.
+
+Prints, results, tracebacks and the output of child processes then arrive in their true order,
+survive a crash, and cannot pile up in memory. Only images travel as Jupyter messages.
+"""
+
+from __future__ import annotations
+
+import asyncio
+import contextlib
+import os
+import signal
+import sys
+from typing import Any
+
+from ipykernel.displayhook import ZMQShellDisplayHook
+from ipykernel.ipkernel import IPythonKernel
+from ipykernel.kernelapp import IPKernelApp
+from ipykernel.zmqshell import ZMQDisplayPublisher, ZMQInteractiveShell
+from IPython.core import page
+from IPython.core.error import StdinNotImplementedError
+from traitlets import Type
+from traitlets.config import Config
+
+from codeact_worker.kernel.follow import ShellFollower
+from codeact_worker.kernel.namespace import preloaded_names
+
+_IMAGE_TYPES = ("image/png", "image/jpeg")
+_NO_INPUT = "input() cannot work in a cell: nobody can type there. Put the value in the code, or use the shell."
+
+
+class _Publisher(ZMQDisplayPublisher):
+    def publish(self, data: dict[str, Any], *_: Any, **__: Any) -> None:
+        for media_type in _IMAGE_TYPES:
+            if media_type in data:
+                super().publish({media_type: data[media_type]})
+                break
+        if text := data.get("text/markdown") or data.get("text/plain"):
+            print(text, file=sys.__stdout__)
+
+    def clear_output(self, wait: bool = False) -> None:
+        pass
+
+
+class _ResultHook(ZMQShellDisplayHook):
+    def write_format_data(self, format_dict: dict[str, Any], md_dict: Any = None) -> None:
+        self.shell.display_pub.publish(format_dict)
+
+
+class _Shell(ZMQInteractiveShell):
+    displayhook_class = Type(_ResultHook)
+    display_pub_class = Type(_Publisher)
+
+    def _showtraceback(self, etype: type, evalue: BaseException, stb: list[str]) -> None:
+        text = _NO_INPUT if issubclass(etype, StdinNotImplementedError) else "\n".join(s.rstrip() for s in stb)
+        print(text, file=sys.__stdout__)
+        super()._showtraceback(etype, "", [])
+
+    def _tee(self, channel: str) -> Any:
+        return contextlib.nullcontext()  # IPython 9 would keep everything ever printed.
+
+
+class _Kernel(IPythonKernel):
+    shell_class = Type(_Shell)
+
+
+def prepare(connection_file: str) -> IPKernelApp:
+    config = Config()
+    config.HistoryManager.enabled = False
+    config.InteractiveShell.xmode = "Plain"
+    config.Kernel._execute_sleep = 0.0  # It gives stream messages a head start, and we send none.
+    app = IPKernelApp.instance(
+        config=config,
+        connection_file=connection_file,
+        kernel_class=_Kernel,
+        outstream_class=None,
+        parent_handle=os.getppid(),
+    )
+    app.initialize([f"--ipython-dir={os.path.dirname(connection_file)}"])
+    return app
+
+
+def serve(app: IPKernelApp, ready_descriptor: int) -> None:
+    shell, follower = app.shell, ShellFollower()
+    app.init_path()
+    shell.set_hook("show_in_pager", page.as_hook(page.display_page), 0)
+    shell.events.register("pre_run_cell", lambda _: follower.follow(**app.kernel.get_parent()["metadata"]))
+    shell.push(preloaded_names(os.path.dirname(app.connection_file)), interactive=False)
+    # matplotlib in a cell still finds this in `os.environ`. Child processes lack the backend it names.
+    os.unsetenv("MPLBACKEND")
+    # With any handler set, every signal wakes the loop. Else an interrupt cannot reach a cell's `await`.
+    asyncio.get_event_loop().add_signal_handler(signal.SIGWINCH, lambda: None)
+    os.close(ready_descriptor)
+    app.start()

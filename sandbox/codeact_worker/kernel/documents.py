@@ -1,0 +1,58 @@
+"""Preloaded helpers that print the text of documents."""
+
+from __future__ import annotations
+
+import importlib
+from pathlib import Path
+from typing import Any
+
+from codeact_worker.editor.storage import read_text
+from codeact_worker.result import Refusal
+
+
+def parse_pdf(file_path: str) -> None:
+    """Print the text of a PDF file, page by page."""
+    for number, page in enumerate(_library("pypdf", "pypdf").PdfReader(file_path).pages, 1):
+        print(f"[Page {number}]\n{page.extract_text()}")
+
+
+def parse_docx(file_path: str) -> None:
+    """Print the paragraphs and tables of a Word file."""
+    for block in _library("docx", "python-docx").Document(str(file_path)).iter_inner_content():
+        print(_table_text(block) if hasattr(block, "rows") else block.text)
+
+
+def parse_pptx(file_path: str) -> None:
+    """Print the text, tables and notes of a PowerPoint file, slide by slide."""
+    for number, slide in enumerate(_library("pptx", "python-pptx").Presentation(str(file_path)).slides, 1):
+        print(f"[Slide {number}]")
+        _print_shapes(slide.shapes)
+        if slide.has_notes_slide and slide.notes_slide.notes_text_frame:
+            print(f"Notes: {slide.notes_slide.notes_text_frame.text}")
+
+
+def parse_latex(file_path: str) -> None:
+    """Print a LaTeX file as plain text."""
+    converter = _library("pylatexenc.latex2text", "pylatexenc").LatexNodes2Text()
+    print(converter.latex_to_text(read_text(Path(file_path)).text).strip())
+
+
+def _print_shapes(shapes: Any) -> None:
+    for shape in shapes:
+        if shape.has_text_frame:
+            print(shape.text_frame.text)
+        elif getattr(shape, "has_table", False):
+            print(_table_text(shape.table))
+        else:
+            _print_shapes(getattr(shape, "shapes", []))
+
+
+def _table_text(table: Any) -> str:
+    return "\n".join(" | ".join(cell.text for cell in row.cells) for row in table.rows)
+
+
+def _library(module: str, package: str) -> Any:
+    try:
+        return importlib.import_module(module)
+    except ImportError:
+        raise Refusal(f"This needs {package}. Run `pip install {package}`, then call it again.") from None

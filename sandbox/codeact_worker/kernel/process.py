@@ -1,0 +1,101 @@
+"""One kernel process, and the Jupyter client that talks to it."""
+
+from __future__ import annotations
+
+import asyncio
+import contextlib
+import importlib
+import os
+import signal
+from pathlib import Path
+from typing import Any
+
+from codeact_worker.processes import kill_session, signal_group
+from codeact_worker.result import Image
+
+_SUBSCRIBE_SECONDS = 0.05
+
+
+class KernelProcess:
+    _process: asyncio.subprocess.Process
+    _client: Any
+    exit: asyncio.Future[int]
+
+    async def start(self, python: str, libraries: list[str], scratch: Path, directory: str, output: int) -> None:
+        """Returns when the kernel answers or has exited. `output` takes its stdout and stderr."""
+        # In a thread, since the import is slow and the shell must not wait for it.
+        jupyter = await asyncio.to_thread(importlib.import_module, "jupyter_client")
+        connection_file, connection = jupyter.write_connection_file(
+            str(scratch / "kernel.json"), ip=str(scratch / "kernel"), transport="ipc", key=os.urandom(16).hex().encode()
+        )
+        ready, kernels_end = os.pipe()
+        try:
+            self._process = await asyncio.create_subprocess_exec(
+                *(python, "-u", str(Path(__file__).parent), connection_file, str(kernels_end), *libraries),
+                stdin=asyncio.subprocess.DEVNULL,
+                stdout=output,
+                stderr=output,
+                cwd=directory,
+                env={"PYTHONIOENCODING": "utf-8:replace", **os.environ},
+                pass_fds=[kernels_end],
+                start_new_session=True,
+            )
+        finally:
+            os.close(kernels_end)
+        self._client = jupyter.AsyncKernelClient()
+        self._client.load_connection_info(connection)
+        self.exit = asyncio.ensure_future(self._process.wait())
+        with contextlib.suppress(OSError):  # When memory runs out, the kernel should go, not the worker.
+            Path(f"/proc/{self._process.pid}/oom_score_adj").write_text("1000")
+        await _closed(ready)
+        await self._subscribe()
+
+    async def run(self, code: str, metadata: dict[str, str], images: list[Image]) -> bool:
+        """Run a cell, adding its images to `images`. Tells whether it raised."""
+        content = {"code": code, "silent": False, "store_history": True, "allow_stdin": False, "stop_on_error": False}
+        request = self._client.session.msg("execute_request", content, metadata=metadata)
+        self._client.shell_channel.send(request)
+        has_raised = False
+        while True:
+            message = await self._client.get_iopub_msg()
+            if message["parent_header"].get("msg_id") != request["header"]["msg_id"]:
+                continue
+            if message["content"].get("execution_state") == "idle":
+                await self._discard_replies()
+                return has_raised
+            has_raised |= message["msg_type"] == "error"
+            if message["msg_type"] == "display_data":
+                images += [Image(media_type=kind, base64=data) for kind, data in message["content"]["data"].items()]
+
+    def interrupt(self) -> None:
+        signal_group(self._process.pid, signal.SIGINT)
+
+    def disconnect(self) -> None:
+        if hasattr(self, "_client"):
+            self._client.context.destroy(linger=0)
+
+    def kill(self) -> None:
+        if hasattr(self, "_process"):
+            kill_session(self._process.pid)
+
+    async def _subscribe(self) -> None:
+        """Broadcasts are lost until our subscription arrives, so provoke them until one is heard."""
+        while not self.exit.done():
+            self._client.kernel_info()
+            if await self._client.iopub_channel.socket.poll(_SUBSCRIBE_SECONDS * 1000):
+                return
+
+    async def _discard_replies(self) -> None:
+        socket = self._client.shell_channel.socket
+        while await socket.poll(0):
+            await socket.recv_multipart()
+
+
+async def _closed(descriptor: int) -> None:
+    loop, event = asyncio.get_running_loop(), asyncio.Event()
+    loop.add_reader(descriptor, event.set)
+    try:
+        await event.wait()
+    finally:
+        loop.remove_reader(descriptor)
+        os.close(descriptor)

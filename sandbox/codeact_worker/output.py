@@ -1,0 +1,146 @@
+"""Collects any amount of output in bounded memory and disk."""
+
+from __future__ import annotations
+
+import asyncio
+import codecs
+import contextlib
+import itertools
+import os
+import re
+import time
+from collections import deque
+from pathlib import Path
+
+from codeact_worker.screen import render
+
+_WINDOW_BYTES = 512 * 1024
+_FILE_BYTES = 32 * 1024 * 1024
+_ARCHIVE_BYTES = 256 * 1024 * 1024
+_READ_BYTES = 64 * 1024
+_OPEN_ESCAPE = re.compile(rb"\x1b(\[[0-?]{0,20})?\Z")
+
+
+class Archive:
+    """The files that hold over-long results. The oldest make room for new ones."""
+
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+        self._numbers = itertools.count(1)
+        self._files: deque[OutputFile] = deque()
+
+    def new_file(self) -> OutputFile:
+        while sum(file.size for file in self._files) > _ARCHIVE_BYTES - _FILE_BYTES:
+            self._files.popleft().path.unlink(missing_ok=True)
+        self._files.append(OutputFile(self._folder / f"output-{next(self._numbers)}.txt"))
+        return self._files[-1]
+
+
+class OutputFile:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.size = 0
+        self._is_full = False
+
+    def append(self, data: bytes | bytearray) -> None:
+        if self._is_full:
+            return
+        kept = data[: _FILE_BYTES - self.size]
+        self._is_full = True
+        with contextlib.suppress(OSError):  # A full disk must not cost the head and tail too.
+            with self.path.open("ab") as file:
+                file.write(kept)
+            self.size += len(kept)
+            self._is_full = len(kept) < len(data)
+
+    def describe(self) -> str:
+        if not self._is_full:
+            return f"the whole output is in {self.path}"
+        return f"the first {self.size:,} bytes are in {self.path}" if self.size else "no room to save it"
+
+
+class Output:
+    """Reads a non-blocking descriptor all the time, so that no writer is ever held up."""
+
+    def __init__(self, descriptor: int, archive: Archive, max_chars: int) -> None:
+        self._descriptor = descriptor
+        self._archive = archive
+        self._max_chars = max_chars
+        self._window = max(_WINDOW_BYTES, 4 * max_chars)
+        self._recent = bytearray()
+        self._head = b""
+        self._size = 0
+        self._file: OutputFile | None = None
+        self._archived = 0  # How much of `_recent` the file already holds.
+        self.last_arrival = 0.0
+        asyncio.get_running_loop().add_reader(descriptor, self.drain)
+
+    def drain(self) -> None:
+        """Read what is waiting, but no more than a pipe holds: the writer may never pause."""
+        unread = 4 * _READ_BYTES
+        with contextlib.suppress(BlockingIOError):
+            while unread > 0 and (data := os.read(self._descriptor, _READ_BYTES)):
+                self.append(data)
+                unread -= len(data)
+
+    def append(self, data: bytes) -> None:
+        self.last_arrival = time.monotonic()
+        self._size += len(data)
+        self._recent += data
+        if len(self._recent) > 2 * self._window:
+            self._flush()
+
+    def take(self, *, more_follows: bool = False) -> str:
+        """The text since the last call, cut to its head and tail if it is too long."""
+        self.drain()
+        held = _unfinished_end(self._recent) if more_follows else b""
+        del self._recent[len(self._recent) - len(held) :]
+        text = self._whole() if self._file is None else self._ends(self._flush())
+        self._recent, self._size = bytearray(held), len(held)
+        self._head, self._file, self._archived = b"", None, 0
+        return text
+
+    def _flush(self) -> OutputFile:
+        if self._file is None:
+            self._file = self._archive.new_file()
+            self._head = bytes(self._recent[: self._window])
+        self._file.append(self._recent[self._archived :])
+        del self._recent[: -self._window]
+        self._archived = len(self._recent)
+        return self._file
+
+    def _whole(self) -> str:
+        text = _as_shown(self._recent)
+        if len(text) <= self._max_chars:
+            return text
+        file = self._archive.new_file()
+        file.append(text.encode())
+        return self._join(text, text, file)
+
+    def _ends(self, file: OutputFile) -> str:
+        whole_lines, _, open_line = self._head.rpartition(b"\n")
+        head = whole_lines if b"\r" in open_line else self._head  # It is overwritten later.
+        return self._join(_as_shown(head), _as_shown(self._recent), file)
+
+    def _join(self, head: str, tail: str, file: OutputFile) -> str:
+        gap = f"\n[... cut from {self._size:,} bytes; {file.describe()} ...]\n"
+        share = max(1, (self._max_chars - len(gap)) // 2)
+        head, tail = head[:share], tail[-share:]
+        # Half a line reads like a whole one, so cut at a line end where one is near.
+        if (end := head.rfind("\n")) > share // 2:
+            head = head[:end]
+        if len(tail) == share and 0 <= (start := tail.find("\n")) < share // 2:
+            tail = tail[start + 1 :]
+        return head + gap + tail
+
+
+def _as_shown(data: bytes | bytearray) -> str:
+    return render(data.decode(errors="replace"))
+
+
+def _unfinished_end(data: bytearray) -> bytes:
+    """The start of a character or escape code whose other bytes are yet to come."""
+    end = bytes(data[-32:])
+    if escape := _OPEN_ESCAPE.search(end):
+        return escape[0]
+    return end[codecs.utf_8_decode(end, "replace", False)[1] :]

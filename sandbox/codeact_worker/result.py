@@ -1,0 +1,25 @@
+"""What an action gives back."""
+
+from __future__ import annotations
+
+from typing import TypedDict
+
+# Providers refuse larger images, and would then refuse every later request too.
+MAX_IMAGE_BYTES = 3_750_000
+
+
+class Refusal(Exception):
+    """An action that was not done. The message says why, and what to do instead."""
+
+
+class Image(TypedDict):
+    media_type: str
+    base64: str
+
+
+class Result(TypedDict, total=False):
+    output: str
+    notes: list[str]
+    exit_code: int
+    is_error: bool
+    images: list[Image]

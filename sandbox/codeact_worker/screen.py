@@ -1,0 +1,107 @@
+"""Reduces terminal output to the text that a terminal would finally show."""
+
+from __future__ import annotations
+
+import re
+
+ROWS, COLUMNS = 50, 160
+
+_COLOUR = re.compile(r"\x1b\[[0-9;:]*m")
+_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+_TOKEN = re.compile(
+    r"""(?P<text>[^\x00-\x08\x0a-\x1f\x7f-\x9f]+)
+    | \x1b\[ (?P<arguments>[0-?]*) [ -/]* (?P<action>[@-~])
+    | \x1b[\]PX^_] [^\x07\x1b\n]* (?:\x07|\x1b\\)?  # titles, links and other strings
+    | \x1b [ -/]* [0-~]
+    | .""",
+    re.VERBOSE | re.DOTALL,
+)
+
+
+def render(text: str) -> str:
+    """Apply carriage returns, cursor moves and erasures, and drop every other control code.
+
+    Long lines are not wrapped and tabs stay tabs, so plain text comes back unchanged.
+    """
+    text = _COLOUR.sub("", text).replace("\r\n", "\n")
+    if not _CONTROL.search(text):
+        return text
+    screen = _Screen()
+    for token in _TOKEN.finditer(text):
+        if token["text"]:
+            screen.write(token["text"])
+        elif token["action"]:
+            screen.obey(token["action"], token["arguments"])
+        else:
+            screen.control(token[0])
+    return "\n".join("".join(line) for line in screen.lines)
+
+
+class _Screen:
+    def __init__(self) -> None:
+        self.lines: list[list[str]] = [[]]
+        self._row = self._column = 0
+        self._saved = (0, 0)
+
+    @property
+    def _top(self) -> int:
+        """The first line that has not scrolled out of reach."""
+        return max(0, len(self.lines) - ROWS)
+
+    def write(self, text: str) -> None:
+        line = self.lines[self._row]
+        line.extend(" " * (self._column - len(line)))
+        line[self._column : self._column + len(text)] = text
+        self._column += len(text)
+
+    def control(self, code: str) -> None:
+        if code == "\n":
+            self._move(self._row + 1, 0)
+        elif code == "\r":
+            self._column = 0
+        elif code == "\b":
+            self._column = max(0, self._column - 1)
+        elif code == "\x1b7":
+            self._saved = (self._row, self._column)
+        elif code == "\x1b8":
+            self._move(*self._saved)
+
+    def obey(self, action: str, arguments: str) -> None:
+        first, second, *_ = (int(n[:6]) if n.isdigit() else 0 for n in f"{arguments};".split(";"))
+        count, row, column = max(first, 1), self._row, self._column
+        down = min(row + count, self._top + ROWS - 1)
+        absolute_row = self._top + min(count, ROWS) - 1
+        moves = {
+            "A": (row - count, column),
+            "B": (down, column),
+            "C": (row, column + count),
+            "D": (row, column - count),
+            "E": (down, 0),
+            "F": (row - count, 0),
+            "G": (row, count - 1),
+            "H": (absolute_row, second - 1),
+            "d": (absolute_row, column),
+        }
+        if action in moves:
+            self._move(*moves[action])
+        elif action == "K":
+            self._erase_in_line(first)
+        elif action == "J" and first == 0:
+            self._erase_in_line(0)
+            del self.lines[row + 1 :]
+        elif action == "J" and first == 2:
+            self.lines[self._top :] = [[] for _ in range(self._top, row + 1)]
+        elif action == "P":
+            del self.lines[row][column : column + count]
+
+    def _move(self, row: int, column: int) -> None:
+        self._row = max(self._top, row)
+        self.lines.extend([] for _ in range(self._row + 1 - len(self.lines)))
+        self._column = max(0, min(column, max(COLUMNS, len(self.lines[self._row]))))
+
+    def _erase_in_line(self, mode: int) -> None:
+        line = self.lines[self._row]
+        if mode == 1:
+            line[: self._column + 1] = " " * min(self._column + 1, len(line))
+        else:
+            del line[self._column if mode == 0 else 0 :]

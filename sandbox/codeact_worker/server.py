@@ -1,0 +1,101 @@
+"""Serves the host on stdin and stdout, and exits when the host closes them or dies."""
+
+from __future__ import annotations
+
+import asyncio
+import contextlib
+import functools
+import os
+import shutil
+import signal
+import sys
+import tempfile
+from pathlib import Path
+from typing import Any
+
+from codeact_worker import account, environment
+from codeact_worker.bridge import SOCKET_VARIABLE
+from codeact_worker.channel import Channel, Handler
+from codeact_worker.editor.tool import Editor
+from codeact_worker.kernel.tool import Kernel
+from codeact_worker.session import Session
+from codeact_worker.shell.tool import Shell
+
+_READ_BYTES = 256 * 1024
+
+
+class Worker:
+    def __init__(self, libraries: list[str], to_host: asyncio.WriteTransport) -> None:
+        self._libraries = libraries
+        self._handlers: dict[str, Handler] = {"start": self._start}
+        self.host = Channel(to_host.write, self._handlers)
+        self.cleanup = contextlib.ExitStack()
+
+    async def _start(
+        self,
+        workspace: str,
+        user: dict[str, int] | None,
+        scratch_folder: str | None,
+        layer_python: bool,
+        env: dict[str, str],
+        max_chars: int,
+        functions: list[dict[str, Any]],
+        warm_kernel: bool,
+    ) -> None:
+        """`user` is None without isolation, where the account and its home are the user's own."""
+        scratch = Path(scratch_folder or tempfile.mkdtemp(prefix=".codeact-", dir="/tmp"))
+        scratch.mkdir(parents=True, exist_ok=True)
+        self.cleanup.callback(shutil.rmtree, scratch, ignore_errors=True)
+        if user is not None:
+            account.become(**user, workspace=workspace, scratch=scratch)
+            environment.furnish_home()
+        environment.set_variables({**env, SOCKET_VARIABLE: str(scratch / "bridge")})
+        python = environment.layer_python(scratch / "python", self._libraries) if layer_python else sys.executable
+
+        session = Session(workspace, scratch, max_chars)
+        shell, kernel, editor = Shell(session), Kernel(session, python, self._libraries, functions), Editor(session)
+        self.cleanup.callback(shell.kill)
+        self.cleanup.callback(kernel.kill)
+        self._handlers.update(bash=shell.execute, cell=kernel.execute, editor=editor.execute)
+
+        for_code: dict[str, Handler] = {"editor": editor.execute, "tool": self._call_host_tool}
+        self._bridge = await asyncio.start_unix_server(functools.partial(_serve_code, for_code), scratch / "bridge")
+        if warm_kernel:
+            kernel.warm_up()
+
+    async def _call_host_tool(self, **params: Any) -> Any:
+        return await self.host.call("tool", params)
+
+
+async def _serve_code(handlers: dict[str, Handler], reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+    with contextlib.closing(writer):
+        await _pump(reader, Channel(writer.write, handlers))
+
+
+async def _pump(reader: asyncio.StreamReader, channel: Channel) -> None:
+    with contextlib.suppress(ConnectionError):
+        while channel.closed_because is None and (data := await reader.read(_READ_BYTES)):
+            channel.feed(data)
+    channel.close("the other end has gone")
+
+
+async def _serve_host(libraries: list[str]) -> None:
+    # The channel moves off descriptors 0 and 1, where a stray print would corrupt it.
+    incoming, outgoing = open(os.dup(0), "rb", 0), open(os.dup(1), "wb", 0)  # noqa: SIM115
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    os.dup2(2, 1)
+    loop, reader = asyncio.get_running_loop(), asyncio.StreamReader()
+    await loop.connect_read_pipe(lambda: asyncio.StreamReaderProtocol(reader), incoming)
+    to_host, _ = await loop.connect_write_pipe(asyncio.Protocol, outgoing)
+    worker = Worker(libraries, to_host)
+    with worker.cleanup:
+        await _pump(reader, worker.host)
+    os._exit(0)  # An orderly exit would wait for threads, and one may be stuck.
+
+
+def main(libraries: list[str]) -> None:
+    # A handler, unlike "ignore", is not passed on: commands get the default, whatever we inherited,
+    # and we survive the `pkill python` that was meant for a server.
+    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGQUIT, signal.SIGHUP, signal.SIGTSTP):
+        signal.signal(number, lambda *_: None)
+    asyncio.run(_serve_host(libraries))

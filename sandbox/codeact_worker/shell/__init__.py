@@ -1,0 +1,1 @@
+"""One lasting bash on a pseudo-terminal."""

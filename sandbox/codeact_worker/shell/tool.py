@@ -1,0 +1,194 @@
+"""The contract of `execute_bash`: run, wait, fetch more, type, interrupt, restart."""
+
+from __future__ import annotations
+
+import asyncio
+import os
+import signal
+import time
+
+from codeact_worker.output import Output
+from codeact_worker.processes import all_processes, kill_session, signal_group
+from codeact_worker.result import Refusal, Result
+from codeact_worker.session import Session
+from codeact_worker.shell.bash import Bash
+from codeact_worker.shell.keys import INTERRUPT, key_named
+from codeact_worker.shell.terminal import Terminal
+from codeact_worker.shell.waiting import InputProbe
+
+_SAMPLE_SECONDS = 0.2
+_INTERRUPT_SECONDS = 2.0
+_SHELL_NAMES = {"bash", "sh", "dash", "zsh"}
+_CHOICES = "Send an empty command to wait for more, C-c to stop it, or text with is_input=true."
+_RESTARTED = "The shell exited. Its successor starts in the same directory, without its variables."
+
+
+class Shell:
+    def __init__(self, session: Session) -> None:
+        self._session = session
+        self._location = session.location
+        self._terminal = Terminal()
+        self._output = Output(self._terminal.master, session.archive, session.max_chars)
+        self._lock = asyncio.Lock()
+        self._bash: Bash | None = None
+        self._shell_pids: list[int] = []
+        self._status: asyncio.Future[int] | None = None  # Of the command not yet reported as finished.
+        self._was_interrupted = False
+        self._announced_directory = session.workspace
+        self._notes: list[str] = []
+
+    async def execute(
+        self, command: str, timeout: float, quiet_timeout: float | None, is_input: bool, reset: bool
+    ) -> Result:
+        """`quiet_timeout` is None when the caller has chosen how long to wait."""
+        async with self._lock:
+            try:
+                if reset:
+                    await self._reset()
+                    if not command.strip():
+                        return self._finished(0)
+                key = key_named(command)
+                if key == INTERRUPT and self._is_running:
+                    return await self._interrupt()
+                if key or is_input or not command.strip():
+                    return await self._continue(command, key, is_input, timeout, quiet_timeout)
+                await self._start(command)
+                return await self._watch(timeout, quiet_timeout)
+            except asyncio.CancelledError:
+                while self._is_running:
+                    await self._interrupt()
+                self._status = None
+                self._output.take()
+                raise
+
+    def kill(self) -> None:
+        while self._shell_pids:
+            kill_session(self._shell_pids.pop())
+
+    @property
+    def _is_running(self) -> bool:
+        return self._status is not None and not self._status.done()
+
+    async def _start(self, command: str) -> None:
+        if self._is_running:
+            raise Refusal(f"Not run: the previous command is still running. {_CHOICES}")
+        if "\0" in command:
+            raise Refusal("Not run: bash cannot read a NUL byte. Write it as an escape: printf '\\0'.")
+        if self._status is not None:
+            self._output.drain()
+            self._output.append(f"\n[The previous command ended with status {self._status.result()}]\n".encode())
+        if self._bash is not None and not self._bash.is_usable:
+            await self._kill_shell()
+            self._bash = None
+            self._notes.append("The shell had exited. This ran in a new one, without the old variables.")
+        self._terminal.restore()
+        bash = self._bash or await self._start_shell()
+        self._was_interrupted = False
+        self._status = bash.submit(command.encode(errors="replace"))
+
+    async def _start_shell(self) -> Bash:
+        self._location.directory = self._session.usable_directory()
+        bash = Bash(self._terminal, self._session.scratch, self._location)
+        await bash.start()
+        self._shell_pids.append(bash.pid)
+        self._bash = bash
+        return bash
+
+    async def _continue(
+        self, text: str, key: bytes | None, is_input: bool, timeout: float, quiet_timeout: float | None
+    ) -> Result:
+        if self._status is None:
+            if text.strip():
+                raise Refusal("No command is running, so nothing was typed. To run one, leave out is_input.")
+            return {"output": self._output.take(more_follows=True), "notes": ["No command is running"]}
+        if not self._is_running:
+            if text.strip():
+                self._notes.append("Nothing was typed: the command had already ended")
+        elif key:
+            self._terminal.press(key)
+        elif text:
+            self._terminal.type_line(text.removesuffix("\n").encode(errors="replace"))
+        if text:
+            self._was_interrupted = False
+        # A chosen wait on a known prompt is served in full: the command may only seem to wait.
+        insists = not text and quiet_timeout is None
+        return await self._watch(timeout, quiet_timeout, prompts_after=time.monotonic() if insists else None)
+
+    async def _watch(self, timeout: float, quiet_timeout: float | None, prompts_after: float | None = None) -> Result:
+        assert self._bash is not None
+        assert self._status is not None
+        probe = InputProbe(self._terminal, self._bash.pid)
+        started = time.monotonic()
+        while not await self._ends_within(min(_SAMPLE_SECONDS, started + timeout - time.monotonic())):
+            now = time.monotonic()
+            is_news = prompts_after is None or self._output.last_arrival > prompts_after
+            if is_news and probe.is_waiting():
+                if not self._is_replaced_by_another_shell():
+                    return self._unfinished("is waiting for input")
+                await self._kill_shell()
+                return self._finished(0)
+            if now - started >= timeout:
+                return self._unfinished(f"is still running after {timeout:g} s")
+            if quiet_timeout and now - max(started, self._output.last_arrival) >= quiet_timeout:
+                return self._unfinished(f"is still running, silent for {quiet_timeout:g} s")
+        return self._finished(self._status.result())
+
+    async def _ends_within(self, seconds: float) -> bool:
+        assert self._status is not None
+        await asyncio.wait([self._status], timeout=seconds)
+        return self._status.done()
+
+    def _is_replaced_by_another_shell(self) -> bool:
+        """After `exec bash`, a shell sits at its prompt and would never take a command from us."""
+        assert self._bash is not None
+        pid = self._bash.pid
+        return not self._bash.is_usable and any(p.pid == pid and p.name in _SHELL_NAMES for p in all_processes())
+
+    async def _interrupt(self) -> Result:
+        """The first C-c asks. The second kills the job, and the shell too if that is not enough."""
+        assert self._bash is not None
+        if not self._was_interrupted:
+            self._was_interrupted = True
+            self._terminal.discard_input()
+            self._terminal.press(INTERRUPT)
+            if not await self._ends_within(_SAMPLE_SECONDS):
+                self._bash.ask_for_status()  # In case the signal cut into the first request.
+        else:
+            signal_group(self._bash.pid, signal.SIGINT)  # Or it would go on to the script's next line.
+            signal_group(self._terminal.foreground_group, signal.SIGKILL)
+            if not await self._ends_within(_INTERRUPT_SECONDS):
+                await self._kill_shell()
+        result = await self._watch(_INTERRUPT_SECONDS, None)
+        if self._is_running:
+            result["notes"].append("A second C-c kills it")
+        return result
+
+    async def _kill_shell(self) -> None:
+        if self._bash is not None and not self._bash.has_exited:
+            signal_group(self._terminal.foreground_group, signal.SIGKILL)
+            signal_group(self._bash.pid, signal.SIGKILL)
+            await self._bash.wait()
+
+    async def _reset(self) -> None:
+        self.kill()
+        await self._kill_shell()
+        self._bash = self._status = None
+        self._output.take()
+
+    def _finished(self, status: int) -> Result:
+        self._status = None
+        if self._bash is not None and self._bash.has_exited:
+            self._bash = None
+            self._notes.append(_RESTARTED)
+        if self._location.directory != self._announced_directory:
+            self._announced_directory = self._location.directory
+            self._notes.append(f"Directory: {os.fsencode(self._location.directory).decode(errors='replace')}")
+        return self._result(self._output.take(), status, f"Command finished with exit code {status}")
+
+    def _unfinished(self, state: str) -> Result:
+        note = f"The command {state} (exit code -1). {_CHOICES}"
+        return self._result(self._output.take(more_follows=True), -1, note)
+
+    def _result(self, output: str, exit_code: int, last_note: str) -> Result:
+        notes, self._notes = [*self._notes, last_note], []
+        return {"output": output, "notes": notes, "exit_code": exit_code}
