@@ -1,0 +1,1 @@
+"""Settings: what they are, and how files, the environment and flags combine into them."""

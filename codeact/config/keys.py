@@ -1,0 +1,67 @@
+"""The names of settings: other spellings, near misses, and which a workspace may set."""
+
+import difflib
+from typing import Any
+
+from codeact.config.schema import SECTIONS
+
+KEYS = [f"{name}.{key}" for name, section in SECTIONS.items() for key in section.model_fields]
+ALIASES = {key.replace("codeact_", ""): key for key in KEYS if key.startswith("agent.codeact_")} | {
+    "llm.native_tool_calling": "llm.tool_calling"
+}
+
+# OpenHands has these. They look like slips of ours, but are not.
+_FOREIGN = {
+    "agent.disabled_microagents",
+    "agent.enable_editor",
+    "core.runtime",
+    "core.workspace_mount_path",
+    "core.workspace_mount_rewrite",
+    "llm.aws_access_key_id",
+    "llm.max_input_tokens",
+    "llm.retry_multiplier",
+    "llm.top_k",
+    "sandbox.runtime_container_image",
+    "sandbox.runtime_extra_build_args",
+    "sandbox.use_host_network",
+}
+
+# A cloned repository, or the agent, can write the workspace's file. So a key is closed to it unless listed.
+_OPEN_TO_WORKSPACE = {
+    *(key for key in KEYS if key.startswith(("agent.", "llm."))),
+    "core.max_iterations",
+    "core.max_budget_per_task",
+    "sandbox.base_container_image",
+    "sandbox.timeout",
+    "sandbox.quiet_timeout",
+} - {"llm.api_key", "llm.base_url"}
+
+
+def normalised(key: str) -> str:
+    return key.strip().lower().replace("-", "_")
+
+
+def variable_name(key: str) -> str:
+    return key.removeprefix("core.").replace(".", "_").upper()
+
+
+def near_miss(key: str) -> str | None:
+    """The real key that was probably meant: misspelt, or under the wrong section."""
+    if key in _FOREIGN:
+        return None
+    section, _, name = key.rpartition(".")
+    sections = difflib.get_close_matches(section, SECTIONS, n=1, cutoff=0.75)
+    if section and not sections:
+        return None
+    everywhere = {known.partition(".")[2]: known for known in [*KEYS, *ALIASES]}
+    nearby = {known.partition(".")[2]: known for known in [*KEYS, *ALIASES] if known.partition(".")[0] in sections}
+    for candidates, cutoff in ((nearby, 0.78), (everywhere, 0.9)):
+        if close := difflib.get_close_matches(name, candidates, n=1, cutoff=cutoff):
+            return candidates[close[0]]
+    return None
+
+
+def is_open_to_workspace(key: str, value: Any) -> bool:
+    if key == "llm.model":
+        return not str(value).startswith("local/")  # That would load the workspace's files on the host.
+    return key in _OPEN_TO_WORKSPACE or (key, value) in [("sandbox.network", "none"), ("sandbox.backend", "docker")]

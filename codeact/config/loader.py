@@ -1,0 +1,73 @@
+"""Combines the sources of settings, and remembers where each value came from."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from pydantic import ValidationError
+
+from codeact.config import sources
+from codeact.config.schema import SECTIONS, Settings
+from codeact.config.sources import Entry
+from codeact.errors import ConfigError
+from codeact.paths import config_folder
+
+_EXAMPLES = {
+    "core.workspace_mount_path_in_sandbox": "an absolute path, such as /workspace",
+    "llm.base_url": "a URL, such as http://localhost:8000/v1",
+    "sandbox.base_container_image": "an image's name, such as python:3.12-slim",
+    "sandbox.env": 'a table of variables, such as {"CI": "1"}',
+    "sandbox.memory": "a size, such as 512m or 4g",
+}
+
+
+@dataclass(frozen=True)
+class Configuration:
+    settings: Settings
+    origins: dict[str, str]
+    warnings: list[str]
+
+
+def load(overrides: Sequence[Entry] = (), file: str | os.PathLike[str] | None = None) -> Configuration:
+    """From lowest to highest: defaults, the user's file, the workspace's, `file`, the environment, `overrides`."""
+    warnings: list[str] = []
+    users_file, named_file = config_folder() / "config.toml", Path(os.path.expanduser(file)) if file else None
+    below = sources.from_file(users_file, warnings) if os.path.exists(users_file) else []
+    above = [*(sources.from_file(named_file, warnings) if named_file else []), *sources.from_environment(), *overrides]
+
+    workspace = _workspace([*below, *above])
+    workspaces_file = workspace.value / "codeact.toml"
+    if os.path.isfile(workspaces_file) and not (named_file and named_file.samefile(workspaces_file)):
+        below += sources.from_workspace(workspaces_file, warnings)
+
+    entries = {entry.key: entry for entry in [*below, *above, workspace]}
+    return Configuration(_validated(entries), {key: entry.origin for key, entry in entries.items()}, warnings)
+
+
+def _workspace(entries: list[Entry]) -> Entry:
+    key = "core.workspace_base"
+    entry = next((entry for entry in reversed(entries) if entry.key == key), Entry(key, ".", "default"))
+    path = os.path.expanduser(str(entry.value))
+    if not os.path.isdir(path) or not os.path.isdir(os.path.realpath(path)):
+        problem = "is not a folder" if os.path.exists(path) else "does not exist"
+        raise ConfigError(f"The workspace {entry.value} (from {entry.origin}) {problem}. Create it, or name another.")
+    return entry._replace(value=Path(path).resolve())
+
+
+def _validated(entries: dict[str, Entry]) -> Settings:
+    values: dict[str, dict[str, Any]] = {section: {} for section in SECTIONS}
+    for key, entry in entries.items():
+        section, _, name = key.partition(".")
+        values[section][name] = entry.value
+    try:
+        return Settings.model_validate(values)
+    except ValidationError as error:
+        problem = error.errors()[0]
+        entry = entries[".".join(map(str, problem["loc"][:2]))]
+        fix = (
+            f"It should be {_EXAMPLES[entry.key]}" if entry.key in _EXAMPLES else problem["msg"].replace("Input", "It")
+        )
+        shown = "that value" if entry.key.endswith("api_key") else repr(entry.value)
+        raise ConfigError(f"{entry.origin}: {entry.key} cannot be {shown}. {fix}.") from None

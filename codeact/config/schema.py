@@ -1,0 +1,89 @@
+"""Every setting, with its type and default."""
+
+import json
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, SecretStr, StringConstraints
+
+
+def _lower_case(value: Any) -> Any:
+    return value.strip().lower() if isinstance(value, str) else value
+
+
+def _names(value: Any) -> Any:
+    """The environment and flags give a list as JSON, or as `a,b`."""
+    if not isinstance(value, str):
+        return value
+    return json.loads(value) if value.startswith("[") else [name.strip() for name in value.split(",") if name.strip()]
+
+
+def _table(value: Any) -> Any:
+    return json.loads(value) if isinstance(value, str) else value
+
+
+Names = Annotated[tuple[str, ...], BeforeValidator(_names)]
+Seconds = Annotated[float, Field(gt=0, le=7 * 24 * 3600)]
+Price = Annotated[float, Field(ge=0)]
+Backend = Literal["auto", "docker", "bubblewrap", "none"]
+CallFormatName = Literal["auto", "native", "code"]
+_VariableName = Annotated[str, StringConstraints(pattern=r"^[^=\x00]+$")]
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, coerce_numbers_to_str=True)
+
+
+class CoreSettings(Section):
+    max_iterations: int = Field(default=100, gt=0)
+    max_budget_per_task: Price | None = None
+    workspace_base: Path = Path()
+    workspace_mount_path_in_sandbox: str = Field(default="/workspace", pattern=r"^/[^/.\x00][^\x00]*$")
+
+
+class AgentSettings(Section):
+    codeact_enable_browsing: bool = True
+    codeact_enable_jupyter: bool = True
+    codeact_enable_llm_editor: bool = False
+    disabled_tools: Names = ()
+
+
+class ModelSettings(Section):
+    model: str | None = None
+    api_key: SecretStr | None = None
+    base_url: str | None = Field(default=None, pattern=r"^https?://\S+$")
+    api_version: str | None = None
+    temperature: float | None = Field(default=None, ge=0)
+    top_p: float | None = Field(default=None, gt=0, le=1)
+    reasoning_effort: Annotated[str, BeforeValidator(_lower_case)] | None = None
+    timeout: Seconds = 300
+    max_output_tokens: int | None = Field(default=None, gt=0)
+    max_message_chars: int = Field(default=30_000, ge=500, le=2_000_000)
+    num_retries: int = Field(default=5, ge=0)
+    retry_min_wait: float = Field(default=1, ge=0)
+    retry_max_wait: float = Field(default=60, ge=0)
+    input_cost_per_token: Price | None = None
+    output_cost_per_token: Price | None = None
+    tool_calling: Annotated[CallFormatName, BeforeValidator(_lower_case)] = "auto"
+
+
+class SandboxSettings(Section):
+    backend: Annotated[Backend, BeforeValidator(_lower_case)] = "auto"
+    base_container_image: str = Field(default="python:3.12-slim", pattern=r"^\w[\w./:@-]*$")
+    build_network: str | None = None
+    runtime_extra_deps: str = ""
+    network: Annotated[Literal["direct", "none"], BeforeValidator(_lower_case)] = "direct"
+    memory: str | None = Field(default=None, pattern=r"^(?i)\d+(\.\d+)?[kmg]b?$")
+    env: Annotated[dict[_VariableName, str], BeforeValidator(_table)] = {}
+    timeout: Seconds = 120
+    quiet_timeout: Seconds = 30
+
+
+class Settings(Section):
+    core: CoreSettings = CoreSettings()
+    agent: AgentSettings = AgentSettings()
+    llm: ModelSettings = ModelSettings()
+    sandbox: SandboxSettings = SandboxSettings()
+
+
+SECTIONS: dict[str, type[Section]] = {name: type(field.default) for name, field in Settings.model_fields.items()}

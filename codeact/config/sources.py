@@ -1,0 +1,78 @@
+"""Each place that settings come from, read into a flat list of entries."""
+
+import os
+import tomllib
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from codeact.config import keys
+from codeact.errors import ConfigError
+from codeact.text import read_text
+
+_TABLE_KEYS = {"sandbox.env"}
+
+
+class Entry(NamedTuple):
+    key: str
+    value: Any
+    origin: str
+
+
+def from_file(path: Path, warnings: list[str]) -> list[Entry]:
+    try:
+        entries = list(_flattened(tomllib.loads(read_text(path)), "", str(path)))
+    except (tomllib.TOMLDecodeError, RecursionError) as error:
+        raise ConfigError(f'{path} is not valid TOML: {error}. Lines look like: model = "text"') from None
+    unknown = [entry.key for entry in entries if entry.key not in keys.KEYS]
+    for key in unknown:
+        if meant := keys.near_miss(key):
+            section, _, name = meant.partition(".")
+            raise ConfigError(f"{path}: there is no setting {key}. Did you mean {name}, under [{section}]?")
+    if unknown:
+        warnings.append(f"{path}: these keys mean nothing here and are ignored: {', '.join(unknown)}")
+    # An empty string is how templates leave a key unset.
+    return [entry for entry in entries if entry.key in keys.KEYS and entry.value != ""]
+
+
+def from_workspace(path: Path, warnings: list[str]) -> list[Entry]:
+    entries = from_file(path, warnings)
+    closed = [entry.key for entry in entries if not keys.is_open_to_workspace(entry.key, entry.value)]
+    if closed:
+        warnings.append(
+            f"{path}: a workspace may not set {', '.join(closed)}, so that is ignored. "
+            "If you trust the file, name it with --config."
+        )
+    return [entry for entry in entries if entry.key not in closed]
+
+
+def from_environment() -> list[Entry]:
+    names = {keys.variable_name(key): key for key in [*keys.ALIASES, *keys.KEYS]}
+    values = {name: os.environ.get(name, "").strip() for name in names}
+    return [_entry(key, values[name], f"${name}") for name, key in names.items() if values[name]]
+
+
+def from_caller(settings: Mapping[str, Any], origin: str) -> list[Entry]:
+    """Keys are `section.key`, or nested as in a file. None leaves a key as it is."""
+    entries = [entry for entry in _flattened(settings, "", origin) if entry.value is not None]
+    for entry in entries:
+        if entry.key not in keys.KEYS:
+            meant = keys.near_miss(entry.key)
+            advice = f"Did you mean {meant}?" if meant else "`codeact config` lists them all."
+            raise ConfigError(f"{origin}: there is no setting {entry.key}. {advice}")
+    return entries
+
+
+def _flattened(table: Mapping[str, Any], prefix: str, origin: str) -> Iterator[Entry]:
+    for name, value in table.items():
+        key = prefix + keys.normalised(name)
+        if isinstance(value, Mapping) and key not in _TABLE_KEYS:
+            yield from _flattened(value, f"{key}.", origin)
+        else:
+            yield _entry(key, value, origin)
+
+
+def _entry(key: str, value: Any, origin: str) -> Entry:
+    if key == "llm.native_tool_calling":
+        value = {"true": "native", "1": "native", "false": "code", "0": "code"}.get(str(value).lower(), value)
+    return Entry(keys.ALIASES.get(key, key), value, origin)

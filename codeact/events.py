@@ -1,0 +1,160 @@
+"""Everything that happens in a conversation. The log, `--json` and `Agent.stream` all carry these."""
+
+import time as clock
+from collections.abc import Callable
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from pydantic import BaseModel, ConfigDict, Field
+
+Status = Literal["finished", "limit", "stuck", "error", "interrupted"]
+
+
+class Record(BaseModel):
+    model_config = ConfigDict(frozen=True, defer_build=True)
+
+
+class Usage(Record):
+    """Token counts. `input_tokens` includes those read from and written to the cache."""
+
+    input_tokens: int = 0
+    output_tokens: int = 0
+    cache_read_tokens: int = 0
+    cache_write_tokens: int = 0
+
+    def __add__(self, other: "Usage") -> "Usage":
+        return Usage(**{name: count + getattr(other, name) for name, count in self})
+
+
+class Call(Record):
+    id: str
+    name: str
+    arguments: dict[str, Any] | str
+    """The model's own text, if that was not a JSON object."""
+
+
+class Image(Record):
+    media_type: Literal["image/png", "image/jpeg", "image/gif", "image/webp"]
+    path: Path | None = None
+    """Where a conversation saved it."""
+    unsaved: bytes = Field(default=b"", exclude=True, repr=False)
+
+    def read_bytes(self) -> bytes:
+        return self.path.read_bytes() if self.path else self.unsaved
+
+
+class ToolResult(Record):
+    """What a tool gave back."""
+
+    output: str = ""
+    notes: tuple[str, ...] = ()
+    """What we add to the output: the exit code, a change of directory, a restart."""
+    exit_code: int | None = None
+    """For commands; -1 while one still runs."""
+    is_error: bool = False
+    images: tuple[Image, ...] = ()
+
+    @property
+    def text(self) -> str:
+        """Output and notes, as the model reads them."""
+        lines = [self.output.removesuffix("\n")] if self.output else []
+        return "\n".join(lines + [f"[{note}]" for note in self.notes])
+
+
+class _Event(Record):
+    type: str
+    time: float = Field(default_factory=clock.time)
+
+
+class Start(_Event):
+    """A sandbox has started for this conversation."""
+
+    type: Literal["start"] = "start"
+    conversation: str
+    workspace: str
+    model: str
+    sandbox: str
+    instructions: str
+
+
+class UserMessage(_Event):
+    type: Literal["user"] = "user"
+    text: str
+
+
+class Reply(_Event):
+    """The model's whole reply."""
+
+    type: Literal["reply"] = "reply"
+    text: str = ""
+    calls: tuple[Call, ...] = ()
+    verbatim: dict[str, Any] = {}
+    """What must go back to the model exactly as it came."""
+
+
+class Spend(_Event):
+    """What one request to a model cost. `cost` is in US dollars, and None if the price is unknown."""
+
+    type: Literal["spend"] = "spend"
+    model: str
+    usage: Usage
+    cost: float | None
+
+
+class ToolCall(_Event, Call):
+    """A call is about to run. `parent` is the call whose code made it."""
+
+    type: Literal["tool_call"] = "tool_call"
+    parent: str | None = None
+
+
+class Observation(_Event, ToolResult):
+    """The result of the call with this `id`."""
+
+    type: Literal["tool_result"] = "tool_result"
+    id: str
+    name: str
+    parent: str | None = None
+
+
+class Notice(_Event):
+    """For the user; the model does not see it."""
+
+    type: Literal["notice"] = "notice"
+    level: Literal["info", "warning"] = "warning"
+    text: str
+
+
+class Progress(_Event):
+    """A step of slow set-up, such as building the image. It is not stored."""
+
+    type: Literal["progress"] = "progress"
+    text: str
+
+
+class Delta(_Event):
+    """A piece of a reply that is still being written. It is not stored."""
+
+    type: Literal["delta"] = "delta"
+    text: str
+
+
+class Result(_Event):
+    """How a run ended. `steps` counts this run; `cost` and `usage` count the whole conversation."""
+
+    type: Literal["result"] = "result"
+    status: Status
+    answer: Any = None
+    error: str | None = None
+    """Why it did not finish."""
+    conversation: str | None = None
+    steps: int = 0
+    cost: float | None = None
+    usage: Usage = Usage()
+
+
+Event = Annotated[
+    Start | UserMessage | Reply | Spend | ToolCall | Observation | Notice | Progress | Delta | Result,
+    Field(discriminator="type"),
+]
+Listener = Callable[[Event], None]

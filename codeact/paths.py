@@ -1,0 +1,27 @@
+"""Where our own files and the user's lie."""
+
+import os
+from pathlib import Path
+
+import platformdirs
+
+_PACKAGE = Path(__file__).parent
+
+
+def bundled(folder: str) -> Path:
+    """A top-level folder of the project: inside the package in a wheel, beside it in a checkout."""
+    in_wheel = _PACKAGE / "_data"
+    return (in_wheel if in_wheel.is_dir() else _PACKAGE.parent) / folder
+
+
+def config_folder() -> Path:
+    return _home() or platformdirs.user_config_path("codeact")
+
+
+def state_folder() -> Path:
+    return _home() or platformdirs.user_state_path("codeact")
+
+
+def _home() -> Path | None:
+    home = os.environ.get("CODEACT_HOME")
+    return Path(home).expanduser().absolute() if home else None

@@ -1,0 +1,37 @@
+"""Text as people really save it, made clean."""
+
+import codecs
+import re
+from pathlib import Path
+
+from codeact.errors import ConfigError
+
+MAX_TEXT_BYTES = 4 * 1024 * 1024
+_SURROGATE = re.compile("[\ud800-\udfff]")
+
+
+def read_text(path: Path) -> str:
+    try:
+        with path.open("rb") as file:
+            return decode_text(file.read(MAX_TEXT_BYTES + 1), str(path))
+    except OSError as error:
+        raise ConfigError(f"Cannot read {path}: {error.strerror}. Check the path.") from None
+
+
+def decode_text(data: bytes, source: str) -> str:
+    """Accepts UTF-8, UTF-16 with a BOM and Windows-1252, with any line ending."""
+    if len(data) > MAX_TEXT_BYTES:
+        raise ConfigError(f"{source} is over the limit of {MAX_TEXT_BYTES >> 20} MiB. Keep data in a separate file.")
+    is_utf16 = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    try:
+        text = data.decode("utf-16" if is_utf16 else "utf-8-sig")
+    except UnicodeDecodeError:
+        text = data.decode("cp1252", "replace")
+    if "\0" in text:
+        raise ConfigError(f"{source} is not text. Save it as UTF-8.")
+    return text.replace("\r\n", "\n").replace("\r", "\n")
+
+
+def well_formed(text: str) -> str:
+    """Without half characters, which JSON and command lines can carry but UTF-8 cannot."""
+    return text if text.isascii() else _SURROGATE.sub("\ufffd", text)

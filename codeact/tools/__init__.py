@@ -1,0 +1,1 @@
+"""The one `Tool` type, and the one path by which a tool is called."""
