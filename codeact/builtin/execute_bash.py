@@ -1,0 +1,31 @@
+from codeact.builtin.context import Context, Timeout
+from codeact.events import ToolResult
+
+_SPARE_SECONDS = 10
+
+
+async def execute_bash(
+    context: Context, command: str, timeout: Timeout | None = None, is_input: bool = False, reset: bool = False
+) -> ToolResult:
+    """Run a command or script in a lasting bash: directory, variables and background jobs persist.
+
+    Exit code -1 means that it still runs. Then send an empty command to wait for more output,
+    C-c to stop it, a key (C-d, C-z, ENTER, ESC, UP), or a line with is_input.
+    Start servers in the background: `cmd > log 2>&1 &`.
+
+    Args:
+        timeout: Seconds to wait, even in silence. Set it for slow commands.
+        is_input: Type this into the running command.
+        reset: First kill the shell and its jobs, and start a fresh one.
+    """
+    limits = context.settings.sandbox
+    seconds = timeout or limits.timeout
+    return await context.runtime.call(
+        "bash",
+        seconds + _SPARE_SECONDS,
+        command=command,
+        timeout=seconds,
+        quiet_timeout=None if timeout else limits.quiet_timeout,
+        is_input=is_input,
+        reset=reset,
+    )

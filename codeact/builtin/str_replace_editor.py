@@ -1,0 +1,39 @@
+from typing import Literal
+
+from codeact.builtin.context import Context
+from codeact.events import ToolResult
+
+_DEADLINE_SECONDS = 120
+
+
+async def str_replace_editor(
+    context: Context,
+    command: Literal["view", "create", "str_replace", "insert", "undo_edit"],
+    path: str,
+    file_text: str | None = None,
+    old_str: str | None = None,
+    new_str: str | None = None,
+    insert_line: int | None = None,
+    view_range: list[int] | None = None,
+) -> ToolResult:
+    """View a file, folder or image, or edit a file. An edit shows the changed lines and any new syntax error.
+
+    Args:
+        path: Absolute, or relative to the shell's directory.
+        file_text: For create: the whole content.
+        old_str: For str_replace: exact text that occurs once in the file.
+        new_str: The text to put in. Leave it out to delete old_str.
+        insert_line: For insert: the line to go after; 0 is the top.
+        view_range: For view: [first, last] line, from 1; -1 is the end.
+    """
+    return await context.runtime.call(
+        "editor",
+        _DEADLINE_SECONDS,
+        command=command,
+        path=path,
+        file_text=file_text,
+        old_str=old_str,
+        new_str=new_str,
+        insert_line=insert_line,
+        view_range=view_range,
+    )

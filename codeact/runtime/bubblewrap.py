@@ -1,0 +1,72 @@
+"""A sandbox of Linux namespaces: the host's programs read-only, the workspace, and nothing else."""
+
+import os
+import shutil
+import sys
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+from codeact.config.schema import Settings
+from codeact.errors import SandboxError
+from codeact.runtime.launcher import SCRATCH_FOLDER, Link, Setup, acting_user
+from codeact.runtime.process import PYTHON, WORKER_FOLDER, ProcessLink, library_folders, worker_command
+
+_SYSTEM_FOLDERS = ("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/nix/store")
+# The rest of /etc may hold keys and passwords.
+_SYSTEM_SETTINGS = """
+    alternatives ca-certificates crypto-policies debian_version fonts gai.conf group host.conf hosts java* ld.so.*
+    locale.alias localtime magic manpath.config man_db.conf mime.types nsswitch.conf os-release passwd perl
+    pki/ca-trust pki/tls/cert.pem pki/tls/certs pki/tls/openssl.cnf protocols python3* resolv.conf services
+    ssl/cert.pem ssl/certs ssl/openssl.cnf terminfo
+""".split()  # noqa: SIM905
+_ENVIRONMENT = {
+    "PATH": "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin",
+    "HOME": f"{SCRATCH_FOLDER}/home",
+}
+
+
+class BubblewrapLauncher:
+    name = "bubblewrap"
+
+    def __init__(self, settings: Settings) -> None:
+        if not (program := shutil.which("bwrap")):
+            raise SandboxError("bubblewrap is not installed. On Linux, install the package `bubblewrap`.")
+        self._program = program
+        self._settings = settings
+        self._user = acting_user(settings.core.workspace_base)
+        mount_path = settings.core.workspace_mount_path_in_sandbox
+        self.setup = Setup(workspace=mount_path, user=self._user, scratch_folder=SCRATCH_FOLDER, layer_python=True)
+
+    def prepare(self, report: Callable[[str], None]) -> None:
+        pass
+
+    def launch(self) -> Link:
+        return ProcessLink([self._program, *self._isolation(), *self._mounts(), *worker_command()], _ENVIRONMENT)
+
+    def _isolation(self) -> Iterator[str]:
+        yield from ("--die-with-parent", "--unshare-pid", "--unshare-ipc", "--unshare-uts", "--unshare-cgroup-try")
+        yield from ("--cap-drop", "ALL")
+        if self._settings.sandbox.network == "none":
+            yield "--unshare-net"
+        if self._user["uid"] == os.getuid():
+            yield "--unshare-user-try"
+        else:  # The worker gives these up as it becomes the workspace's owner.
+            yield from ("--cap-add", "CAP_SETUID", "--cap-add", "CAP_SETGID", "--cap-add", "CAP_CHOWN")
+
+    def _mounts(self) -> Iterator[str]:
+        yield from ("--proc", "/proc", "--dev", "/dev", "--chmod", "1777", "/dev/shm")
+        yield from ("--ro-bind", "/proc/sys", "/proc/sys")  # Root could write there without any capability.
+        for folder in ("/tmp", "/var/tmp"):
+            yield from ("--perms", "1777", "--dir", folder)
+        links = [folder for folder in _SYSTEM_FOLDERS if os.path.islink(folder)]
+        for folder in links:
+            yield from ("--symlink", os.readlink(folder), folder)
+        prefix = Path(sys.base_prefix).resolve()
+        for path in (
+            *(Path(folder) for folder in _SYSTEM_FOLDERS if folder not in links),
+            *(path for pattern in _SYSTEM_SETTINGS for path in Path("/etc").glob(pattern)),
+            *(prefix / "lib", prefix / "lib64", prefix / "include", PYTHON, WORKER_FOLDER, *library_folders()),
+        ):
+            if not (path.is_relative_to("/usr") and path != Path("/usr")):
+                yield from ("--dir", str(path.parent), "--ro-bind-try", str(path), str(path))
+        yield from ("--bind", str(self._settings.core.workspace_base), self.setup["workspace"])

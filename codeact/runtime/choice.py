@@ -1,0 +1,40 @@
+"""Picks the launcher. It never falls back to running without isolation."""
+
+from codeact.config.schema import Settings
+from codeact.errors import SandboxError
+from codeact.runtime.bubblewrap import BubblewrapLauncher
+from codeact.runtime.launcher import Launcher
+from codeact.runtime.unisolated import UnisolatedLauncher
+
+_NEED_DOCKER = ("base_container_image", "runtime_extra_deps", "memory")
+
+
+def choose_launcher(settings: Settings) -> Launcher:
+    backend = settings.sandbox.backend
+    if backend == "none":
+        return UnisolatedLauncher(settings)
+    if backend == "bubblewrap":
+        return BubblewrapLauncher(settings)
+    from codeact.runtime.container import DockerLauncher  # The SDK is slow to import.
+
+    try:
+        return DockerLauncher(settings)
+    except SandboxError as no_docker:
+        if backend == "docker":
+            raise
+        try:
+            return BubblewrapLauncher(settings)
+        except SandboxError as no_bubblewrap:
+            raise SandboxError(
+                f"There is no sandbox to run in; one of two will do. {no_docker} Or: {no_bubblewrap}"
+            ) from None
+
+
+def unheeded_settings(launcher: Launcher, settings: Settings) -> list[str]:
+    """What the user asked for that this launcher cannot give."""
+    keys = (
+        [] if launcher.name == "docker" else [key for key in _NEED_DOCKER if key in settings.sandbox.model_fields_set]
+    )
+    if launcher.name == "none" and settings.sandbox.network == "none":
+        keys.append("network")
+    return [f"sandbox.{key}" for key in keys]

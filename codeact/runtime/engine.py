@@ -1,0 +1,56 @@
+"""Reaching the Docker engine, and saying why not."""
+
+import contextlib
+import os
+from collections.abc import Iterator
+
+import docker
+from docker.context import ContextAPI
+from docker.errors import APIError, DockerException
+
+from codeact.errors import SandboxError
+
+_ANSWER_SECONDS = 5
+_WORK_SECONDS = 60
+
+
+def connect() -> docker.APIClient:
+    try:
+        api = docker.from_env(timeout=_ANSWER_SECONDS).api
+    except (DockerException, OSError, ValueError) as error:
+        raise SandboxError(f"No Docker engine answers at {endpoint()}: {_diagnosis(error)}") from None
+    api.timeout = _WORK_SECONDS
+    return api
+
+
+def endpoint() -> str:
+    if host := os.environ.get("DOCKER_HOST"):
+        return host
+    with contextlib.suppress(Exception):  # A broken context is what the caller is about to report.
+        return str(ContextAPI.kwargs_from_context()["base_url"]).removeprefix("http+")
+    return "the current Docker context"
+
+
+@contextlib.contextmanager
+def explaining(action: str, advice: str = "") -> Iterator[None]:
+    try:
+        yield
+    except APIError as error:
+        raise SandboxError(
+            f"Docker at {endpoint()} could not {action}: {error.explanation}. {advice}".strip()
+        ) from None
+    except (DockerException, OSError) as error:
+        raise SandboxError(f"Docker at {endpoint()} could not {action}: {_diagnosis(error)}") from None
+
+
+def _diagnosis(error: Exception) -> str:
+    text = str(error)
+    if "PermissionError" in text:
+        return "permission denied. Join the `docker` group and log in again, or use rootless Docker."
+    causes = {
+        "FileNotFoundError": "there is no such socket",
+        "refused": "the connection was refused",
+        "timed out": "it timed out",
+    }
+    cause = next((cause for sign, cause in causes.items() if sign in text), text)
+    return f"{cause}. Install and start Docker, or point DOCKER_HOST at an engine."

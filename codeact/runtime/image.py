@@ -1,0 +1,105 @@
+"""Builds the sandbox's image on first use. Its tag is a hash of all that goes into it."""
+
+import hashlib
+import io
+import re
+import tarfile
+from collections import deque
+from collections.abc import Callable
+
+import docker
+from docker.errors import NotFound
+
+from codeact.config.schema import SandboxSettings
+from codeact.errors import SandboxError
+from codeact.paths import bundled
+from codeact.runtime.engine import explaining
+from codeact.runtime.process import WORKER_FOLDER
+
+_RECIPE = ("Dockerfile", "install-tools.sh", "install-kernel.sh", "requirements.txt")
+_SILENT_BUILD_SECONDS = 900
+_BUILDER_CHATTER = re.compile(r"--->|Removing intermediate|Successfully (built|tagged)")
+_COLOUR = re.compile(r"\x1b\[\d*m")
+
+
+def ensure_image(api: docker.APIClient, settings: SandboxSettings, report: Callable[[str], None]) -> str:
+    base = settings.base_container_image
+    with explaining(f"find or pull the image {base}", "Check its name, or choose another with --image."):
+        base_id = _image_id(api, base) or _pull(api, base, report)
+    tag = _tag(base_id, settings)
+    with explaining("build the sandbox's image"):
+        if not _image_id(api, tag):
+            report(f"Building the sandbox's image over {base}. This happens once.")
+            _build(api, settings, tag, report)
+    return tag
+
+
+def is_built(api: docker.APIClient, settings: SandboxSettings) -> bool:
+    with explaining("list its images"):
+        base_id = _image_id(api, settings.base_container_image)
+        return bool(base_id and _image_id(api, _tag(base_id, settings)))
+
+
+def _image_id(api: docker.APIClient, name: str) -> str | None:
+    try:
+        return str(api.inspect_image(name)["Id"])
+    except NotFound:
+        return None
+
+
+def _pull(api: docker.APIClient, name: str, report: Callable[[str], None]) -> str:
+    for update in api.pull(name, stream=True, decode=True):
+        if "error" in update:
+            raise SandboxError(
+                f"Docker could not pull the image {name}: {update['error']}. Choose another with --image."
+            )
+        if not update.get("progressDetail"):
+            report(f"{name}: {update.get('status', '')} {update.get('id', '')}".strip())
+    return str(api.inspect_image(name)["Id"])
+
+
+def _context() -> dict[str, bytes]:
+    files = {name: (bundled("sandbox") / name).read_bytes() for name in _RECIPE}
+    for path in sorted(WORKER_FOLDER.rglob("*.py")):
+        files[path.relative_to(WORKER_FOLDER.parent).as_posix()] = path.read_bytes()
+    return files
+
+
+def _tag(base_id: str, settings: SandboxSettings) -> str:
+    ingredients = repr((base_id, settings.runtime_extra_deps, _context()))
+    return f"codeact-sandbox:{hashlib.sha256(ingredients.encode()).hexdigest()[:16]}"
+
+
+def _build(api: docker.APIClient, settings: SandboxSettings, tag: str, report: Callable[[str], None]) -> None:
+    recent: deque[str] = deque(maxlen=8)
+    for update in api.build(
+        fileobj=_archive(_context()),
+        custom_context=True,
+        tag=tag,
+        buildargs={"BASE_IMAGE": settings.base_container_image, "EXTRA_DEPS": settings.runtime_extra_deps},
+        network_mode=settings.build_network,
+        timeout=_SILENT_BUILD_SECONDS,
+        forcerm=True,
+        decode=True,
+    ):
+        if "error" in update:
+            raise SandboxError(
+                f"The sandbox's image could not be built over {settings.base_container_image}:\n"
+                + "".join(f"  {line}\n" for line in [*recent, update["error"]])
+                + "The base needs bash, and the build needs a network: try --set sandbox.build_network=host."
+            )
+        for line in map(str.strip, _COLOUR.sub("", update.get("stream", "")).splitlines()):
+            if line and not _BUILDER_CHATTER.match(line):
+                recent.append(line[:300])
+                report(recent[-1])
+
+
+def _archive(files: dict[str, bytes]) -> io.BytesIO:
+    archive = io.BytesIO()
+    with tarfile.open(fileobj=archive, mode="w") as tar:
+        for name, content in files.items():
+            member = tarfile.TarInfo(name)
+            member.size = len(content)
+            tar.addfile(member, io.BytesIO(content))
+    archive.seek(0)
+    return archive

@@ -1,0 +1,55 @@
+"""All that differs between sandboxes: how the worker is started. Every method here blocks."""
+
+import os
+from collections.abc import Callable
+from pathlib import Path
+from typing import Protocol, TypedDict
+
+SCRATCH_FOLDER = "/run/codeact"
+
+
+class User(TypedDict):
+    uid: int
+    gid: int
+    workspace_uid: int
+
+
+class Setup(TypedDict):
+    """What the worker is told about its surroundings."""
+
+    workspace: str
+    user: User | None
+    scratch_folder: str | None
+    layer_python: bool
+
+
+class Link(Protocol):
+    """A started worker's standard streams."""
+
+    def read(self) -> bytes:
+        """The next bytes of its output; none once it has gone."""
+
+    def write(self, data: bytes) -> None: ...
+
+    def last_words(self) -> str:
+        """The end of its error output."""
+
+    def close(self) -> None:
+        """End it, and return when nothing of it is left."""
+
+
+class Launcher(Protocol):
+    name: str
+    setup: Setup
+
+    def prepare(self, report: Callable[[str], None]) -> None:
+        """Slow work that is safe to abandon, such as building an image."""
+
+    def launch(self) -> Link: ...
+
+
+def acting_user(workspace: Path) -> User:
+    """Whose files the sandbox makes. Under `sudo` that is the workspace's owner, not root."""
+    owner = workspace.stat()
+    uid, gid = (os.getuid(), os.getgid()) if os.getuid() else (owner.st_uid, owner.st_gid)
+    return User(uid=uid, gid=gid, workspace_uid=owner.st_uid)
