@@ -1,0 +1,1 @@
+"""Models, through litellm. Call formats and providers' quirks stay in here."""

@@ -1,0 +1,43 @@
+"""Which model to use when none is set."""
+
+import importlib.util
+import os
+
+from codeact.config.schema import ModelSettings
+from codeact.errors import ConfigError
+
+LOCAL_PREFIX = "local/"
+FIRST_TRY_MODEL = "local/HuggingFaceTB/SmolLM2-1.7B-Instruct"
+MODEL_FOR_KEY = {
+    "ANTHROPIC_API_KEY": "anthropic/claude-sonnet-5",
+    "OPENAI_API_KEY": "openai/gpt-5.5",
+    "GEMINI_API_KEY": "gemini/gemini-pro-latest",
+    "OPENROUTER_API_KEY": "openrouter/anthropic/claude-sonnet-5",
+    "DEEPSEEK_API_KEY": "deepseek/deepseek-v4-pro",
+    "MISTRAL_API_KEY": "mistral/mistral-large-latest",
+    "XAI_API_KEY": "xai/grok-latest",
+    "GROQ_API_KEY": "groq/openai/gpt-oss-120b",
+}
+INSTALL_LOCAL = (
+    "Install it with `pip install '.[local]'` in a checkout, or set a provider's key, such as ANTHROPIC_API_KEY."
+)
+
+
+def choose_model(settings: ModelSettings) -> tuple[str, str | None]:
+    """The model's name and, if the user did not choose it, what to tell them."""
+    if settings.model:
+        return settings.model, None
+    if settings.base_url or settings.api_key:
+        raise ConfigError("A key or an endpoint is set, but no model. Set LLM_MODEL, or pass --model provider/name.")
+    for variable, model in MODEL_FOR_KEY.items():
+        if os.environ.get(variable):
+            return model, f"No model is set. Using {model}, since {variable} is."
+    return FIRST_TRY_MODEL, (
+        f"No model or key is set, so {FIRST_TRY_MODEL.removeprefix(LOCAL_PREFIX)} will run on this machine. "
+        "On first use 3.4 GB are downloaded from huggingface.co. It is slow, and only fit for a first try: "
+        "for real work set a provider's key, such as ANTHROPIC_API_KEY, or pass --model."
+    )
+
+
+def lacks_local_extra(model: str) -> bool:
+    return model.startswith(LOCAL_PREFIX) and not all(map(importlib.util.find_spec, ("torch", "transformers")))

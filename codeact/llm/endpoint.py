@@ -1,0 +1,121 @@
+"""One request to one model, streamed through litellm."""
+
+import asyncio
+import contextlib
+import os
+from typing import Any, NamedTuple
+
+from codeact.config.schema import ModelSettings
+from codeact.errors import ConfigError
+from codeact.events import Delta, Listener, Progress, Spend, Usage
+from codeact.llm.defaults import INSTALL_LOCAL, LOCAL_PREFIX, lacks_local_extra
+from codeact.llm.library import load_litellm
+from codeact.llm.prompt import Message
+from codeact.portal import in_thread
+
+
+class Completion(NamedTuple):
+    message: Message
+    was_cut: bool
+
+
+class BadReply(Exception):
+    """The request went through, but what came back is of no use. Asking again may help."""
+
+
+class Endpoint:
+    def __init__(self, name: str, settings: ModelSettings, emit: Listener) -> None:
+        if lacks_local_extra(name):
+            raise ConfigError(f"The model {name} needs codeact's `local` extra. {INSTALL_LOCAL}")
+        self.name = name
+        self.settings = settings
+        self.is_local = name.startswith(LOCAL_PREFIX)
+        self.facts: dict[str, Any] = {}
+        """What litellm knows about the model; nothing, if it is not in litellm's table."""
+        self._emit = emit
+
+    async def load(self) -> None:
+        self._litellm = await in_thread(load_litellm)
+        if self.is_local:
+            self._emit(Progress(text=f"Loading {self.name}"))
+            await in_thread(_load_embedded, self.name.removeprefix(LOCAL_PREFIX))
+            return
+        try:
+            self._litellm.get_llm_provider(self.name, api_base=self.settings.base_url)
+        except self._litellm.BadRequestError:
+            raise ConfigError(
+                f"litellm knows no provider for the model {self.name}. Name it as provider/model; "
+                f"on a server that speaks OpenAI's API, that is openai/{self.name}."
+            ) from None
+        with contextlib.suppress(Exception):  # It raises a bare one for a model that it does not know.
+            self.facts = dict(await in_thread(self._litellm.get_model_info, self.name))
+
+    async def complete(self, request: dict[str, Any]) -> Completion:
+        """`timeout` bounds each wait for the next piece, so that a long reply is not cut short."""
+        loop, chunks = asyncio.get_running_loop(), []
+        async with asyncio.timeout(self.settings.timeout) as deadline:
+            stream = await self._litellm.acompletion(**self._options(), **request)
+            async with contextlib.aclosing(stream):
+                async for chunk in stream:
+                    deadline.reschedule(loop.time() + self.settings.timeout)
+                    chunks.append(chunk)
+                    if chunk.choices and (text := chunk.choices[0].delta.content):
+                        self._emit(Delta(text=text))
+        response = self._litellm.stream_chunk_builder(chunks, messages=request["messages"]) if chunks else None
+        if response is None or not response.choices:
+            raise BadReply("the reply was empty")
+        self._emit(self._spend(response.usage))
+        choice = response.choices[0]
+        return Completion(choice.message.model_dump(warnings=False), choice.finish_reason == "length")
+
+    def _options(self) -> dict[str, Any]:
+        settings = self.settings
+        chosen = {
+            "api_key": self._api_key(),
+            "api_base": settings.base_url,
+            "api_version": settings.api_version,
+            "temperature": settings.temperature,
+            "top_p": settings.top_p,
+            "reasoning_effort": settings.reasoning_effort,
+            "max_tokens": settings.max_output_tokens,
+        }
+        return {key: value for key, value in chosen.items() if value is not None} | {
+            "model": self.name,
+            "stream": True,
+            "stream_options": {"include_usage": True},
+            "timeout": settings.timeout,
+            "drop_params": True,
+            "num_retries": 0,  # Its retries would multiply with the provider SDK's, and with ours.
+            "max_retries": 0,
+        }
+
+    def _api_key(self) -> str | None:
+        if self.settings.api_key:
+            return self.settings.api_key.get_secret_value()
+        # OpenAI's client wants a key even for a server of one's own that checks none.
+        needs_none = self.settings.base_url and self.name.startswith("openai/") and "OPENAI_API_KEY" not in os.environ
+        return "none" if needs_none else None
+
+    def _spend(self, reported: Any) -> Spend:
+        details = reported.prompt_tokens_details
+        usage = Usage(
+            input_tokens=reported.prompt_tokens,
+            output_tokens=reported.completion_tokens,
+            cache_read_tokens=getattr(details, "cached_tokens", None) or 0,
+            cache_write_tokens=getattr(reported, "cache_creation_input_tokens", None) or 0,
+        )
+        return Spend(model=self.name, usage=usage, cost=self._cost(usage, reported))
+
+    def _cost(self, usage: Usage, reported: Any) -> float | None:
+        per_input, per_output = self.settings.input_cost_per_token, self.settings.output_cost_per_token
+        if per_input is not None or per_output is not None or self.is_local:
+            return usage.input_tokens * (per_input or 0.0) + usage.output_tokens * (per_output or 0.0)
+        if self.facts.get("input_cost_per_token"):
+            return float(sum(self._litellm.cost_per_token(model=self.name, usage_object=reported)))
+        return None
+
+
+def _load_embedded(source: str) -> None:
+    from codeact.llm import embedded  # It imports torch.
+
+    embedded.load(source)

@@ -1,0 +1,61 @@
+"""Calls as plain code: a fenced `bash` or `python` block, or Python inside `<execute>`."""
+
+import re
+from collections.abc import Iterator
+
+from codeact.events import Call, Observation
+from codeact.llm.formats.written import Found, WrittenFormat
+
+_BASH, _PYTHON = ("execute_bash", "command"), ("execute_ipython_cell", "code")
+_LANGUAGES = dict.fromkeys(("bash", "sh", "shell"), _BASH) | dict.fromkeys(
+    ("python", "python3", "py", "ipython"), _PYTHON
+)
+_OPENING = re.compile(
+    r"<execute>|(?:^(?P<indent>[ \t]+))?(?<!`)(?P<fence>`{3,})[ \t]*(?P<language>[\w+-]*)[ \t]*\r?\n", re.MULTILINE
+)
+_FENCE_LINE = re.compile(r"^[ \t]*(?P<fence>`{3,})(?P<language>[\w+-]*)[ \t]*\r?$", re.MULTILINE)
+
+
+class CodeFormat(WrittenFormat):
+    name = "code"
+
+    def find_calls(self, text: str) -> Iterator[Found]:
+        position = 0
+        while opening := _OPENING.search(text, position):
+            closing = (
+                _closing_fence(text, opening)
+                if opening["fence"]
+                else re.compile("</execute>").search(text, opening.end())
+            )
+            position = closing.end() if closing else len(text)
+            code = (
+                text[opening.end() : closing.start()] if closing else text[opening.end() :].rstrip().removesuffix("```")
+            )
+            if opening["indent"]:  # The block stands in a list.
+                code = re.sub(f"(?m)^{opening['indent']}", "", code)
+            target = _LANGUAGES.get(opening["language"].lower()) if opening["fence"] else _PYTHON
+            if target:
+                tool, argument = target
+                code = code.replace("\r\n", "\n").removesuffix("\n") if opening["fence"] else code.strip("\r\n")
+                yield Found(tool, {argument: code}, opening.start(), position, closing is not None)
+
+    def write_call(self, call: Call) -> str:
+        arguments = call.arguments if isinstance(call.arguments, dict) else {}
+        for language, (tool, argument) in (("bash", _BASH), ("python", _PYTHON)):
+            if call.name == tool:
+                return f"```{language}\n{arguments.get(argument, '')}\n```"
+        return f"```python\n{call.name}({', '.join(f'{key}={value!r}' for key, value in arguments.items())})\n```"
+
+    def heading(self, result: Observation) -> str:
+        return "Output:"
+
+
+def _closing_fence(text: str, opening: re.Match[str]) -> re.Match[str] | None:
+    """Code that writes Markdown holds fences of its own. One that names a language opens a pair."""
+    depth = 0
+    for line in _FENCE_LINE.finditer(text, opening.end()):
+        if len(line["fence"]) >= len(opening["fence"]):
+            depth += 1 if line["language"] else -1
+            if depth < 0:
+                return line
+    return None

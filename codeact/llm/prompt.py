@@ -1,0 +1,29 @@
+"""What a model is asked, before any call format or provider has shaped it."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+from codeact.events import Observation, Reply, UserMessage
+
+Item = UserMessage | Reply | Observation
+Message = dict[str, Any]
+"""A message in OpenAI's shape, which litellm translates for other providers."""
+
+
+class ToolSpec(Protocol):
+    @property
+    def name(self) -> str: ...
+
+    @property
+    def description(self) -> str: ...
+
+    @property
+    def parameters(self) -> Mapping[str, Any]: ...
+
+
+@dataclass(frozen=True)
+class Prompt:
+    instructions: str
+    items: Sequence[Item]
+    tools: Sequence[ToolSpec] = ()
