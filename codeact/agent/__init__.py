@@ -1,0 +1,1 @@
+"""The loop, and the classes through which programs use it."""

@@ -1,0 +1,77 @@
+"""`Agent`, the way into the loop for programs."""
+
+from collections.abc import Mapping
+from typing import Any, Self
+
+from codeact.agent.conversation import Conversation
+from codeact.agent.loop import Loop
+from codeact.agent.options import StrPath, configure
+from codeact.agent.stream import EventStream
+from codeact.config.schema import Backend
+from codeact.events import Listener, Result
+from codeact.portal import Job
+from codeact.store.log import Log
+
+
+class Agent:
+    """One conversation with a model that acts in a sandbox. Each run goes on from the last.
+
+    Settings come from the same files and variables as the command's. `config` names one more file,
+    `settings` overrides any key (`{"sandbox.timeout": 30}`), and the other arguments override those.
+    A bad one raises `ConfigError`. The sandbox starts with the first run and lasts until `close`.
+    """
+
+    def __init__(
+        self,
+        *,
+        model: str | None = None,
+        workspace: StrPath | None = None,
+        sandbox: Backend | None = None,
+        image: str | None = None,
+        max_steps: int | None = None,
+        max_cost: float | None = None,
+        config: StrPath | None = None,
+        settings: Mapping[str, Any] | None = None,
+    ) -> None:
+        options = {
+            "model": model,
+            "workspace": workspace,
+            "sandbox": sandbox,
+            "image": image,
+            "max_steps": max_steps,
+            "max_cost": max_cost,
+        }
+        self._loop = Loop(configure(config, settings, options), Conversation(Log()))
+
+    def run(self, task: str) -> Result:
+        """Work until there is an answer. A model or sandbox that fails gives the status `error`."""
+        return self._begin(task).result()
+
+    async def arun(self, task: str) -> Result:
+        """Like `run`. Cancelling it stops the running action, and the conversation can go on."""
+        return await self._begin(task).aresult()
+
+    def stream(self, task: str) -> EventStream:
+        """Like `run`, giving each event as it happens to `for` or `async for`. The last is the `Result`."""
+        return EventStream(lambda listener: self._begin(task, listener))
+
+    def close(self) -> None:
+        Job(self._loop.close()).result()
+
+    async def aclose(self) -> None:
+        await Job(self._loop.close()).aresult()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.aclose()
+
+    def _begin(self, task: str, listener: Listener | None = None) -> Job[Result]:
+        return Job(self._loop.run(task, listener))

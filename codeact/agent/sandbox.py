@@ -1,0 +1,84 @@
+"""`Sandbox`, the agent's tools without a model."""
+
+import itertools
+import logging
+from collections.abc import Mapping
+from typing import Any, Self
+
+from codeact.agent.options import StrPath, configure
+from codeact.builtin.toolbox import Toolbox
+from codeact.config.schema import Backend
+from codeact.events import Call, Event, Notice, Progress, ToolResult
+from codeact.portal import Job
+
+_logger = logging.getLogger("codeact")
+
+
+class Sandbox:
+    """A shell, a kernel and an editor on a workspace. Its arguments work as those of `Agent` do.
+
+    It starts on `with`, or on the first call, and raises `SandboxError` if it cannot. A command that
+    fails, or a call that is refused, is a result and not an exception, just as it is for a model.
+    """
+
+    def __init__(
+        self,
+        workspace: StrPath | None = None,
+        *,
+        backend: Backend | None = None,
+        image: str | None = None,
+        config: StrPath | None = None,
+        settings: Mapping[str, Any] | None = None,
+    ) -> None:
+        configuration = configure(config, settings, {"workspace": workspace, "backend": backend, "image": image})
+        self._toolbox = Toolbox(configuration.settings, _log)
+        self._numbers = itertools.count(1)
+        for warning in (*configuration.warnings, *self._toolbox.warnings):
+            _logger.warning(warning)
+
+    def bash(
+        self, command: str, *, timeout: float | None = None, is_input: bool = False, reset: bool = False
+    ) -> ToolResult:
+        return self.call("execute_bash", command=command, timeout=timeout, is_input=is_input, reset=reset)
+
+    def python(self, code: str, *, timeout: float | None = None) -> ToolResult:
+        return self.call("execute_ipython_cell", code=code, timeout=timeout)
+
+    def editor(self, command: str, path: StrPath, **arguments: Any) -> ToolResult:
+        return self.call("str_replace_editor", command=command, path=str(path), **arguments)
+
+    def call(self, tool: str, /, **arguments: Any) -> ToolResult:
+        """Call any tool by the name that the model knows it by."""
+        return self._begin(tool, arguments).result()
+
+    async def acall(self, tool: str, /, **arguments: Any) -> ToolResult:
+        """Like `call`. Cancelling it stops the command or the cell."""
+        return await self._begin(tool, arguments).aresult()
+
+    def close(self) -> None:
+        Job(self._toolbox.runtime.close()).result()
+
+    async def aclose(self) -> None:
+        await Job(self._toolbox.runtime.close()).aresult()
+
+    def __enter__(self) -> Self:
+        Job(self._toolbox.runtime.start()).result()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    async def __aenter__(self) -> Self:
+        await Job(self._toolbox.runtime.start()).aresult()
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.aclose()
+
+    def _begin(self, tool: str, arguments: dict[str, Any]) -> Job[ToolResult]:
+        return Job(self._toolbox.run(Call(id=str(next(self._numbers)), name=tool, arguments=arguments)))
+
+
+def _log(event: Event) -> None:
+    if isinstance(event, Notice | Progress):
+        _logger.log(logging.WARNING if isinstance(event, Notice) else logging.INFO, "%s", event.text)

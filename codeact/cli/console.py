@@ -1,0 +1,34 @@
+"""Writing to the terminal. Text from a user, a model or a tool is never markup or a control code."""
+
+import re
+import sys
+
+from rich.console import Console
+from rich.text import Text
+
+_CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
+
+progress_console = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
+
+
+def inert(text: str) -> str:
+    """With each control code spelt out."""
+    return _CONTROL.sub(lambda code: code[0].encode("unicode_escape").decode(), text.replace("\r\n", "\n"))
+
+
+def say(text: str, style: str = "") -> None:
+    progress_console.print(Text(inert(text), style=style))
+
+
+def say_warning(text: str) -> None:
+    say(f"Warning: {text}", "yellow")
+
+
+def say_error(text: str) -> None:
+    say(f"Error: {text}", "red")
+
+
+def write_line(text: str) -> None:
+    """To stdout, in whatever encoding that has."""
+    encoding = sys.stdout.encoding
+    print(inert(text).encode(encoding, "backslashreplace").decode(encoding), flush=True)

@@ -1,0 +1,82 @@
+"""`codeact doctor`: tries what a run needs, without building an image or spending a token."""
+
+import os
+import tempfile
+from collections.abc import Callable
+
+from codeact.builtin.toolbox import Toolbox
+from codeact.cli.console import write_line
+from codeact.config.loader import Configuration
+from codeact.config.schema import Settings
+from codeact.errors import CodeactError, ConfigError, SandboxError, StorageError
+from codeact.events import Call
+from codeact.llm.defaults import choose_model
+from codeact.llm.endpoint import Endpoint
+from codeact.llm.library import load_litellm
+from codeact.paths import state_folder
+from codeact.portal import Job
+from codeact.runtime import engine, image
+from codeact.runtime.choice import choose_launcher
+
+_TRIALS = {"execute_bash": {"command": "true"}, "execute_ipython_cell": {"code": "pass"}}
+
+
+def examine(configuration: Configuration) -> bool:
+    """Tells whether a run could start."""
+    for warning in configuration.warnings:
+        write_line(f"note  settings: {warning}")
+    checks = {"model": _model, "sandbox": _sandbox, "storage": _storage}
+    return all([_report(name, check, configuration.settings) for name, check in checks.items()])  # noqa: C419
+
+
+def _report(name: str, check: Callable[[Settings], str], settings: Settings) -> bool:
+    try:
+        write_line(f"ok    {name}: {check(settings)}")
+    except CodeactError as error:
+        write_line(f"FAIL  {name}: {error}")
+        return False
+    return True
+
+
+def _model(settings: Settings) -> str:
+    name, why_chosen = choose_model(settings.llm)
+    endpoint = Endpoint(name, settings.llm, lambda _: None)
+    if endpoint.is_local:
+        return why_chosen or name
+    Job(endpoint.load()).result()
+    if not (settings.llm.api_key or settings.llm.base_url):
+        needs = load_litellm().validate_environment(name)
+        if needs["missing_keys"] and not needs["keys_in_environment"]:
+            raise ConfigError(f"{name} has no key. Set {' or '.join(needs['missing_keys'])}, or LLM_API_KEY.")
+    return f"{name} (no request was sent)"
+
+
+def _sandbox(settings: Settings) -> str:
+    name, remark = choose_launcher(settings).name, ""
+    if name == "docker" and not image.is_built(engine.connect(), settings.sandbox):
+        base = settings.sandbox.base_container_image
+        return f"docker at {engine.endpoint()}; the first run builds its image over {base}"
+    if name == "bubblewrap" and settings.sandbox.backend == "auto":
+        remark = f", since no Docker engine answers at {engine.endpoint()}"
+    Job(_try_tools(Toolbox(settings, lambda _: None))).result()
+    return f"{name} starts and runs code{remark}"
+
+
+async def _try_tools(toolbox: Toolbox) -> None:
+    try:
+        for name in filter(_TRIALS.__contains__, toolbox.names):
+            result = await toolbox.run(Call(id=name, name=name, arguments=_TRIALS[name]))
+            if result.is_error:
+                raise SandboxError(result.text)
+    finally:
+        await toolbox.runtime.close()
+
+
+def _storage(settings: Settings) -> str:
+    folder = state_folder()
+    try:
+        os.makedirs(folder, mode=0o700, exist_ok=True)
+        tempfile.TemporaryFile(dir=folder).close()
+    except OSError as error:
+        raise StorageError(f"Cannot write to {folder}: {error.strerror}. Set CODEACT_HOME to another folder.") from None
+    return str(folder)

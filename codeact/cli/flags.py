@@ -1,0 +1,54 @@
+"""The flags that every command with settings shares."""
+
+import functools
+import inspect
+from collections.abc import Callable
+from dataclasses import asdict, dataclass
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Option
+
+from codeact.errors import ConfigError
+
+if TYPE_CHECKING:
+    from codeact.config.loader import Configuration
+
+
+@dataclass(frozen=True)
+class Flags:
+    """Values stay text here, so that a flag is checked by the same rules as its setting."""
+
+    workspace: Annotated[str | None, Option(metavar="DIR", help="The folder to work in; by default this one.")] = None
+    model: Annotated[str | None, Option(metavar="M", help="provider/name, or local/<hub name or folder>.")] = None
+    sandbox: Annotated[str | None, Option(metavar="KIND", help="auto, docker, bubblewrap or none.")] = None
+    image: Annotated[str | None, Option(metavar="I", help="The Docker image to build the sandbox on.")] = None
+    network: Annotated[str | None, Option(metavar="KIND", help="The sandbox's network: direct or none.")] = None
+    max_steps: Annotated[str | None, Option(metavar="N", help="Stop after this many replies.")] = None
+    max_cost: Annotated[str | None, Option(metavar="USD", help="Stop once this much is spent.")] = None
+    config: Annotated[str | None, Option(metavar="FILE", help="One more settings file.")] = None
+    set: Annotated[list[str] | None, Option(metavar="SECTION.KEY=VALUE", help="Any setting; may be repeated.")] = None
+
+    def configure(self) -> "Configuration":
+        from codeact.agent.options import configure
+
+        options, settings = asdict(self), {}
+        for assignment in options.pop("set") or ():
+            key, equals, value = assignment.partition("=")
+            if not equals:
+                raise ConfigError(f"--set {assignment} has no value. Write it as section.key=value.")
+            settings[key] = value
+        return configure(options.pop("config"), settings, options, as_flags=True)
+
+
+def with_flags(command: Callable[..., None]) -> Callable[..., None]:
+    """Shows Typer each field of `Flags` as an option, and hands them to `command` as its first argument."""
+    shared = inspect.signature(Flags).parameters
+    _, *own = inspect.signature(command).parameters.values()
+
+    @functools.wraps(command, assigned=("__name__", "__doc__"))
+    def wrapper(**arguments: Any) -> None:
+        command(Flags(**{name: arguments.pop(name) for name in shared}), **arguments)
+
+    wrapper.__signature__ = inspect.Signature([*own, *shared.values()])  # type: ignore[attr-defined]
+    wrapper.__annotations__ = {parameter.name: parameter.annotation for parameter in (*own, *shared.values())}
+    return wrapper

@@ -1,0 +1,53 @@
+"""`codeact config` and `codeact tools`."""
+
+import json
+from typing import Any
+
+from codeact.builtin.toolbox import Toolbox
+from codeact.cli.console import say_warning, write_line
+from codeact.config.loader import Configuration
+from codeact.tools.tool import Tool
+
+
+def show_config(configuration: Configuration) -> None:
+    for warning in configuration.warnings:
+        say_warning(warning)
+    for section, values in configuration.settings.model_dump(mode="json").items():
+        write_line(f"[{section}]")
+        for key, value in values.items():
+            line = f"# {key} is not set" if value is None else f"{key} = {_as_toml(value)}"
+            origin = configuration.origins.get(f"{section}.{key}", "default")
+            write_line(line if value is None else f"{line:<48}  # {origin}")
+        write_line("")
+
+
+def _as_toml(value: Any) -> str:
+    if isinstance(value, dict):  # Variables, which may be secret.
+        return "{" + ", ".join(f'{json.dumps(name)} = "**********"' for name in value) + "}"
+    return json.dumps(value, ensure_ascii=False)
+
+
+def show_tools(configuration: Configuration, as_json: bool) -> None:
+    toolbox = Toolbox(configuration.settings, lambda _: None)
+    for warning in (*configuration.warnings, *toolbox.warnings):
+        say_warning(warning)
+    if as_json:
+        specs = [
+            {"name": tool.name, "description": tool.description, "parameters": tool.parameters}
+            for tool in toolbox.tools
+        ]
+        write_line(json.dumps(specs, indent=2))
+    else:
+        write_line("\n\n".join(map(_described, toolbox.tools)))
+
+
+def _described(tool: Tool) -> str:
+    properties, required = tool.parameters["properties"], tool.parameters.get("required", ())
+    lines = [
+        f"{tool.name}({', '.join(name if name in required else f'{name}?' for name in properties)})",
+        tool.description,
+    ]
+    for name, schema in properties.items():
+        kind = " | ".join(schema["enum"]) if "enum" in schema else schema.get("type", "any")
+        lines.append(f"{name} ({kind}) {schema.get('description', '')}".rstrip())
+    return "\n    ".join(lines)

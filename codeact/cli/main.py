@@ -1,0 +1,88 @@
+"""Commands and their flags. Each imports its work when it runs, so that `--help` is quick."""
+
+import contextlib
+import os
+import signal
+import sys
+from typing import Annotated
+
+import typer
+
+from codeact.cli.flags import Flags, with_flags
+from codeact.errors import CodeactError, ConfigError
+
+app = typer.Typer(
+    name="codeact",
+    help="An agent that does its work by running code in a sandbox.",
+    no_args_is_help=True,
+    add_completion=False,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+
+
+@app.command()
+@with_flags
+def run(
+    flags: Flags,
+    task: Annotated[str | None, typer.Argument(metavar="TASK", help="What to do; - reads it from stdin.")] = None,
+    file: Annotated[str | None, typer.Option(metavar="FILE", help="Read the task from this file.")] = None,
+    as_json: Annotated[bool, typer.Option("--json", help="Write one JSON event a line to stdout.")] = False,
+) -> None:
+    """Do a task, without asking anything.
+
+    Progress goes to stderr and the answer to stdout. Exit status: 0 finished, 1 error,
+    2 bad usage or settings, 3 a limit was reached, 130 interrupted.
+    """
+    from codeact.cli.run import run_task
+
+    raise typer.Exit(run_task(flags, task, file, as_json))
+
+
+@app.command()
+@with_flags
+def config(flags: Flags) -> None:
+    """Show every setting, and where its value comes from."""
+    from codeact.cli.inspect import show_config
+
+    show_config(flags.configure())
+
+
+@app.command()
+@with_flags
+def tools(
+    flags: Flags, as_json: Annotated[bool, typer.Option("--json", help="Give their JSON schemas.")] = False
+) -> None:
+    """Show the tools as the model sees them."""
+    from codeact.cli.inspect import show_tools
+
+    show_tools(flags.configure(), as_json)
+
+
+@app.command()
+@with_flags
+def doctor(flags: Flags) -> None:
+    """Say what is missing, and how to mend it."""
+    from codeact.cli.doctor import examine
+
+    raise typer.Exit(0 if examine(flags.configure()) else 1)
+
+
+def main() -> None:
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, signal.default_int_handler)
+    status = 0
+    try:
+        app(prog_name="codeact")
+    except SystemExit as request:
+        status = int(request.code or 0)
+    except CodeactError as error:
+        from codeact.cli.console import say_error
+
+        say_error(str(error))
+        status = 2 if isinstance(error, ConfigError) else 1
+    for stream in (sys.stdout, sys.stderr):
+        with contextlib.suppress(OSError):
+            stream.flush()
+    os._exit(status)  # All is closed by now, and tearing litellm down would take another second.

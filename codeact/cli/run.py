@@ -1,0 +1,68 @@
+"""`codeact run`."""
+
+import json
+import sys
+from pathlib import Path
+
+from codeact.agent.conversation import Conversation
+from codeact.agent.loop import Loop
+from codeact.cli.console import write_line
+from codeact.cli.flags import Flags
+from codeact.cli.progress import ProgressView
+from codeact.errors import CodeactError, ConfigError
+from codeact.events import Delta, Event, Result
+from codeact.portal import Job
+from codeact.store.log import Log
+from codeact.text import MAX_TEXT_BYTES, decode_text, read_text
+
+_EXIT_STATUS = {"finished": 0, "error": 1, "limit": 3, "stuck": 3, "interrupted": 130}
+_BAD_USAGE = 2
+
+
+class _Printer:
+    def __init__(self, as_json: bool) -> None:
+        self._as_json = as_json
+        self._progress = ProgressView()
+        self.result: Result | None = None
+
+    def show(self, event: Event) -> None:
+        self._progress.show(event)
+        if isinstance(event, Result):
+            self.result = event
+        if self._as_json:
+            if not isinstance(event, Delta):
+                print(json.dumps(event.model_dump(mode="json")), flush=True)
+        elif isinstance(event, Result) and event.answer:
+            write_line(event.answer)
+
+
+def run_task(flags: Flags, task: str | None, file: str | None, as_json: bool) -> int:
+    """Gives the exit status."""
+    printer = _Printer(as_json)
+    try:
+        text = _task_text(task, file)
+        loop = Loop(flags.configure(), Conversation(Log()))
+        try:
+            Job(loop.run(text, printer.show)).result()
+        finally:
+            Job(loop.close()).result()
+    except CodeactError as error:
+        printer.show(Result(status="error", error=str(error)))
+        return _BAD_USAGE if isinstance(error, ConfigError) else _EXIT_STATUS["error"]
+    except KeyboardInterrupt:
+        if printer.result is None:
+            printer.show(Result(status="interrupted", error="Interrupted."))
+    assert printer.result is not None
+    return _EXIT_STATUS[printer.result.status]
+
+
+def _task_text(task: str | None, file: str | None) -> str:
+    if task is not None and file is not None:
+        raise ConfigError("There is both a task and --file. Give one of them.")
+    if "-" in (task, file):
+        task = decode_text(sys.stdin.buffer.read(MAX_TEXT_BYTES + 1), "The task on stdin")
+    elif file is not None:
+        task = read_text(Path(file))
+    if not task or not task.strip():
+        raise ConfigError('The task is empty. Give it as `codeact run "task"`, with --file FILE, or as - on stdin.')
+    return task.strip()
