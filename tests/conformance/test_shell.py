@@ -1,0 +1,284 @@
+import asyncio
+import re
+
+import pytest
+
+from codeact import Sandbox
+
+POLLING = """printf 'go on? '
+python -c 'import select; p = select.{}(); p.register(0, 1); p.poll(); print("got", input())'"""
+
+
+def outcome(result):
+    return result.output, result.exit_code
+
+
+def test_result_is_output_then_status(box):
+    assert box.bash("echo hi; echo there >&2; (exit 4)").text == "hi\nthere\n[Command finished with exit code 4]"
+    assert box.bash("echo $?").text == "4\n[Command finished with exit code 0]"
+
+
+def test_state_lasts_and_a_new_directory_is_named_once(box):
+    assert box.bash("mkdir sub; cd sub; x=1; f() { echo f$x; }").notes[0].endswith("/sub")
+    assert box.bash("f; test -t 0 -a -t 1").text == "f1\n[Command finished with exit code 0]"
+
+
+@pytest.mark.parametrize(
+    "content", ["all:\n\tgcc\t-o 'x' $y !! \\\n", "\tline é with tabs\t\n" * 10_000], ids=["tabs", "200kB"]
+)
+def test_here_document_arrives_byte_for_byte(box, folder, content):
+    assert box.bash(f"cat > out <<'END'\n{content}END").exit_code == 0
+    assert (folder / "out").read_bytes() == content.encode()
+
+
+def test_long_single_line(box, folder):
+    assert box.bash(f"printf %s {'x' * 200_000} > out").exit_code == 0
+    assert (folder / "out").read_text() == "x" * 200_000
+
+
+@pytest.mark.parametrize(
+    ("script", "output"),
+    [
+        ("echo a\necho b", "a\nb\n"),
+        ("sleep 1 &\necho b", "b\n"),
+        ("echo a # comment", "a\n"),
+        ("case x in\n x) echo a;;\nesac", "a\n"),
+        ('echo "hi!" !$', "hi! !$\n"),
+        ("printf a", "a"),
+        ("# nothing", ""),
+    ],
+)
+def test_runs_as_a_script_would(box, script, output):
+    assert outcome(box.bash(script)) == (output, 0)
+
+
+@pytest.mark.parametrize("script", ['echo "unclosed', "if true; then", "echo $(", "echo `a", "( (", "a=(1", "[[ a"])
+def test_syntax_error_is_immediate(box, script):
+    assert box.bash(script).exit_code in (1, 2)
+    assert outcome(box.bash("echo next")) == ("next\n", 0)
+
+
+@pytest.mark.parametrize(
+    ("script", "status"), [("set -eu; ls /absent", 2), ("exit 3", 3), ("kill -9 $$", 137), ("exec true", 0)]
+)
+def test_shell_that_exits_restarts_in_its_directory(box, script, status):
+    directory = box.bash("mkdir sub; cd sub; pwd").output
+    result = box.bash(script)
+    assert result.exit_code == status
+    assert "shell exited" in result.text
+    assert outcome(box.bash("pwd")) == (directory, 0)
+
+
+def test_directory_at_exit_is_kept(box):
+    box.bash("mkdir sub; cd sub; exit 1")
+    assert box.bash("pwd").output.endswith("/sub\n")
+
+
+def test_shell_killed_between_commands(box):
+    box.bash("(sleep 0.1; kill -9 $$) &")
+    box.python("import time; time.sleep(0.4)")
+    result = box.bash("echo next")
+    assert outcome(result) == ("next\n", 0)
+    assert "had exited" in result.text
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        "PS1='> '; PS2=x; PS0=y; PROMPT_COMMAND='echo noise; false'",
+        "set -euo pipefail -C -f -o posix",
+        "set -o vi; set -H -o history; set +m",
+        "trap '' INT; trap false ERR; trap - EXIT",
+        "exec >/dev/null 2>&1 </dev/null",
+        "exec 0<&- 1>&- 2>&-",
+        'for n in $(seq 3 255); do eval "exec $n>&-"; done',
+        "printf() { :; }; source() { :; }; alias builtin=false",
+        "PATH=; IFS=0123456789; unset PWD; umask 777",
+        "stty raw echo tostop",
+        "exec bash --norc",
+        "break; continue; return 0",
+        'rmdir "$PWD"',
+    ],
+)
+def test_changing_the_shell_breaks_nothing(box, change):
+    assert box.bash(change).exit_code != -1
+    assert outcome(box.bash("echo next; (exit 7)")) == ("next\n", 7)
+    assert outcome(box.bash("echo again")) == ("again\n", 0)
+
+
+@pytest.mark.parametrize("tracing", ["set -x", "set -v", "trap 'echo step' DEBUG"])
+def test_tracing_shows_nothing_of_ours(box, tracing):
+    box.bash(tracing)
+    result = box.bash("(exit 5)")
+    assert result.exit_code == 5
+    assert "builtin" not in result.output
+
+
+def test_no_pager_or_editor_takes_the_terminal(box):
+    commit = "commit refs/heads/main\\ncommitter A <a@b> 1 +0000\\ndata 2\\nm\\n\\n"
+    box.bash(f"git init -qb main; for n in $(seq 300); do printf '{commit}'; done | git fast-import --quiet")
+    result = box.bash("git log --oneline")
+    assert (result.output.count("\n"), result.exit_code) == (300, 0)
+    result = box.bash("git -c user.name=A -c user.email=a@b commit --allow-empty")
+    assert "empty commit message" in result.output
+    assert box.bash("man ls").exit_code != -1
+
+
+@pytest.mark.parametrize(
+    "question",
+    [
+        "read -p 'go on? ' r; echo \"got $r\"",
+        "read -t 100 -p 'go on? ' r; echo \"got $r\"",
+        "python -c \"print('got', input('go on? '))\"",
+        "python -c \"import getpass; print('got', getpass.getpass('go on? '))\"",
+        POLLING.format("poll"),
+        POLLING.format("epoll"),
+    ],
+)
+def test_question_comes_back_and_takes_an_answer(box, question):
+    asked = box.bash(question)
+    assert outcome(asked) == ("go on? ", -1)
+    assert "waiting for input" in asked.text
+    answered = box.bash("y", is_input=True)
+    assert (answered.output.strip(), answered.exit_code) == ("got y", 0)
+
+
+def test_silence_is_not_taken_for_a_question(box):
+    assert outcome(box.bash("sleep 0.7 | cat; echo done")) == ("done\n", 0)
+
+
+def test_long_input_and_end_of_file(box, folder):
+    box.bash("cat > out")
+    assert box.bash("x" * 20_000, is_input=True).exit_code == -1
+    assert box.bash("C-d").exit_code == 0
+    assert (folder / "out").read_text() == "x" * 20_000 + "\n"
+
+
+def test_named_keys(box):
+    box.bash("stty raw; head -c 4 | od -An -tx1")
+    box.bash("ESC", is_input=True)
+    assert box.bash("UP", is_input=True).output.split() == ["1b", "1b", "5b", "41"]
+
+
+def test_unread_input_does_not_reach_the_next_command(box):
+    box.bash("read a")
+    box.bash("one\ntwo", is_input=True)
+    assert box.bash("read b").exit_code == -1
+
+
+def test_timeout_leaves_it_running_and_nothing_is_typed_into_it(box, folder):
+    assert outcome(box.bash("echo a; until [ -e go ]; do sleep 0.05; done; echo b", timeout=0.3)) == ("a\n", -1)
+    refused = box.bash("touch oops")
+    assert refused.is_error
+    assert "still running" in refused.text
+    (folder / "go").touch()
+    assert outcome(box.bash("")) == ("b\n", 0)
+    assert not (folder / "oops").exists()
+
+
+def test_command_that_ended_unseen_is_still_reported(box):
+    box.bash("sleep 0.2; echo late; false", timeout=0.05)
+    box.python("import time; time.sleep(0.6)")
+    assert re.fullmatch(r"late\n+\[.*status 1\]\nnew\n", box.bash("echo new").output)
+
+
+def test_quiet_timeout_yields_to_a_chosen_timeout(backend, tmp_path):
+    with Sandbox(tmp_path, backend=backend, settings={"sandbox.quiet_timeout": 0.3}) as box:
+        assert box.bash("sleep 0.8", timeout=30).exit_code == 0
+        assert "silent for 0.3 s" in box.bash("sleep 900").text
+
+
+def test_input_with_nothing_running_is_not_run(box, folder):
+    assert box.bash("touch oops", is_input=True).is_error
+    assert not (folder / "oops").exists()
+
+
+@pytest.mark.parametrize("key", ["C-c", "ctrl+c"])
+@pytest.mark.parametrize("script", ["sleep 900", "while :; do :; done", "while :; do sleep 9; done; echo on"])
+def test_interrupt_keeps_shell_and_servers(box, script, key):
+    box.bash("x=kept; sleep 900 & server=$!")
+    assert box.bash(script, timeout=0.15).exit_code == -1
+    result = box.bash(key)
+    assert (result.output.strip(), result.exit_code) == ("", 130)
+    assert outcome(box.bash("kill -0 $server && echo $x")) == ("kept\n", 0)
+
+
+def test_second_interrupt_ends_a_child_that_ignores_the_first(box, folder):
+    box.bash("x=kept; sleep 900 & server=$!")
+    box.bash("bash -c 'trap \"\" INT; read'\ntouch oops")
+    assert box.bash("C-c").exit_code == -1
+    assert box.bash("C-c").exit_code in (130, 137)
+    assert outcome(box.bash("kill -0 $server && echo $x")) == ("kept\n", 0)
+    assert not (folder / "oops").exists()
+
+
+def test_suspend(box):
+    box.bash("sleep 900", timeout=0.2)
+    assert box.bash("C-z").exit_code == 148
+    assert "Stopped" in box.bash("jobs").output
+
+
+def test_reset_gives_a_fresh_shell(box):
+    box.bash("x=1; sleep 900", timeout=0.1)
+    assert outcome(box.bash("echo ${x-unset}", reset=True)) == ("unset\n", 0)
+
+
+def test_cancelling_stops_the_command(box):
+    async def give_up():
+        with pytest.raises(TimeoutError):
+            await asyncio.wait_for(box.acall("execute_bash", command="x=kept; sleep 900"), 0.3)
+
+    asyncio.run(give_up())
+    assert box.bash("echo $x").output.strip() == "kept"
+
+
+@pytest.mark.parametrize(
+    ("script", "shown"),
+    [
+        (r"printf 'a\377b'", "a\ufffdb"),
+        (r"printf '\303'; sleep 0.1; printf '\251'", "é"),
+        (r"for n in 1 50 100; do printf '\r%s%%' $n; done", "100%"),
+        (r"printf '\e[31mred\e[0m\e]0;title\a\n'", "red\n"),
+        (r"printf 'a 1\nb 1\n\e[2Aa 2\n\e[Kb\n'", "a 2\nb\n"),
+    ],
+)
+def test_output_is_what_a_terminal_shows(box, script, shown):
+    assert box.bash(script).output == shown
+
+
+def test_character_split_across_two_results(box):
+    assert box.bash(r"printf 'a\303'; read; printf '\251'").output == "a"
+    assert box.bash("ENTER").output == "é"
+
+
+@pytest.mark.parametrize("count", [20_000, 400_000])
+def test_long_output_keeps_its_ends_and_names_a_file(box, count):
+    output = box.bash(f"seq {count}").output
+    assert len(output) <= 30_000
+    assert output.startswith("1\n2\n")
+    assert output.endswith(f"\n{count}\n")
+    path = re.search(r"whole output is in (\S+)", output)[1]
+    assert box.bash(f"seq {count} | cmp - {path}").exit_code == 0
+
+
+def test_100_megabytes_take_bounded_disk(box):
+    result = box.bash("echo first; yes | head -c 100000000; echo last")
+    assert (result.output[:6], result.output[-5:], result.exit_code) == ("first\n", "last\n", 0)
+    path = re.search(r"bytes are in (\S+)", result.output)[1]
+    assert int(box.bash(f"wc -c < {path}").output) == 32 * 2**20
+
+
+def test_endless_output(box):
+    result = box.bash("yes", timeout=0.5)
+    assert result.exit_code == -1
+    assert len(result.output) <= 30_000
+    assert box.bash("C-c").exit_code == 130
+
+
+def test_orphans_leave_no_zombies(box, isolating):
+    box.bash("for n in $(seq 40); do (sleep 0.05 &); done; sleep 0.5")
+    assert box.bash("grep -l '^State:.Z' /proc/[0-9]*/status").output == ""
+
+
+def test_nul_byte_is_refused(box):
+    assert "NUL" in box.bash("echo a\0b").text

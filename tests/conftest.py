@@ -1,0 +1,61 @@
+import os
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from codeact import Agent
+from codeact.config.keys import ALIASES, KEYS, variable_name
+from tests.support.server import ModelServer
+
+settings.register_profile(
+    "quick", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("quick")
+
+_DESCRIBE_THE_ENGINE = {"SANDBOX_BASE_CONTAINER_IMAGE", "SANDBOX_BUILD_NETWORK"}
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _none_of_the_developers_settings(tmp_path_factory):
+    ours = {variable_name(key) for key in (*KEYS, *ALIASES)} - _DESCRIBE_THE_ENGINE
+    with pytest.MonkeyPatch.context() as patch:
+        for name in list(os.environ):
+            if name in ours or name.endswith("_API_KEY"):
+                patch.delenv(name)
+        patch.setenv("CODEACT_HOME", str(tmp_path_factory.mktemp("home")))
+        yield
+
+
+@pytest.fixture
+def home(tmp_path, monkeypatch):
+    path = tmp_path / "home"
+    path.mkdir()
+    monkeypatch.setenv("CODEACT_HOME", str(path))
+    return path
+
+
+@pytest.fixture
+def workspace(tmp_path, monkeypatch, home):
+    """An empty current folder."""
+    path = tmp_path / "work space"
+    path.mkdir()
+    monkeypatch.chdir(path)
+    return path
+
+
+@pytest.fixture
+def model(monkeypatch, workspace):
+    """The scripted model, set as a user would set theirs. Tests of the loop need no isolation."""
+    server = ModelServer()
+    variables = {"LLM_MODEL": "openai/scripted", "LLM_BASE_URL": server.url, "LLM_API_KEY": "sk-test-key-1234"}
+    for name, value in (variables | {"LLM_RETRY_MIN_WAIT": "0.01", "SANDBOX_BACKEND": "none"}).items():
+        monkeypatch.setenv(name, value)
+    yield server
+    server.shutdown()
+    server.server_close()
+
+
+@pytest.fixture
+def agent(model):
+    with Agent() as agent:
+        yield agent

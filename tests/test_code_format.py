@@ -1,0 +1,84 @@
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from codeact import Agent
+from codeact.events import Call
+from codeact.llm.formats.code import CodeFormat
+from tests.support.server import reply
+
+
+@pytest.fixture
+def agent(model):
+    with Agent(settings={"llm.tool_calling": "code"}) as agent:
+        yield agent
+
+
+def calls_in(text):
+    return [(call.name, *call.arguments.values()) for call in CodeFormat().decode({"content": text}, False).calls]
+
+
+def test_blocks_run_and_a_guessed_output_is_dropped(agent, model):
+    written = "First:\n```bash\necho 6 > n\n```\nThen:\n<execute>print(int(open('n').read()) * 7)</execute>"
+    model.script(f"{written}\nIt prints 41.", "It is 42.")
+    assert agent.run("Go").answer == "It is 42."
+    assert "tools" not in model.requests[0]
+    assert model.requests[1]["messages"][2:] == [
+        {"role": "assistant", "content": written},
+        {"role": "user", "content": "Output:\n[Command finished with exit code 0]\n\nOutput:\n42"},
+    ]
+
+
+def test_other_tools_are_functions(agent, model, workspace):
+    model.script("```python\nthink('hm')\nstr_replace_editor('create', 'a', file_text='b')\nfinish('All done.')\n```")
+    events = list(agent.stream("Go"))
+    cell, *inner = (event for event in events if event.type == "tool_call")
+    assert [(call.name, call.parent) for call in inner] == [
+        (name, cell.id) for name in ("think", "str_replace_editor", "finish")
+    ]
+    assert events[-1].answer == "All done."
+    assert (workspace / "a").read_text() == "b"
+
+
+@pytest.mark.parametrize(("finish", "runs"), [("stop", True), ("length", False)])
+def test_unclosed_block_runs_unless_it_was_cut(agent, model, workspace, finish, runs):
+    model.script(reply("```bash\ntouch made", finish=finish), "ok")
+    agent.run("Go")
+    assert (workspace / "made").exists() == runs
+
+
+@pytest.mark.parametrize(
+    ("text", "code"),
+    [
+        ("Run: ```Bash\r\nls\r\n```", ["ls"]),
+        ("1. Look:\n   ```sh\n   if x; then\n     y\n   fi\n   ```", ["if x; then\n  y\nfi"]),
+        ("```bash\ncat <<E\n```python\nx\n```\nE\n```", ["cat <<E\n```python\nx\n```\nE"]),
+        ("````markdown\n```bash\nrm -r x\n```\n````", []),
+        ("```json\n{}\n```\n```\nplain\n```\n```bash\nls```", ["ls"]),
+        ("Use `ls` for that.", []),
+    ],
+)
+def test_fences_as_models_write_them(text, code):
+    assert calls_in(text) == [("execute_bash", each) for each in code]
+
+
+@given(
+    st.lists(
+        st.tuples(
+            st.sampled_from([("execute_bash", "command"), ("execute_ipython_cell", "code")]), st.text("ab \t\n<>'$#")
+        )
+    )
+)
+def test_written_calls_read_back(calls):
+    written = (CodeFormat().write_call(Call(id="1", name=name, arguments={key: code})) for (name, key), code in calls)
+    assert calls_in("\nand\n".join(written)) == [(name, code) for (name, _), code in calls]
+
+
+@given(
+    st.lists(st.sampled_from(["```", "````", "bash", "python", "\n", "\r\n", " ", "x", "<execute>", "</execute>"])).map(
+        "".join
+    )
+)
+def test_any_text_is_talk_or_a_prefix_of_calls(text):
+    decoded = CodeFormat().decode({"content": text}, False)
+    assert text.startswith(decoded.verbatim["code"]) if decoded.calls else decoded.text == text
