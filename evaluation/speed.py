@@ -1,0 +1,135 @@
+"""Measures the sandbox's own overhead through Docker: python -m evaluation.speed
+
+Times are medians. Run it on an idle machine, and compare figures only within one run.
+"""
+
+import argparse
+import json
+import shlex
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+from codeact import Sandbox
+from codeact.config.schema import Backend
+
+_ROUNDS, _CALLS_A_ROUND, _LAUNCHES = 5, 100, 7
+
+# The same kernel with none of our code, driven from inside the same sandbox.
+_BARE_KERNEL = """
+import json, sys, time
+from jupyter_client import KernelManager
+manager = KernelManager(transport="ipc", ip="/tmp/bare-kernel")
+manager.start_kernel()
+client = manager.client()
+client.wait_for_ready()
+for _ in sys.stdin:
+    times = []
+    for _ in range(%d):
+        started = time.perf_counter()
+        client.execute_interactive("1 + 1", allow_stdin=False, output_hook=lambda message: None)
+        times.append(time.perf_counter() - started)
+    print(json.dumps(times))
+"""
+_FIRST_RESULT = """
+import sys, time, codeact
+with codeact.Sandbox(sys.argv[1], backend=sys.argv[2]) as box:
+    box.bash("true")
+    print(time.time())
+"""
+
+
+class Figure(NamedTuple):
+    name: str
+    value: float
+    unit: str
+    target: float | None = None
+
+
+def times_of(action: Callable[[], object], count: int) -> list[float]:
+    times = []
+    for _ in range(count):
+        started = time.perf_counter()
+        action()
+        times.append(time.perf_counter() - started)
+    return times
+
+
+def commands(box: Sandbox) -> Iterator[Figure]:
+    assert box.bash("echo hi").output == "hi\n"
+    times = times_of(lambda: box.bash("echo hi"), _ROUNDS * _CALLS_A_ROUND)
+    yield Figure("trivial command", 1000 * statistics.median(times), "ms", 2)
+
+
+def cells(box: Sandbox) -> Iterator[Figure]:
+    """Ours and the bare kernel take turns, so that both meet the same machine."""
+    assert box.python("1 + 1").output == "2\n"
+    box.bash(f"PYTHONPATH=/opt/codeact/lib python -c {shlex.quote(_BARE_KERNEL % _CALLS_A_ROUND)}")
+    ours, bare = [], []
+    for _ in range(_ROUNDS):
+        ours += times_of(lambda: box.python("1 + 1"), _CALLS_A_ROUND)
+        bare += json.loads(box.bash("go", is_input=True).output.splitlines()[-1])
+    box.bash("", reset=True)
+    yield Figure("trivial cell", 1000 * statistics.median(ours), "ms")
+    yield Figure("trivial cell, bare ipykernel", 1000 * statistics.median(bare), "ms")
+    yield Figure("trivial cell, over bare", 1000 * (statistics.median(ours) - statistics.median(bare)), "ms", 2)
+
+
+def big_output(box: Sandbox) -> Iterator[Figure]:
+    def peaks() -> tuple[float, float]:
+        return _peak_mb(Path("/proc/self/status").read_text()), _peak_mb(box.bash("cat /proc/$PPID/status").output)
+
+    def flood() -> None:
+        assert box.bash("yes 'a line of output, some forty bytes long' | head -c 100000000").exit_code == 0
+
+    before = peaks()
+    yield Figure("100 MB of output", statistics.median(times_of(flood, 3)), "s", 2.5)
+    for side, old, new in zip(("host", "worker"), before, peaks(), strict=True):
+        yield Figure(f"100 MB of output, {side}'s growth", new - old, "MB", 30)
+
+
+def launches(workspace: str, backend: Backend) -> Iterator[Figure]:
+    in_process, whole = [], []
+    for _ in range(_LAUNCHES):
+        started = time.perf_counter()
+        with Sandbox(workspace, backend=backend) as box:
+            box.bash("true")
+            in_process.append(time.perf_counter() - started)
+        started = time.time()
+        whole.append(
+            float(subprocess.check_output([sys.executable, "-c", _FIRST_RESULT, workspace, backend])) - started
+        )
+    yield Figure("first result, from the sandbox's launch", statistics.median(in_process), "s", 0.6)
+    yield Figure("first result, from Python's start", statistics.median(whole), "s")
+    times = times_of(lambda: subprocess.check_output([sys.executable, "-m", "codeact", "--help"]), _LAUNCHES)
+    yield Figure("--help", statistics.median(times), "s", 0.3)
+
+
+def _peak_mb(status: str) -> float:
+    return int(status.partition("VmHWM:")[2].split()[0]) * 1024 / 1e6
+
+
+def report(figures: Iterator[Figure]) -> None:
+    for name, value, unit, target in figures:
+        verdict = "" if target is None else f"target {target:g}: {'met' if value <= target else 'MISSED'}"
+        print(f"{name:<44}{value:8.2f} {unit:<4}{verdict}", flush=True)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--sandbox", choices=["docker", "bubblewrap"], default="docker")
+    backend = parser.parse_args().sandbox
+    with tempfile.TemporaryDirectory() as workspace:
+        with Sandbox(workspace, backend=backend) as box:
+            for measure in (commands, big_output, cells):
+                report(measure(box))
+        report(launches(workspace, backend))
+
+
+if __name__ == "__main__":
+    main()
