@@ -11,6 +11,6 @@ def instructions(model: Model, toolbox: Toolbox, launcher: Launcher) -> str:
         "system_code" if model.call_format.name == "code" else "system",
         workspace=launcher.setup["workspace"],
         sandbox=launcher.name,
-        is_offline=toolbox.context.settings.sandbox.network == "none" and launcher.name != "none",
+        is_offline=toolbox.runtime.is_offline,
         tools=toolbox.names,
     )

@@ -9,12 +9,12 @@ async def execute_bash(
 ) -> ToolResult:
     """Run a command or script in a lasting bash: directory, variables and background jobs persist.
 
-    Exit code -1 means that it still runs. Then send an empty command to wait for more output,
-    C-c to stop it, a key (C-d, C-z, ENTER, ESC, UP), or a line with is_input.
+    Exit code -1 means that it still runs. Then the command can be empty, to wait for more output,
+    or a key (C-c stops it; C-d, C-z, ENTER, ESC, UP). To type a line, set is_input.
     Start servers in the background: `cmd > log 2>&1 &`.
 
     Args:
-        timeout: Seconds to wait, even in silence. Set it for slow commands.
+        timeout: Seconds to wait, even in silence; it is not killed then. Set it for slow commands.
         is_input: Type this into the running command.
         reset: First kill the shell and its jobs, and start a fresh one.
     """

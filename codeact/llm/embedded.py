@@ -5,6 +5,7 @@ import contextlib
 import itertools
 import operator
 import os
+import sys
 import threading
 from collections.abc import AsyncIterator, Callable
 from typing import Any
@@ -44,6 +45,8 @@ class _Generator:
 
     def __init__(self, source: str) -> None:
         transformers.logging.set_verbosity_error()
+        if not sys.stderr.isatty():
+            transformers.logging.disable_progress_bar()
         self._tokenizer: Any = transformers.AutoTokenizer.from_pretrained(source, trust_remote_code=False)
         if not self._tokenizer.chat_template:
             raise ValueError("it has no chat template")
@@ -73,7 +76,7 @@ class _Generator:
             tokens = self._model.generate(
                 torch.tensor([prompt], device=self._model.device),
                 attention_mask=torch.ones(1, len(prompt), dtype=torch.long, device=self._model.device),
-                past_key_values=cache,
+                cache=cache,
                 max_new_tokens=limit,
                 do_sample="temperature" in sampling,
                 streamer=_Streamer(self._tokenizer, write),

@@ -35,6 +35,7 @@ class Runtime:
         self._handlers: dict[str, Handler] = {}
         self._functions: list[Mapping[str, Any]] = []
         self._warm_kernel = False
+        self.is_offline = False
 
     def offer(self, functions: list[Mapping[str, Any]], handler: Handler) -> None:
         """Give cells these functions, all served by `handler` on the host."""
@@ -99,7 +100,7 @@ class Runtime:
         }
         try:
             async with asyncio.timeout(_START_SECONDS):
-                await connection.channel.call("start", params)
+                self.is_offline = (await connection.channel.call("start", params))["is_offline"] is True
         except (ChannelClosed, Refusal, TimeoutError) as error:
             cause = link.last_words().strip() or str(error) or "it did not answer"
             advice = _NAMESPACE_ADVICE if cause.startswith("bwrap:") else ""

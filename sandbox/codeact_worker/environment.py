@@ -56,3 +56,14 @@ def layer_python(folder: Path, libraries: list[str]) -> str:
         (programs / name).chmod(0o755)
     os.environ["PATH"] = f"{programs}{os.pathsep}{os.environ['PATH']}"
     return python
+
+
+def is_offline() -> bool:
+    """Also where a network was asked for, but the engine has none to give."""
+    try:
+        routes = Path("/proc/net/route").read_text().splitlines()[1:]
+        with contextlib.suppress(FileNotFoundError):
+            routes += Path("/proc/net/ipv6_route").read_text().splitlines()
+    except OSError:
+        return False
+    return all("lo" in route.split() for route in routes)

@@ -41,7 +41,7 @@ class Worker:
         max_chars: int,
         functions: list[dict[str, Any]],
         warm_kernel: bool,
-    ) -> None:
+    ) -> dict[str, bool]:
         """`user` is None without isolation, where the account and its home are the user's own."""
         scratch = Path(scratch_folder or tempfile.mkdtemp(prefix=".codeact-", dir="/tmp"))
         scratch.mkdir(parents=True, exist_ok=True)
@@ -62,6 +62,7 @@ class Worker:
         self._bridge = await asyncio.start_unix_server(functools.partial(_serve_code, for_code), scratch / "bridge")
         if warm_kernel:
             kernel.warm_up()
+        return {"is_offline": environment.is_offline()}
 
     async def _call_host_tool(self, **params: Any) -> Any:
         return await self.host.call("tool", params)
