@@ -1,6 +1,6 @@
 """An agent that does its work by running code in a sandbox.
 
-The names in `__all__` are the public API. The modules behind them are private and may change.
+The names in `__all__` and `codeact.testing` are the public API. The other modules are private and may change.
 """
 
 from importlib import import_module
@@ -9,10 +9,20 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from codeact.agent.agent import Agent
     from codeact.agent.sandbox import Sandbox
-    from codeact.errors import CodeactError, ConfigError, SandboxError
+    from codeact.errors import CodeactError, ConfigError, SandboxError, StorageError
     from codeact.events import Event, Result, ToolResult
 
-__all__ = ["Agent", "CodeactError", "ConfigError", "Event", "Result", "Sandbox", "SandboxError", "ToolResult"]
+__all__ = [
+    "Agent",
+    "CodeactError",
+    "ConfigError",
+    "Event",
+    "Result",
+    "Sandbox",
+    "SandboxError",
+    "StorageError",
+    "ToolResult",
+]
 
 # Searched in order, on first use, so that `import codeact` and `codeact --help` stay quick.
 _MODULES = ("errors", "events", "agent.sandbox", "agent.agent")

@@ -1,5 +1,7 @@
 """Failures that a user can mend. Each message names the cause and the fix."""
 
+from typing import Literal
+
 
 class CodeactError(Exception):
     """The base of all our errors."""
@@ -15,6 +17,18 @@ class SandboxError(CodeactError):
 
 class ModelError(CodeactError):
     """The model gave no usable reply."""
+
+
+class ContextOverflow(ModelError):
+    """The prompt does not fit the model's context window."""
+
+
+class Stopped(CodeactError):
+    """A run that we end on purpose."""
+
+    def __init__(self, status: Literal["limit", "stuck"], message: str) -> None:
+        super().__init__(message)
+        self.status = status
 
 
 class StorageError(CodeactError):

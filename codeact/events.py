@@ -75,17 +75,38 @@ class Start(_Event):
     model: str
     sandbox: str
     instructions: str
+    code_instructions: str
+    """Used instead in the `code` format."""
 
 
 class UserMessage(_Event):
     type: Literal["user"] = "user"
     text: str
+    answer_schema: dict[str, Any] | None = None
+
+
+class Feedback(_Event):
+    """What we tell the model, outside any tool's result."""
+
+    type: Literal["feedback"] = "feedback"
+    reason: Literal["restart", "loop", "answer", "summary"]
+    text: str
+
+
+class Condensed(_Event):
+    """The first `upto` items of the history give way to a summary, or have their results cut to `max_chars`."""
+
+    type: Literal["condensed"] = "condensed"
+    upto: int
+    summary: str | None = None
+    max_chars: int = 0
 
 
 class Reply(_Event):
     """The model's whole reply."""
 
     type: Literal["reply"] = "reply"
+    model: str = ""
     text: str = ""
     calls: tuple[Call, ...] = ()
     verbatim: dict[str, Any] = {}
@@ -97,6 +118,7 @@ class Spend(_Event):
 
     type: Literal["spend"] = "spend"
     model: str
+    purpose: str = "step"
     usage: Usage
     cost: float | None
 
@@ -154,7 +176,18 @@ class Result(_Event):
 
 
 Event = Annotated[
-    Start | UserMessage | Reply | Spend | ToolCall | Observation | Notice | Progress | Delta | Result,
+    Start
+    | UserMessage
+    | Feedback
+    | Condensed
+    | Reply
+    | Spend
+    | ToolCall
+    | Observation
+    | Notice
+    | Progress
+    | Delta
+    | Result,
     Field(discriminator="type"),
 ]
 Listener = Callable[[Event], None]

@@ -75,6 +75,16 @@ async def in_thread(function: Callable[..., T], *args: Any) -> T:
     return await asyncio.wrap_future(outcome)
 
 
+async def together(*coroutines: Coroutine[Any, Any, object]) -> None:
+    """The first failure cancels the rest, and is raised as itself."""
+    try:
+        async with asyncio.TaskGroup() as group:
+            for coroutine in coroutines:
+                group.create_task(coroutine)
+    except ExceptionGroup as errors:
+        raise errors.exceptions[0] from None
+
+
 def _settle(outcome: concurrent.futures.Future[T], produce: Callable[[], T]) -> None:
     with contextlib.suppress(concurrent.futures.InvalidStateError):  # Nobody waits any more.
         try:

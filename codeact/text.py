@@ -1,4 +1,4 @@
-"""Text as people really save it, made clean."""
+"""Making text from files, users, models and tools safe to use."""
 
 import codecs
 import re
@@ -7,6 +7,7 @@ from pathlib import Path
 from codeact.errors import ConfigError
 
 MAX_TEXT_BYTES = 4 * 1024 * 1024
+_CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
 _SURROGATE = re.compile("[\ud800-\udfff]")
 
 
@@ -35,3 +36,15 @@ def decode_text(data: bytes, source: str) -> str:
 def well_formed(text: str) -> str:
     """Without half characters, which JSON and command lines can carry but UTF-8 cannot."""
     return text if text.isascii() else _SURROGATE.sub("\ufffd", text)
+
+
+def clipped(text: str, max_chars: int) -> str:
+    """Its head and tail, if cutting out the middle makes it shorter."""
+    half = max_chars // 2
+    gap = f"\n[... {len(text) - 2 * half} characters dropped to save room ...]\n"
+    return text if len(text) <= max_chars + len(gap) else text[:half] + gap + text[len(text) - half :]
+
+
+def inert(text: str) -> str:
+    """With each control code spelt out."""
+    return _CONTROL.sub(lambda code: code[0].encode("unicode_escape").decode(), text.replace("\r\n", "\n"))

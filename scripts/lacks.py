@@ -9,6 +9,7 @@ import typer
 
 from codeact.cli.flags import Flags
 from codeact.cli.main import app
+from codeact.config.profiles import chosen_models
 from codeact.errors import ConfigError, SandboxError
 from codeact.llm.defaults import choose_model, lacks_local_extra
 from codeact.runtime.choice import choose_launcher
@@ -25,7 +26,7 @@ def main() -> None:
             choose_launcher(settings)
         except SandboxError:
             print("bubblewrap")
-    if lacks_local_extra(choose_model(settings.llm)[0]):
+    if not given.get("resume") and lacks_local_extra(choose_model(chosen_models(settings)[0])[0]):
         print("local")
 
 

@@ -6,7 +6,7 @@ import pytest
 from codeact import Agent, ConfigError
 from tests.conformance.test_kernel import PIXEL
 from tests.support.commands import wait_until
-from tests.support.server import bash, call, cell, error, reply
+from tests.support.server import bash, call, cell, reply
 
 
 def test_acts_then_answers(agent, model, workspace):
@@ -79,13 +79,6 @@ def test_cost_limit(model):
     assert (result.status, result.steps, result.cost) == ("limit", 3, pytest.approx(0.3))
 
 
-def test_passing_failures_are_retried(agent, model):
-    model.script(error(529, "Overloaded"), " ", "Fine.")
-    events = list(agent.stream("Go"))
-    assert events[-1].answer == "Fine."
-    assert sum("Retry" in event.text for event in events if event.type == "notice") == 2
-
-
 @pytest.mark.parametrize(("name", "can_see"), [("openai/gpt-4o", True), ("openai/scripted", False)])
 def test_images_are_saved_and_go_to_models_that_see(model, name, can_see):
     model.script(
@@ -107,12 +100,12 @@ def test_stream_gives_what_the_log_holds(agent, model, home):
     events = [event for event in agent.stream("Go") if event.type != "notice"]
     assert "".join(event.text for event in events if event.type == "delta") == "Hello thereBye"
     stored = [event.model_dump(mode="json") for event in events if event.type != "delta"]
-    kinds = ["start", "user", "spend", "reply", "tool_call", "tool_result", "spend", "reply", "result"]
+    kinds = ["user", "start", "spend", "reply", "tool_call", "tool_result", "spend", "reply", "result"]
     assert [event["type"] for event in stored] == kinds
     header, *lines = map(
         json.loads, (home / "conversations" / events[-1].conversation / "events.jsonl").read_text().splitlines()
     )
-    assert header == {"format": "codeact-conversation", "version": 1}
+    assert header.items() >= {"format": "codeact-conversation", "version": 1}.items()
     assert [line for line in lines if line["type"] != "notice"] == stored
 
 

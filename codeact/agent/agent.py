@@ -3,14 +3,13 @@
 from collections.abc import Mapping
 from typing import Any, Self
 
-from codeact.agent.conversation import Conversation
-from codeact.agent.loop import Loop
-from codeact.agent.options import StrPath, configure
+from codeact.agent.options import Options, StrPath
+from codeact.agent.setup import make_loop
 from codeact.agent.stream import EventStream
 from codeact.config.schema import Backend
 from codeact.events import Listener, Result
+from codeact.llm.scripted import ScriptedModel
 from codeact.portal import Job
-from codeact.store.log import Log
 
 
 class Agent:
@@ -18,42 +17,55 @@ class Agent:
 
     Settings come from the same files and variables as the command's. `config` names one more file,
     `settings` overrides any key (`{"sandbox.timeout": 30}`), and the other arguments override those.
+    `resume` takes a stored conversation's id, or `last`.
     A bad one raises `ConfigError`. The sandbox starts with the first run and lasts until `close`.
     """
 
     def __init__(
         self,
         *,
-        model: str | None = None,
+        model: str | ScriptedModel | None = None,
         workspace: StrPath | None = None,
         sandbox: Backend | None = None,
         image: str | None = None,
         max_steps: int | None = None,
         max_cost: float | None = None,
+        output_type: Any = None,
+        resume: str | None = None,
         config: StrPath | None = None,
         settings: Mapping[str, Any] | None = None,
     ) -> None:
-        options = {
-            "model": model,
+        script = model if isinstance(model, ScriptedModel) else None
+        named = {
+            "model": None if script else model,
             "workspace": workspace,
             "sandbox": sandbox,
             "image": image,
             "max_steps": max_steps,
             "max_cost": max_cost,
         }
-        self._loop = Loop(configure(config, settings, options), Conversation(Log()))
+        self._loop = make_loop(Options(config, settings, named), resume, script)
+        self._output_type = output_type
 
-    def run(self, task: str) -> Result:
-        """Work until there is an answer. A model or sandbox that fails gives the status `error`."""
-        return self._begin(task).result()
+    @property
+    def conversation(self) -> str:
+        """The id to resume it by."""
+        return self._loop.conversation.log.id
 
-    async def arun(self, task: str) -> Result:
+    def run(self, task: str | None = None, *, output_type: Any = None) -> Result:
+        """Work until there is an answer. A model or sandbox that fails gives the status `error`.
+
+        With no task, it carries on with the last one. With an `output_type`, the answer is one of those.
+        """
+        return self._begin(task, output_type).result()
+
+    async def arun(self, task: str | None = None, *, output_type: Any = None) -> Result:
         """Like `run`. Cancelling it stops the running action, and the conversation can go on."""
-        return await self._begin(task).aresult()
+        return await self._begin(task, output_type).aresult()
 
-    def stream(self, task: str) -> EventStream:
+    def stream(self, task: str | None = None, *, output_type: Any = None) -> EventStream:
         """Like `run`, giving each event as it happens to `for` or `async for`. The last is the `Result`."""
-        return EventStream(lambda listener: self._begin(task, listener))
+        return EventStream(lambda listener: self._begin(task, output_type, listener))
 
     def close(self) -> None:
         Job(self._loop.close()).result()
@@ -73,5 +85,5 @@ class Agent:
     async def __aexit__(self, *_: object) -> None:
         await self.aclose()
 
-    def _begin(self, task: str, listener: Listener | None = None) -> Job[Result]:
-        return Job(self._loop.run(task, listener))
+    def _begin(self, task: str | None, output_type: Any, listener: Listener | None = None) -> Job[Result]:
+        return Job(self._loop.run(task, output_type or self._output_type, listener))

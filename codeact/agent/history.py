@@ -1,28 +1,105 @@
 """The conversation as the model sees it. It is a pure function of the events."""
 
-from codeact.events import Call, Event, Observation, Reply, Start, ToolCall, UserMessage
+import json
+from collections.abc import Sequence
+
+from codeact.events import (
+    Call,
+    Condensed,
+    Event,
+    Feedback,
+    Observation,
+    Reply,
+    Result,
+    Spend,
+    Start,
+    ToolCall,
+    UserMessage,
+)
 from codeact.llm.prompt import Item
+from codeact.prompts import render
+from codeact.text import clipped
+
+_ITEM_CHARS = 40  # What a role, an id and the punctuation round them weigh.
+_IMAGE_CHARS = 5000
 
 
 class History:
     def __init__(self) -> None:
-        self.instructions = ""
+        self.start: Start | None = None
         self.items: list[Item] = []
+        self.chars = 0
+        self.last_measure: tuple[int, int] | None = None
+        """The tokens that the provider counted in the last step's request, and `chars` at that time."""
         self.open_calls: list[Call] = []
         """The calls of the last reply that have no result yet."""
         self.started: set[str] = set()
+        self.counts_on_sandbox = False
+        """Whether the model has used the sandbox, and has not been told since that it is gone."""
+        self.finished: Result | None = None
+        """The result of the newest request, if that has its answer."""
+        self._first_request: UserMessage | None = None
+        self._newest_request: UserMessage | None = None
+        self._first_is_done = False
 
     def apply(self, event: Event) -> None:
         match event:
-            case Start():
-                self.instructions = event.instructions
-            case UserMessage():
-                self.items.append(event)
             case Reply():
-                self.items.append(event)
+                self._add(event)
                 self.open_calls, self.started = list(event.calls), set()
             case ToolCall(parent=None):
                 self.started.add(event.id)
+                self.counts_on_sandbox = True
             case Observation(parent=None):
-                self.items.append(event)
+                self._add(event)
                 self.open_calls = [call for call in self.open_calls if call.id != event.id]
+            case Spend(purpose="step"):
+                self.last_measure = (event.usage.input_tokens, self.chars)
+            case UserMessage():
+                self._add(event)
+                self._first_request, self._newest_request, self.finished = self._first_request or event, event, None
+            case Feedback():
+                self._add(event)
+                self.counts_on_sandbox &= event.reason != "restart"
+            case Condensed():
+                self.items = self.condensed(event)
+                self.chars = size_of(self.items)
+            case Start():
+                self.start = event
+            case Result(status="finished"):
+                self.finished = event
+                self._first_is_done |= self._newest_request is self._first_request
+
+    def condensed(self, how: Condensed) -> list[Item]:
+        old, recent = self.items[: how.upto], self.items[how.upto :]
+        if how.summary is None:
+            return [*(_trimmed(item, how.max_chars) for item in old), *recent]
+        state = "open" if self._newest_request is self._first_request else "done" if self._first_is_done else "followed"
+        notes = Feedback(
+            reason="summary", text=render("summary", summary=how.summary, first_request=state), time=how.time
+        )
+        first = [item for item in old if item is self._first_request]
+        newest = [item for item in old if item is self._newest_request and state != "open"]
+        return [*first, notes, *newest, *recent]
+
+    def _add(self, item: Item) -> None:
+        self.items.append(item)
+        self.chars += size_of([item])
+
+
+def size_of(items: Sequence[Item]) -> int:
+    return sum(_ITEM_CHARS + len(item.text) + _unseen_size(item) for item in items)
+
+
+def _unseen_size(item: Item) -> int:
+    if isinstance(item, Reply):
+        arguments = sum(_ITEM_CHARS + len(json.dumps(call.arguments, ensure_ascii=False)) for call in item.calls)
+        return arguments + len(item.verbatim.get("reasoning_content", ""))
+    return _IMAGE_CHARS * len(item.images) if isinstance(item, Observation) else 0
+
+
+def _trimmed(item: Item, max_chars: int) -> Item:
+    if not isinstance(item, Observation):
+        return item
+    notes = (*item.notes, "An image was dropped to save room") if item.images else item.notes
+    return item.model_copy(update={"output": clipped(item.output, max_chars), "images": (), "notes": notes})

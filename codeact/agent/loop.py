@@ -1,135 +1,146 @@
 """The loop: at each step the model talks, which ends its turn, or acts."""
 
 import asyncio
+import contextlib
+from collections.abc import Sequence
 from typing import Any
 
+from codeact.agent.answers import AnswerCheck
+from codeact.agent.condenser import Condenser
 from codeact.agent.conversation import Conversation
-from codeact.agent.instructions import instructions
+from codeact.agent.repetition import RepetitionGuard
 from codeact.builtin.toolbox import CELL, Toolbox
-from codeact.config.loader import Configuration
-from codeact.errors import CodeactError, ConfigError
-from codeact.events import Listener, Notice, Result, Start, Status, ToolResult, UserMessage
+from codeact.config.schema import Settings
+from codeact.errors import CodeactError, ConfigError, Stopped, StorageError
+from codeact.events import Feedback, Listener, Notice, Reply, Result, Start, Status, ToolResult, UserMessage
 from codeact.llm.model import Model
-from codeact.llm.prompt import Prompt
+from codeact.portal import together
+from codeact.prompts import render
 from codeact.text import well_formed
 
 
-class LimitReached(CodeactError):
-    pass
-
-
 class Loop:
-    def __init__(self, configuration: Configuration, conversation: Conversation) -> None:
-        self._settings = settings = configuration.settings
-        self._conversation = conversation
+    def __init__(self, settings: Settings, conversation: Conversation, model: Model, notices: Sequence[Notice]) -> None:
+        self.conversation = conversation
+        self._settings = settings
+        self._model = model
         self._record = conversation.record
         self._history = conversation.history
-        self._model = Model(settings.llm, self._record)
         self._toolbox = Toolbox(settings, self._record)
-        self._warnings = [*configuration.warnings, *self._toolbox.warnings]
+        self._condenser = Condenser(self._history, model, self._toolbox.tools, self._record)
+        self._notices = [*notices, *(Notice(text=warning) for warning in self._toolbox.warnings)]
         self._one_turn = asyncio.Lock()
         self._has_started = False
         self._steps = 0
 
-    async def run(self, task: str, listener: Listener | None = None) -> Result:
-        if not task.strip():
+    async def run(self, task: str | None, output_type: Any = None, listener: Listener | None = None) -> Result:
+        """With no task, carries on with the last one."""
+        if not (self._history.items if task is None else task.strip()):
             raise ConfigError("The task is empty. Say what the agent should do.")
+        check = AnswerCheck(output_type)
         async with self._one_turn:
-            self._steps, self._conversation.listener = 0, listener
+            self._steps, self.conversation.listener = 0, listener
+            if task is None and self._history.finished:
+                return self._end("finished", answer=check.restored(self._history.finished.answer))
             try:
-                await self._start()
-                self._record(UserMessage(text=well_formed(task)))
-                while (answer := await self._step()) is None:
-                    pass
+                await self._begin(task, check)
+                return self._end("finished", answer=await self._work(check))
             except asyncio.CancelledError:
                 self._end("interrupted", error="Interrupted.")
                 raise
             except ConfigError:
                 raise
             except CodeactError as error:
-                return self._end("limit" if isinstance(error, LimitReached) else "error", error=str(error))
-            return self._end("finished", answer=answer)
+                return self._end(error.status if isinstance(error, Stopped) else "error", error=str(error))
 
     async def close(self) -> None:
         await self._toolbox.runtime.close()
-        self._conversation.log.close()
+        self.conversation.log.close()
         self._has_started = False
 
-    async def _step(self) -> str | None:
-        """Gives the answer, if this step ends the turn."""
-        self._check_limits()
-        reply = await self._model.reply(Prompt(self._history.instructions, self._history.items, self._toolbox.tools))
-        self._steps += 1
-        self._record(reply)
-        if not reply.calls:
-            return reply.text.strip()
-        context = self._toolbox.context
+    async def _work(self, check: AnswerCheck) -> Any:
+        guard, limit = RepetitionGuard(), self._settings.core.max_iterations
+        while self._steps < limit:
+            reply = await self._condenser.next_reply()
+            self._steps += 1
+            self._record(reply)
+            text = await self._act(reply, guard) if reply.calls else reply.text
+            if text is None:
+                continue
+            if not isinstance(answer := check.read(text.strip()), Feedback):
+                return answer
+            self._record(answer)
+        raise Stopped("limit", f"Stopped at the limit of {limit} steps. Raise it with --max-steps.")
+
+    async def _act(self, reply: Reply, guard: RepetitionGuard) -> str | None:
+        """Gives the answer, if one of the calls was `finish`."""
+        context, results = self._toolbox.context, []
         context.answer = None
-        try:
-            for call in reply.calls:
-                await self._toolbox.run(call)
-                if context.answer is not None:
-                    return context.answer or reply.text.strip()
-        finally:
-            self._close_open_calls()
+        for call in reply.calls:
+            results.append(await self._toolbox.run(call))
+            if context.answer is not None:
+                self._close_open_calls()
+                return context.answer or reply.text
+        if warning := guard.check(reply.calls, results):
+            self._record(warning)
         return None
 
-    async def _start(self) -> None:
-        if self._has_started:
-            return
-        while self._warnings:
-            self._record(Notice(text=self._warnings.pop(0)))
-        runtime = self._toolbox.runtime
-        launcher = await runtime.launcher()
-        if self._model.why_chosen:
-            self._record(Notice(level="info", text=self._model.why_chosen))
-        await _together(runtime.start(warm_kernel=CELL in self._toolbox.names), self._model.load())
-        self._record(
-            Start(
-                conversation=self._conversation.log.id,
-                workspace=str(self._settings.core.workspace_base),
-                model=self._model.name,
-                sandbox=launcher.name,
-                instructions=instructions(self._model, self._toolbox, launcher),
-            )
-        )
-        self._has_started = True
+    async def _begin(self, task: str | None, check: AnswerCheck) -> None:
+        """The task is stored first, so that a failure to start does not lose it."""
+        self._close_open_calls()
+        if not self._has_started and self._history.counts_on_sandbox:
+            self._record(Feedback(reason="restart", text=render("restart")))
+        if task is not None:
+            self._record(UserMessage(text=well_formed(task), answer_schema=check.schema))
+        self._model.begin_turn()
+        if not self._has_started:
+            await self._start()
 
-    def _check_limits(self) -> None:
-        limits, ledger = self._settings.core, self._conversation.ledger
-        if self._steps >= limits.max_iterations:
-            raise LimitReached(f"Stopped at the limit of {limits.max_iterations} steps. Raise it with --max-steps.")
-        if limits.max_budget_per_task is not None and ledger.known_cost >= limits.max_budget_per_task:
-            raise LimitReached(f"Stopped at the limit of ${limits.max_budget_per_task:g}. Raise it with --max-cost.")
+    async def _start(self) -> None:
+        runtime, tools = self._toolbox.runtime, self._toolbox.names
+        launcher = await runtime.launcher()
+        while self._notices:
+            self._record(self._notices.pop(0))
+        await together(runtime.start(warm_kernel=CELL in tools), self._model.load())
+        # Nothing here changes from run to run, since providers cache by exact prefix.
+        facts = {
+            "workspace": launcher.setup["workspace"],
+            "sandbox": launcher.name,
+            "is_offline": runtime.is_offline,
+            "tools": tools,
+        }
+        start = Start(
+            conversation=self.conversation.log.id,
+            workspace=str(self._settings.core.workspace_base),
+            model=self._model.name,
+            sandbox=launcher.name,
+            instructions=render("system", **facts),
+            code_instructions=render("system_code", **facts),
+        )
+        self._record(start)
+        self._has_started = True
 
     def _close_open_calls(self) -> None:
         """Providers refuse a history in which a call has no result."""
         for call in self._history.open_calls:
+            began = call.id in self._history.started
             note = (
-                "Outcome unknown: the run stopped during this call" if call.id in self._history.started else "Not run"
+                "Outcome unknown: the run stopped during this call. Check before you repeat it" if began else "Not run"
             )
             self._toolbox.dispatcher.conclude(call, ToolResult(notes=(note,), is_error=True))
 
     def _end(self, status: Status, answer: Any = None, error: str | None = None) -> Result:
-        ledger = self._conversation.ledger
+        with contextlib.suppress(StorageError):  # Then the next turn does it.
+            self._close_open_calls()
+        ledger, conversation = self.conversation.ledger, self.conversation.log.id
         result = Result(
             status=status,
             answer=answer,
             error=error,
-            conversation=self._conversation.log.id,
+            conversation=conversation,
             steps=self._steps,
             cost=ledger.cost,
             usage=ledger.usage,
         )
         self._record(result)
         return result
-
-
-async def _together(*coroutines: Any) -> None:
-    """The first failure cancels the rest, and is raised as itself."""
-    try:
-        async with asyncio.TaskGroup() as group:
-            for coroutine in coroutines:
-                group.create_task(coroutine)
-    except ExceptionGroup as errors:
-        raise errors.exceptions[0] from None

@@ -1,11 +1,12 @@
-"""Turns the arguments of `Agent` and `Sandbox` into settings."""
+"""Turns flags, or the arguments of `Agent` and `Sandbox`, into settings."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 from codeact.config.loader import Configuration, load
-from codeact.config.sources import from_caller
+from codeact.config.sources import Entry, from_caller
 
 StrPath = str | os.PathLike[str]
 
@@ -21,11 +22,18 @@ _KEYS = {
 }
 
 
-def configure(
-    config: StrPath | None, settings: Mapping[str, Any] | None, options: Mapping[str, Any], *, as_flags: bool = False
-) -> Configuration:
-    """`as_flags` makes messages name the options as they are written on a command line."""
-    entries = from_caller(settings or {}, "--set" if as_flags else "settings=")
-    for name, value in options.items():
-        entries += from_caller({_KEYS[name]: value}, f"--{name.replace('_', '-')}" if as_flags else f"{name}=")
-    return load(entries, config)
+@dataclass(frozen=True)
+class Options:
+    config: StrPath | None
+    settings: Mapping[str, Any] | None
+    named: Mapping[str, Any]
+    are_flags: bool = False
+    """Whether messages should write them as on a command line."""
+
+    def configure(self, defaults: Sequence[Entry] = ()) -> Configuration:
+        entries = from_caller(self.settings or {}, "--set" if self.are_flags else "settings=")
+        for name, value in self.named.items():
+            entries += from_caller(
+                {_KEYS[name]: value}, f"--{name.replace('_', '-')}" if self.are_flags else f"{name}="
+            )
+        return load(entries, self.config, defaults)

@@ -5,7 +5,7 @@ import logging
 from collections.abc import Mapping
 from typing import Any, Self
 
-from codeact.agent.options import StrPath, configure
+from codeact.agent.options import Options, StrPath
 from codeact.builtin.toolbox import Toolbox
 from codeact.config.schema import Backend
 from codeact.events import Call, Event, Notice, Progress, ToolResult
@@ -30,7 +30,9 @@ class Sandbox:
         config: StrPath | None = None,
         settings: Mapping[str, Any] | None = None,
     ) -> None:
-        configuration = configure(config, settings, {"workspace": workspace, "backend": backend, "image": image})
+        configuration = Options(
+            config, settings, {"workspace": workspace, "backend": backend, "image": image}
+        ).configure()
         self._toolbox = Toolbox(configuration.settings, _log)
         self._numbers = itertools.count(1)
         for warning in (*configuration.warnings, *self._toolbox.warnings):

@@ -8,8 +8,8 @@ async def execute_ipython_cell(context: Context, code: str, timeout: Timeout | N
     """Run Python in a lasting Jupyter kernel, in the shell's directory.
 
     Variables persist; magics, `!cmd` and top-level await work; plots are shown.
-    Preloaded helpers, which print: open_file(path, line_number=1, context_lines=100), goto_line(n), scroll_down(), scroll_up(),
-    search_dir(term, dir_path), search_file(term, file_path), find_file(name, dir_path),
+    Preloaded helpers, which print: open_file(path, line_number=1, context_lines=100), goto_line(n),
+    scroll_down(), scroll_up(), search_dir(term, dir_path), search_file(term, file_path), find_file(name, dir_path),
     file_editor (as str_replace_editor), parse_pdf(path), parse_docx, parse_pptx, parse_latex.
 
     Args:

@@ -1,19 +1,13 @@
 """Writing to the terminal. Text from a user, a model or a tool is never markup or a control code."""
 
-import re
 import sys
 
 from rich.console import Console
 from rich.text import Text
 
-_CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
+from codeact.text import inert
 
 progress_console = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
-
-
-def inert(text: str) -> str:
-    """With each control code spelt out."""
-    return _CONTROL.sub(lambda code: code[0].encode("unicode_escape").decode(), text.replace("\r\n", "\n"))
 
 
 def say(text: str, style: str = "") -> None:

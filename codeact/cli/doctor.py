@@ -7,6 +7,7 @@ from collections.abc import Callable
 from codeact.builtin.toolbox import Toolbox
 from codeact.cli.console import write_line
 from codeact.config.loader import Configuration
+from codeact.config.profiles import chosen_models
 from codeact.config.schema import Settings
 from codeact.errors import CodeactError, ConfigError, SandboxError, StorageError
 from codeact.events import Call
@@ -39,12 +40,13 @@ def _report(name: str, check: Callable[[Settings], str], settings: Settings) -> 
 
 
 def _model(settings: Settings) -> str:
-    name, why_chosen = choose_model(settings.llm)
-    endpoint = Endpoint(name, settings.llm, lambda _: None)
+    chosen = chosen_models(settings)[0]
+    name, why_chosen = choose_model(chosen)
+    endpoint = Endpoint(name, chosen, lambda _: None)
     if endpoint.is_local:
         return why_chosen or name
     Job(endpoint.load()).result()
-    if not (settings.llm.api_key or settings.llm.base_url):
+    if not (chosen.api_key or chosen.base_url):
         needs = load_litellm().validate_environment(name)
         if needs["missing_keys"] and not needs["keys_in_environment"]:
             raise ConfigError(f"{name} has no key. Set {' or '.join(needs['missing_keys'])}, or LLM_API_KEY.")

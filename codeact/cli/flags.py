@@ -11,6 +11,7 @@ from typer import Option
 from codeact.errors import ConfigError
 
 if TYPE_CHECKING:
+    from codeact.agent.options import Options
     from codeact.config.loader import Configuration
 
 
@@ -19,7 +20,7 @@ class Flags:
     """Values stay text here, so that a flag is checked by the same rules as its setting."""
 
     workspace: Annotated[str | None, Option(metavar="DIR", help="The folder to work in; by default this one.")] = None
-    model: Annotated[str | None, Option(metavar="M", help="provider/name, or local/<hub name or folder>.")] = None
+    model: Annotated[str | None, Option(metavar="M", help="provider/name, a profile, or local/NAME.")] = None
     sandbox: Annotated[str | None, Option(metavar="KIND", help="auto, docker, bubblewrap or none.")] = None
     image: Annotated[str | None, Option(metavar="I", help="The Docker image to build the sandbox on.")] = None
     network: Annotated[str | None, Option(metavar="KIND", help="The sandbox's network: direct or none.")] = None
@@ -29,7 +30,10 @@ class Flags:
     set: Annotated[list[str] | None, Option(metavar="SECTION.KEY=VALUE", help="Any setting; may be repeated.")] = None
 
     def configure(self) -> "Configuration":
-        from codeact.agent.options import configure
+        return self.options().configure()
+
+    def options(self) -> "Options":
+        from codeact.agent.options import Options
 
         options, settings = asdict(self), {}
         for assignment in options.pop("set") or ():
@@ -37,7 +41,7 @@ class Flags:
             if not equals:
                 raise ConfigError(f"--set {assignment} has no value. Write it as section.key=value.")
             settings[key] = value
-        return configure(options.pop("config"), settings, options, as_flags=True)
+        return Options(options.pop("config"), settings, options, are_flags=True)
 
 
 def with_flags(command: Callable[..., None]) -> Callable[..., None]:

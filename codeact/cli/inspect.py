@@ -12,7 +12,10 @@ from codeact.tools.tool import Tool
 def show_config(configuration: Configuration) -> None:
     for warning in configuration.warnings:
         say_warning(warning)
-    for section, values in configuration.settings.model_dump(mode="json").items():
+    sections = configuration.settings.model_dump(mode="json", exclude={"profiles"})
+    for name, profile in configuration.settings.profiles.items():
+        sections[f"llm.{name}"] = profile.model_dump(mode="json", exclude_unset=True)
+    for section, values in sections.items():
         write_line(f"[{section}]")
         for key, value in values.items():
             line = f"# {key} is not set" if value is None else f"{key} = {_as_toml(value)}"

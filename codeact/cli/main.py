@@ -4,7 +4,7 @@ import contextlib
 import os
 import signal
 import sys
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
@@ -28,16 +28,40 @@ def run(
     flags: Flags,
     task: Annotated[str | None, typer.Argument(metavar="TASK", help="What to do; - reads it from stdin.")] = None,
     file: Annotated[str | None, typer.Option(metavar="FILE", help="Read the task from this file.")] = None,
+    resume: Annotated[str | None, typer.Option(metavar="ID|last", help="Go on with a conversation.")] = None,
     as_json: Annotated[bool, typer.Option("--json", help="Write one JSON event a line to stdout.")] = False,
 ) -> None:
     """Do a task, without asking anything.
 
     Progress goes to stderr and the answer to stdout. Exit status: 0 finished, 1 error,
-    2 bad usage or settings, 3 a limit was reached, 130 interrupted.
+    2 bad usage or settings, 3 at a limit or stuck, 130 interrupted.
     """
     from codeact.cli.run import run_task
 
-    raise typer.Exit(run_task(flags, task, file, as_json))
+    raise typer.Exit(run_task(flags, task, file, resume, as_json))
+
+
+@app.command()
+def history(
+    limit: Annotated[int, typer.Option(metavar="N", min=0, help="How many to list; 0 is all.")] = 20,
+    as_json: Annotated[bool, typer.Option("--json", help="Write one JSON object a line.")] = False,
+) -> None:
+    """List conversations, the newest first."""
+    from codeact.cli.conversations import show_history
+
+    show_history(limit, as_json)
+
+
+@app.command()
+def export(
+    conversation: Annotated[str, typer.Argument(metavar="ID|last", help="From `codeact history`.")],
+    format: Annotated[Literal["html", "md", "ipynb", "atif"], typer.Option(help="What to write.")] = "html",
+    output: Annotated[str | None, typer.Option("--output", "-o", metavar="FILE", help="Else stdout.")] = None,
+) -> None:
+    """Write a conversation as a web page, Markdown, a notebook or an ATIF trajectory."""
+    from codeact.cli.conversations import export_conversation
+
+    export_conversation(conversation, format, output)
 
 
 @app.command()

@@ -5,8 +5,21 @@ import json
 from rich.status import Status
 from rich.text import Text
 
-from codeact.cli.console import inert, progress_console, say, say_error, say_warning
-from codeact.events import Delta, Event, Notice, Observation, Progress, Reply, Result, Start, ToolCall
+from codeact.cli.console import progress_console, say, say_error, say_warning
+from codeact.events import (
+    Condensed,
+    Delta,
+    Event,
+    Feedback,
+    Notice,
+    Observation,
+    Progress,
+    Reply,
+    Result,
+    Start,
+    ToolCall,
+)
+from codeact.text import inert
 
 _SHOWN_LINES = 12
 _SHOWN_WIDTH = 300
@@ -38,6 +51,15 @@ class ProgressView:
                 say_warning(event.text)
             case Notice():
                 say(event.text)
+            case Feedback(reason="loop" | "answer"):
+                say(f"To the model: {event.text}", "yellow")
+            case Condensed():
+                say(
+                    "Condensed: older steps were summarised."
+                    if event.summary
+                    else "Condensed: bulky results were cut.",
+                    "dim",
+                )
             case Start():
                 say(f"Model {event.model}, sandbox {event.sandbox}, workspace {event.workspace}", "dim")
             case Reply() if event.calls and event.text.strip():
@@ -83,3 +105,5 @@ def _show_result(result: Result) -> None:
         tokens = result.usage.input_tokens + result.usage.output_tokens
         steps = f"{result.steps} step{'s' * (result.steps != 1)}"
         say(f"{steps}, {tokens:,} tokens, {cost}; conversation {result.conversation}", "dim")
+    if result.steps and result.status != "finished":
+        say(f"To go on: codeact run --resume {result.conversation}", "dim")

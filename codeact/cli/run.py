@@ -4,15 +4,13 @@ import json
 import sys
 from pathlib import Path
 
-from codeact.agent.conversation import Conversation
-from codeact.agent.loop import Loop
+from codeact.agent.setup import make_loop
 from codeact.cli.console import write_line
 from codeact.cli.flags import Flags
 from codeact.cli.progress import ProgressView
 from codeact.errors import CodeactError, ConfigError
 from codeact.events import Delta, Event, Result
 from codeact.portal import Job
-from codeact.store.log import Log
 from codeact.text import MAX_TEXT_BYTES, decode_text, read_text
 
 _EXIT_STATUS = {"finished": 0, "error": 1, "limit": 3, "stuck": 3, "interrupted": 130}
@@ -33,17 +31,17 @@ class _Printer:
             if not isinstance(event, Delta):
                 print(json.dumps(event.model_dump(mode="json")), flush=True)
         elif isinstance(event, Result) and event.answer:
-            write_line(event.answer)
+            write_line(event.answer if isinstance(event.answer, str) else json.dumps(event.answer))
 
 
-def run_task(flags: Flags, task: str | None, file: str | None, as_json: bool) -> int:
+def run_task(flags: Flags, task: str | None, file: str | None, resume: str | None, as_json: bool) -> int:
     """Gives the exit status."""
     printer = _Printer(as_json)
     try:
-        text = _task_text(task, file)
-        loop = Loop(flags.configure(), Conversation(Log()))
+        text = None if resume and task is None and file is None else _task_text(task, file)
+        loop = make_loop(flags.options(), resume)
         try:
-            Job(loop.run(text, printer.show)).result()
+            Job(loop.run(text, listener=printer.show)).result()
         finally:
             Job(loop.close()).result()
     except CodeactError as error:

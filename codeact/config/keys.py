@@ -18,7 +18,8 @@ _FOREIGN = {
     "core.workspace_mount_path",
     "core.workspace_mount_rewrite",
     "llm.aws_access_key_id",
-    "llm.max_input_tokens",
+    "llm.completion_kwargs",
+    "llm.extra_headers",
     "llm.retry_multiplier",
     "llm.top_k",
     "sandbox.runtime_container_image",
@@ -41,13 +42,25 @@ def normalised(key: str) -> str:
     return key.strip().lower().replace("-", "_")
 
 
+def split_profile(key: str) -> tuple[str | None, str]:
+    """`llm.fast.model` is the key `llm.model` of the profile `fast`."""
+    section, *profile, name = key.split(".") if "." in key else ("", key)
+    if section == "llm" and profile and f"llm.{profile[0]}" not in _FOREIGN:
+        return ".".join(profile), f"llm.{name}"
+    return None, key
+
+
+def is_known(key: str) -> bool:
+    return split_profile(key)[1] in KEYS
+
+
 def variable_name(key: str) -> str:
     return key.removeprefix("core.").replace(".", "_").upper()
 
 
 def near_miss(key: str) -> str | None:
     """The real key that was probably meant: misspelt, or under the wrong section."""
-    if key in _FOREIGN:
+    if (key := split_profile(key)[1]) in _FOREIGN:
         return None
     section, _, name = key.rpartition(".")
     sections = difflib.get_close_matches(section, SECTIONS, n=1, cutoff=0.75)
@@ -62,6 +75,6 @@ def near_miss(key: str) -> str | None:
 
 
 def is_open_to_workspace(key: str, value: Any) -> bool:
-    if key == "llm.model":
-        return not str(value).startswith("local/")  # That would load the workspace's files on the host.
+    if (key := split_profile(key)[1]) in ("llm.model", "llm.fallbacks"):
+        return "local/" not in str(value)  # That would load the workspace's files on the host.
     return key in _OPEN_TO_WORKSPACE or (key, value) in [("sandbox.network", "none"), ("sandbox.backend", "docker")]

@@ -8,7 +8,7 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from codeact.config import sources
+from codeact.config import keys, sources
 from codeact.config.schema import SECTIONS, Settings
 from codeact.config.sources import Entry
 from codeact.errors import ConfigError
@@ -30,20 +30,39 @@ class Configuration:
     warnings: list[str]
 
 
-def load(overrides: Sequence[Entry] = (), file: str | os.PathLike[str] | None = None) -> Configuration:
-    """From lowest to highest: defaults, the user's file, the workspace's, `file`, the environment, `overrides`."""
+def load(
+    overrides: Sequence[Entry], file: str | os.PathLike[str] | None, defaults: Sequence[Entry] = ()
+) -> Configuration:
+    """From lowest to highest: `defaults`, the user's file, the workspace's, `file`, the environment, `overrides`."""
     warnings: list[str] = []
     users_file, named_file = config_folder() / "config.toml", Path(os.path.expanduser(file)) if file else None
     below = sources.from_file(users_file, warnings) if os.path.exists(users_file) else []
     above = [*(sources.from_file(named_file, warnings) if named_file else []), *sources.from_environment(), *overrides]
 
-    workspace = _workspace([*below, *above])
+    workspace = _workspace([*defaults, *below, *above])
     workspaces_file = workspace.value / "codeact.toml"
     if os.path.isfile(workspaces_file) and not (named_file and named_file.samefile(workspaces_file)):
         below += sources.from_workspace(workspaces_file, warnings)
 
-    entries = {entry.key: entry for entry in [*below, *above, workspace]}
-    return Configuration(_validated(entries), {key: entry.origin for key, entry in entries.items()}, warnings)
+    entries = _winners([*defaults, *below, *above, workspace])
+    settings = _validated(entries)
+    if (profile := settings.agent.llm_config) and keys.normalised(profile) not in settings.profiles:
+        origin = entries["agent.llm_config"].origin
+        raise ConfigError(f"{origin}: agent.llm_config names {profile!r}. Add a section [llm.{profile}], or remove it.")
+    return Configuration(settings, {key: entry.origin for key, entry in entries.items()}, warnings)
+
+
+def _winners(ranked: list[Entry]) -> dict[str, Entry]:
+    """The highest entry for each key. Naming a model and choosing a profile compete as if one key."""
+    profiles = {keys.split_profile(entry.key)[0] for entry in ranked}
+    winners: dict[str, Entry] = {}
+    for entry in ranked:
+        if entry.key == "llm.model" and keys.normalised(str(entry.value)) in profiles:
+            entry = entry._replace(key="agent.llm_config")
+        elif entry.key == "llm.model" and winners.get("agent.llm_config", entry).origin != entry.origin:
+            del winners["agent.llm_config"]
+        winners[entry.key] = entry
+    return winners
 
 
 def _workspace(entries: list[Entry]) -> Entry:
@@ -57,17 +76,18 @@ def _workspace(entries: list[Entry]) -> Entry:
 
 
 def _validated(entries: dict[str, Entry]) -> Settings:
-    values: dict[str, dict[str, Any]] = {section: {} for section in SECTIONS}
-    for key, entry in entries.items():
+    values: dict[str, dict[str, Any]] = {section: {} for section in (*SECTIONS, "profiles")}
+    for entry in entries.values():
+        profile, key = keys.split_profile(entry.key)
         section, _, name = key.partition(".")
-        values[section][name] = entry.value
+        (values[section] if profile is None else values["profiles"].setdefault(profile, {}))[name] = entry.value
     try:
         return Settings.model_validate(values)
     except ValidationError as error:
         problem = error.errors()[0]
-        entry = entries[".".join(map(str, problem["loc"][:2]))]
-        fix = (
-            f"It should be {_EXAMPLES[entry.key]}" if entry.key in _EXAMPLES else problem["msg"].replace("Input", "It")
-        )
+        section, *rest = map(str, problem["loc"])
+        entry = entries[".".join(["llm", *rest[:2]] if section == "profiles" else [section, rest[0]])]
+        example = _EXAMPLES.get(keys.split_profile(entry.key)[1])
+        fix = f"It should be {example}" if example else problem["msg"].replace("Input", "It")
         shown = "that value" if entry.key.endswith("api_key") else repr(entry.value)
         raise ConfigError(f"{entry.origin}: {entry.key} cannot be {shown}. {fix}.") from None

@@ -26,7 +26,7 @@ Names = Annotated[tuple[str, ...], BeforeValidator(_names)]
 Seconds = Annotated[float, Field(gt=0, le=7 * 24 * 3600)]
 Price = Annotated[float, Field(ge=0)]
 Backend = Literal["auto", "docker", "bubblewrap", "none"]
-CallFormatName = Literal["auto", "native", "code"]
+CallFormatName = Literal["auto", "native", "text", "code"]
 _VariableName = Annotated[str, StringConstraints(pattern=r"^[^=\x00]+$")]
 
 
@@ -46,6 +46,7 @@ class AgentSettings(Section):
     codeact_enable_jupyter: bool = True
     codeact_enable_llm_editor: bool = False
     disabled_tools: Names = ()
+    llm_config: str | None = None
 
 
 class ModelSettings(Section):
@@ -57,11 +58,15 @@ class ModelSettings(Section):
     top_p: float | None = Field(default=None, gt=0, le=1)
     reasoning_effort: Annotated[str, BeforeValidator(_lower_case)] | None = None
     timeout: Seconds = 300
+    max_input_tokens: int | None = Field(default=None, ge=1000)
     max_output_tokens: int | None = Field(default=None, gt=0)
     max_message_chars: int = Field(default=30_000, ge=500, le=2_000_000)
     num_retries: int = Field(default=5, ge=0)
     retry_min_wait: float = Field(default=1, ge=0)
     retry_max_wait: float = Field(default=60, ge=0)
+    fallbacks: Names = ()
+    caching_prompt: bool = True
+    supports_vision: bool | None = None
     input_cost_per_token: Price | None = None
     output_cost_per_token: Price | None = None
     tool_calling: Annotated[CallFormatName, BeforeValidator(_lower_case)] = "auto"
@@ -84,6 +89,8 @@ class Settings(Section):
     agent: AgentSettings = AgentSettings()
     llm: ModelSettings = ModelSettings()
     sandbox: SandboxSettings = SandboxSettings()
+    profiles: dict[str, ModelSettings] = {}
+    """The `[llm.NAME]` sections, each with only the keys that it sets."""
 
 
-SECTIONS: dict[str, type[Section]] = {name: type(field.default) for name, field in Settings.model_fields.items()}
+SECTIONS = {name: type(value) for name, value in Settings() if isinstance(value, Section)}

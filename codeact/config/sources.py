@@ -24,15 +24,16 @@ def from_file(path: Path, warnings: list[str]) -> list[Entry]:
         entries = list(_flattened(tomllib.loads(read_text(path)), "", str(path)))
     except (tomllib.TOMLDecodeError, RecursionError) as error:
         raise ConfigError(f'{path} is not valid TOML: {error}. Lines look like: model = "text"') from None
-    unknown = [entry.key for entry in entries if entry.key not in keys.KEYS]
+    unknown = [entry.key for entry in entries if not keys.is_known(entry.key)]
     for key in unknown:
         if meant := keys.near_miss(key):
             section, _, name = meant.partition(".")
+            section = key.rpartition(".")[0] if section == "llm" and keys.split_profile(key)[0] else section
             raise ConfigError(f"{path}: there is no setting {key}. Did you mean {name}, under [{section}]?")
     if unknown:
         warnings.append(f"{path}: these keys mean nothing here and are ignored: {', '.join(unknown)}")
     # An empty string is how templates leave a key unset.
-    return [entry for entry in entries if entry.key in keys.KEYS and entry.value != ""]
+    return [entry for entry in entries if keys.is_known(entry.key) and entry.value != ""]
 
 
 def from_workspace(path: Path, warnings: list[str]) -> list[Entry]:
@@ -56,7 +57,7 @@ def from_caller(settings: Mapping[str, Any], origin: str) -> list[Entry]:
     """Keys are `section.key`, or nested as in a file. None leaves a key as it is."""
     entries = [entry for entry in _flattened(settings, "", origin) if entry.value is not None]
     for entry in entries:
-        if entry.key not in keys.KEYS:
+        if not keys.is_known(entry.key):
             meant = keys.near_miss(entry.key)
             advice = f"Did you mean {meant}?" if meant else "`codeact config` lists them all."
             raise ConfigError(f"{origin}: there is no setting {entry.key}. {advice}")
@@ -73,6 +74,7 @@ def _flattened(table: Mapping[str, Any], prefix: str, origin: str) -> Iterator[E
 
 
 def _entry(key: str, value: Any, origin: str) -> Entry:
-    if key == "llm.native_tool_calling":
-        value = {"true": "native", "1": "native", "false": "code", "0": "code"}.get(str(value).lower(), value)
+    if keys.split_profile(key)[1] == "llm.native_tool_calling":
+        key = key.removesuffix("native_tool_calling") + "tool_calling"
+        value = {"true": "native", "1": "native", "false": "text", "0": "text"}.get(str(value).lower(), value)
     return Entry(keys.ALIASES.get(key, key), value, origin)

@@ -27,7 +27,8 @@ _loaded: dict[str, "_Generator"] = {}
 _loading = threading.Lock()
 
 
-def load(source: str) -> None:
+def load(source: str) -> int:
+    """Gives the model's context window."""
     with _loading:
         if not _loaded:
             _litellm.custom_provider_map.append({"provider": LOCAL_PREFIX.rstrip("/"), "custom_handler": _Provider()})
@@ -38,6 +39,7 @@ def load(source: str) -> None:
             except Exception as error:  # The hub, the disk and the model's own code each have theirs.
                 cause = str(error).strip().partition("\n")[0].rstrip(".")
                 raise ModelError(f"Could not load {source}: {cause}. Give a chat model's hub name or folder.") from None
+        return _loaded[source].window
 
 
 class _Generator:
@@ -56,7 +58,7 @@ class _Generator:
         dtype = torch.float32 if device is None and memory >= _FLOAT32_MEMORY_BYTES else "auto"
         model: Any = transformers.AutoModelForCausalLM.from_pretrained(source, dtype=dtype, trust_remote_code=False)
         self._model = model.to(device or "cpu")
-        self._window: int = getattr(model.config, "max_position_embeddings", 8192)
+        self.window: int = getattr(model.config, "max_position_embeddings", 8192)
         self._cache: Any = None
         self._cached_tokens: list[int] = []
         self._lock = threading.Lock()
@@ -66,10 +68,10 @@ class _Generator:
     ) -> tuple[str, dict[str, Any]]:
         """Gives the reason for finishing, and the usage."""
         prompt = self._tokenizer.apply_chat_template(messages, add_generation_prompt=True, return_dict=False)
-        if len(prompt) >= self._window:
-            message = f"The prompt's {len(prompt)} tokens exceed the context window of {self._window}"
+        if len(prompt) >= self.window:
+            message = f"The prompt's {len(prompt)} tokens exceed the context window of {self.window}"
             raise _litellm.ContextWindowExceededError(message, model="", llm_provider="local")
-        limit = min(options.get("max_tokens") or _DEFAULT_MAX_TOKENS, self._window - len(prompt))
+        limit = min(options.get("max_tokens") or _DEFAULT_MAX_TOKENS, self.window - len(prompt))
         sampling = {key: options[key] for key in ("temperature", "top_p") if options.get(key)}
         with self._lock:
             cache, reused = self._take_cache(prompt)

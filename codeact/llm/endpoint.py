@@ -3,24 +3,30 @@
 import asyncio
 import contextlib
 import os
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from codeact.config.schema import ModelSettings
 from codeact.errors import ConfigError
-from codeact.events import Delta, Listener, Progress, Spend, Usage
+from codeact.events import Listener, Progress, Usage
+from codeact.llm import llama_cpp
 from codeact.llm.defaults import INSTALL_LOCAL, LOCAL_PREFIX, lacks_local_extra
+from codeact.llm.failures import BadReply
 from codeact.llm.library import load_litellm
 from codeact.llm.prompt import Message
+from codeact.llm.quirks import adapted
 from codeact.portal import in_thread
+
+# The run can go on without any of these, if the server refuses it.
+_OPTIONAL = ("temperature", "top_p", "reasoning_effort", "max_tokens", "stream_options")
+_OPTIONAL_IN_MESSAGES = ("reasoning_content", "thinking_blocks", "provider_specific_fields", "cache_control")
 
 
 class Completion(NamedTuple):
     message: Message
     was_cut: bool
-
-
-class BadReply(Exception):
-    """The request went through, but what came back is of no use. Asking again may help."""
+    usage: Usage
+    cost: float | None
 
 
 class Endpoint:
@@ -31,14 +37,23 @@ class Endpoint:
         self.settings = settings
         self.is_local = name.startswith(LOCAL_PREFIX)
         self.facts: dict[str, Any] = {}
-        """What litellm knows about the model; nothing, if it is not in litellm's table."""
+        """What litellm or the server knows about the model, which may be nothing."""
+        self.refused: set[str] = set()
+        self._has_asked_server = False
         self._emit = emit
+
+    @property
+    def omissible(self) -> list[str]:
+        sent = self._options()
+        return [
+            key for key in (*filter(sent.__contains__, _OPTIONAL), *_OPTIONAL_IN_MESSAGES) if key not in self.refused
+        ]
 
     async def load(self) -> None:
         self._litellm = await in_thread(load_litellm)
         if self.is_local:
             self._emit(Progress(text=f"Loading {self.name}"))
-            await in_thread(_load_embedded, self.name.removeprefix(LOCAL_PREFIX))
+            self.facts["max_input_tokens"] = await in_thread(_load_embedded, self.name.removeprefix(LOCAL_PREFIX))
             return
         try:
             self._litellm.get_llm_provider(self.name, api_base=self.settings.base_url)
@@ -50,23 +65,38 @@ class Endpoint:
         with contextlib.suppress(Exception):  # It raises a bare one for a model that it does not know.
             self.facts = dict(await in_thread(self._litellm.get_model_info, self.name))
 
-    async def complete(self, request: dict[str, Any]) -> Completion:
+    async def complete(self, request: dict[str, Any], on_text: Callable[[str], None]) -> Completion:
         """`timeout` bounds each wait for the next piece, so that a long reply is not cut short."""
+        messages = adapted(request["messages"], self.name, self.settings.caching_prompt)
+        if self.refused.intersection(_OPTIONAL_IN_MESSAGES):
+            messages = [{key: value for key, value in each.items() if key not in self.refused} for each in messages]
+        arguments = {key: value for key, value in (self._options() | request).items() if key not in self.refused}
         loop, chunks = asyncio.get_running_loop(), []
         async with asyncio.timeout(self.settings.timeout) as deadline:
-            stream = await self._litellm.acompletion(**self._options(), **request)
+            stream = await self._litellm.acompletion(**arguments | {"messages": messages})
             async with contextlib.aclosing(stream):
+                await self._learn_from_server(stream, has_tools="tools" in request)
                 async for chunk in stream:
                     deadline.reschedule(loop.time() + self.settings.timeout)
                     chunks.append(chunk)
                     if chunk.choices and (text := chunk.choices[0].delta.content):
-                        self._emit(Delta(text=text))
-        response = self._litellm.stream_chunk_builder(chunks, messages=request["messages"]) if chunks else None
+                        on_text(text)
+        # For most providers litellm reports a stream that just ends as one that finished.
+        if not (stream.received_finish_reason or stream.intermittent_finish_reason):
+            raise BadReply("the reply broke off")
+        response = self._litellm.stream_chunk_builder(chunks, messages=messages) if chunks else None
         if response is None or not response.choices:
             raise BadReply("the reply was empty")
-        self._emit(self._spend(response.usage))
-        choice = response.choices[0]
-        return Completion(choice.message.model_dump(warnings=False), choice.finish_reason == "length")
+        choice, usage = response.choices[0], _usage(response.usage)
+        was_cut = choice.finish_reason == "length"
+        return Completion(choice.message.model_dump(warnings=False), was_cut, usage, self._cost(usage, response.usage))
+
+    async def _learn_from_server(self, stream: Any, has_tools: bool) -> None:
+        if not self._has_asked_server and self.settings.base_url and llama_cpp.is_served_by_it(stream):
+            self._has_asked_server = True
+            self.facts |= await in_thread(llama_cpp.ask_for_facts, self.settings.base_url, self._api_key())
+        if self._has_asked_server and has_tools and self.facts.get("supports_function_calling") is False:
+            raise ValueError("the model's template does not support tools")
 
     def _options(self) -> dict[str, Any]:
         settings = self.settings
@@ -96,16 +126,6 @@ class Endpoint:
         needs_none = self.settings.base_url and self.name.startswith("openai/") and "OPENAI_API_KEY" not in os.environ
         return "none" if needs_none else None
 
-    def _spend(self, reported: Any) -> Spend:
-        details = reported.prompt_tokens_details
-        usage = Usage(
-            input_tokens=reported.prompt_tokens,
-            output_tokens=reported.completion_tokens,
-            cache_read_tokens=getattr(details, "cached_tokens", None) or 0,
-            cache_write_tokens=getattr(reported, "cache_creation_input_tokens", None) or 0,
-        )
-        return Spend(model=self.name, usage=usage, cost=self._cost(usage, reported))
-
     def _cost(self, usage: Usage, reported: Any) -> float | None:
         per_input, per_output = self.settings.input_cost_per_token, self.settings.output_cost_per_token
         if per_input is not None or per_output is not None or self.is_local:
@@ -115,7 +135,16 @@ class Endpoint:
         return None
 
 
-def _load_embedded(source: str) -> None:
+def _usage(reported: Any) -> Usage:
+    return Usage(
+        input_tokens=reported.prompt_tokens,
+        output_tokens=reported.completion_tokens,
+        cache_read_tokens=getattr(reported.prompt_tokens_details, "cached_tokens", None) or 0,
+        cache_write_tokens=getattr(reported, "cache_creation_input_tokens", None) or 0,
+    )
+
+
+def _load_embedded(source: str) -> int:
     from codeact.llm import embedded  # It imports torch.
 
-    embedded.load(source)
+    return embedded.load(source)

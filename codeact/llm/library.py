@@ -3,6 +3,7 @@
 import functools
 import logging
 import os
+import warnings
 from typing import Any
 
 _BEFORE_IMPORT = {
@@ -16,6 +17,8 @@ _BEFORE_IMPORT = {
 def load_litellm() -> Any:
     for name, value in _BEFORE_IMPORT.items():
         os.environ.setdefault(name, value)
+    # Pydantic says this of litellm's own types, in the middle of a run.
+    warnings.filterwarnings("ignore", ".* using the `ReadOnly` qualifier", UserWarning)
     import litellm
 
     litellm.suppress_debug_info = True

@@ -4,9 +4,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol
 
-from codeact.events import Observation, Reply, UserMessage
+from codeact.events import Feedback, Observation, Reply, UserMessage
 
-Item = UserMessage | Reply | Observation
+Item = UserMessage | Feedback | Reply | Observation
 Message = dict[str, Any]
 """A message in OpenAI's shape, which litellm translates for other providers."""
 
@@ -27,3 +27,8 @@ class Prompt:
     instructions: str
     items: Sequence[Item]
     tools: Sequence[ToolSpec] = ()
+    code_instructions: str = ""
+    purpose: str = "step"
+    tokens: int = 0
+    """An estimate of its size."""
+    max_tokens: int | None = None

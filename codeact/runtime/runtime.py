@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Mapping
 from typing import Any
 
+from codeact.config.profiles import chosen_models
 from codeact.config.schema import Settings
 from codeact.errors import SandboxError
 from codeact.events import Image, Listener, Notice, Progress, ToolResult
@@ -94,7 +95,7 @@ class Runtime:
         params = {
             **launcher.setup,
             "env": self._settings.sandbox.env,
-            "max_chars": self._settings.llm.max_message_chars,
+            "max_chars": chosen_models(self._settings)[0].max_message_chars,
             "functions": self._functions,
             "warm_kernel": self._warm_kernel,
         }

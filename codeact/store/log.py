@@ -1,42 +1,91 @@
 """A conversation's append-only log: a header line, then one event a line."""
 
-import json
+import contextlib
+import fcntl
+import functools
 import os
 import secrets
 import time
+from collections.abc import Iterator
 from pathlib import Path
+from typing import Literal
+
+from pydantic import TypeAdapter, ValidationError
 
 from codeact.errors import StorageError
-from codeact.events import Event, Image, Observation
+from codeact.events import Event, Image, Observation, Record, Result, ToolCall
 from codeact.paths import state_folder
 
 FORMAT_VERSION = 1
+LOG_FILE = "events.jsonl"
+
+
+class Header(Record):
+    format: Literal["codeact-conversation"] = "codeact-conversation"
+    version: int = FORMAT_VERSION
+    workspace: str = ""
+
+
+def conversations_folder() -> Path:
+    return state_folder() / "conversations"
 
 
 class Log:
-    """Its folder appears with the first event."""
+    """One process writes it at a time. A new log's folder appears with its first event."""
 
-    def __init__(self) -> None:
-        self.id = f"{time.strftime('%Y%m%d-%H%M%S')}-{secrets.token_hex(3)}"
-        self.folder = state_folder() / "conversations" / self.id
+    def __init__(self, conversation: str | None = None, workspace: Path | None = None) -> None:
+        self.id = conversation or f"{time.strftime('%Y%m%d-%H%M%S')}-{secrets.token_hex(3)}"
+        self.folder = conversations_folder() / self.id
+        self.path = self.folder / LOG_FILE
+        self._workspace = workspace
         self._descriptor: int | None = None
+        self._size: int | None = None  # Of the whole lines, when we last wrote.
+
+    def header(self) -> Header:
+        with self._explaining("read"), self.path.open("rb") as file:
+            line = file.readline()
+        try:
+            header = Header.model_validate_json(line) if line.endswith(b"\n") else Header()
+        except ValidationError:
+            raise StorageError(f"{self.path} is not a conversation's log.") from None
+        if header.version > FORMAT_VERSION:
+            raise StorageError(f"{self.path} was written by a later version of codeact. Upgrade to open it.")
+        return header
+
+    def read(self) -> Iterator[Event]:
+        """A last line without its end was cut by a crash, and does not count."""
+        self.header()
+        with self._explaining("read"), self.path.open("rb") as file:
+            file.readline()
+            for number, line in enumerate(file, 2):
+                if line.endswith(b"\n") and line.strip():
+                    yield self._parsed(line, number)
+
+    def claim(self) -> int:
+        """Become its only writer. The claim ends with the process, however that ends."""
+        if self._descriptor is None:
+            with self._explaining("write"):
+                for folder in (state_folder(), conversations_folder(), self.folder):
+                    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+                descriptor = os.open(self.path, os.O_RDWR | os.O_CREAT | os.O_APPEND, 0o600)
+                try:
+                    self._prepare(descriptor)
+                except BaseException:
+                    os.close(descriptor)
+                    raise
+            self._descriptor = descriptor
+        return self._descriptor
 
     def append(self, event: Event) -> Event:
         """Gives back the event as stored, its images now being files."""
-        try:
-            if self._descriptor is None:
-                self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-                self._descriptor = os.open(self.folder / "events.jsonl", os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600)
-                if not os.fstat(self._descriptor).st_size:
-                    self._write(json.dumps({"format": "codeact-conversation", "version": FORMAT_VERSION}))
+        descriptor = self.claim()
+        with self._explaining("write"):
             if isinstance(event, Observation) and event.images:
                 event = event.model_copy(update={"images": tuple(map(self._saved, event.images))})
-            self._write(event.model_dump_json())
-        except OSError as error:
-            raise StorageError(
-                f"Cannot write the conversation to {self.folder}: {error.strerror}. "
-                "Make room there, or set CODEACT_HOME to another folder."
-            ) from None
+            self._write(descriptor, event)
+            # A call is on disk before it runs, so that even a power cut cannot make it run twice.
+            if isinstance(event, Result) or (isinstance(event, ToolCall) and event.parent is None):
+                os.fsync(descriptor)
         return event
 
     def close(self) -> None:
@@ -44,14 +93,74 @@ class Log:
             os.close(self._descriptor)
             self._descriptor = None
 
-    def _write(self, line: str) -> None:
-        assert self._descriptor is not None
-        data = f"{line}\n".encode()
-        while data:
-            data = data[os.write(self._descriptor, data) :]
+    def _prepare(self, descriptor: int) -> None:
+        try:
+            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise StorageError(
+                f"The conversation {self.id} is in use by another process. Let that one end first."
+            ) from None
+        with self.path.open("rb") as file:
+            size = sum(len(line) for line in file if line.endswith(b"\n"))
+        if self._size not in (None, size):
+            raise StorageError(f"The conversation {self.id} has gone on elsewhere. Resume it to catch up.")
+        os.ftruncate(descriptor, size)
+        self._size = size
+        if not size:
+            self._write(descriptor, Header(workspace=str(self._workspace or "")))
+            for folder in (self.folder, self.folder.parent):
+                _sync_folder(folder)
+
+    def _write(self, descriptor: int, record: Record) -> None:
+        assert self._size is not None
+        line = unwritten = f"{record.model_dump_json()}\n".encode()
+        try:
+            while unwritten:
+                unwritten = unwritten[os.write(descriptor, unwritten) :]
+        except OSError:
+            os.ftruncate(descriptor, self._size)  # Half a line would spoil the next one too.
+            raise
+        self._size += len(line)
 
     def _saved(self, image: Image) -> Image:
-        path: Path = self.folder / f"image-{secrets.token_hex(4)}.{image.media_type.removeprefix('image/')}"
+        path = self.folder / f"image-{secrets.token_hex(4)}.{image.media_type.removeprefix('image/')}"
         path.touch(0o600)
         path.write_bytes(image.unsaved)
         return Image(media_type=image.media_type, path=path)
+
+    def _parsed(self, line: bytes, number: int) -> Event:
+        try:
+            event = _events().validate_json(line)
+        except ValidationError:
+            raise StorageError(
+                f"{self.path} is damaged at line {number}. To go on from before it, cut the file there."
+            ) from None
+        if isinstance(event, Observation) and event.images:  # The folder may have been moved.
+            images = (
+                Image(media_type=each.media_type, path=self.folder / (each.path or Path()).name)
+                for each in event.images
+            )
+            return event.model_copy(update={"images": tuple(images)})
+        return event
+
+    @contextlib.contextmanager
+    def _explaining(self, verb: str) -> Iterator[None]:
+        try:
+            yield
+        except OSError as error:
+            advice = "Free some space there or check its permissions; CODEACT_HOME names another folder."
+            raise StorageError(f"Cannot {verb} the conversation in {self.folder}: {error.strerror}. {advice}") from None
+
+
+@functools.cache
+def _events() -> TypeAdapter[Event]:
+    return TypeAdapter(Event)
+
+
+def _sync_folder(folder: Path) -> None:
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        with contextlib.suppress(OSError):  # Some file systems cannot.
+            os.fsync(descriptor)
+    finally:
+        os.close(descriptor)

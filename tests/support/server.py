@@ -58,6 +58,9 @@ class ModelServer(ThreadingHTTPServer):
         super().__init__(("127.0.0.1", 0), _Handler)
         self.url = f"http://127.0.0.1:{self.server_port}"
         self.requests = []
+        self.keys = []
+        self.name = "scripted"
+        self.properties = {}
         self.answers = iter(())
         threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
 
@@ -79,6 +82,7 @@ class _Handler(BaseHTTPRequestHandler):
     def do_POST(self):
         request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
         self.server.requests.append(request)
+        self.server.keys.append(self.headers.get("Authorization", "").removeprefix("Bearer "))
         answer = next(self.server.answers, error(400, "the script has ended"))
         answer = answer(request) if callable(answer) else answer
         answer = answer if isinstance(answer, Raw) else reply(answer)
@@ -87,6 +91,14 @@ class _Handler(BaseHTTPRequestHandler):
             self.send_header(name, value)
         self.end_headers()
         self.wfile.write(answer.body.encode())
+
+    def do_GET(self):
+        self.send_response(200)
+        self.end_headers()
+        self.wfile.write(json.dumps(self.server.properties).encode())
+
+    def version_string(self):
+        return self.server.name
 
     def log_message(self, *_):
         pass

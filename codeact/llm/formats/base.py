@@ -1,22 +1,42 @@
 """What all call formats share."""
 
 import base64
+import json
 import secrets
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any, Protocol
 
-from codeact.events import Image, Observation, Reply
+from codeact.events import Feedback, Image, Observation, Reply, UserMessage
 from codeact.llm.prompt import Message, Prompt
+from codeact.prompts import render
+
+# Stands between two messages that a provider or a chat template will not take side by side.
+FILLER = "(waiting)"
+
+
+@dataclass(frozen=True)
+class Reader:
+    """The model that a request is written for."""
+
+    name: str
+    can_see: bool
 
 
 class CallFormat(Protocol):
     name: str
 
-    def encode(self, prompt: Prompt, can_see: bool) -> dict[str, Any]:
+    def encode(self, prompt: Prompt, reader: Reader) -> dict[str, Any]:
         """The request's `messages`, and its `tools` if it has any."""
 
     def decode(self, message: Message, was_cut: bool) -> Reply:
         """`was_cut` tells that the reply ran into the limit on its length."""
+
+
+def text_of(item: UserMessage | Feedback) -> str:
+    if isinstance(item, UserMessage) and item.answer_schema is not None:
+        return render("typed_request", request=item.text, schema=json.dumps(item.answer_schema))
+    return item.text
 
 
 def new_call_id() -> str:

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 from codeact.events import Call, Observation
 from codeact.llm.formats.written import Found, WrittenFormat
+from codeact.llm.prompt import Prompt
 
 _BASH, _PYTHON = ("execute_bash", "command"), ("execute_ipython_cell", "code")
 _LANGUAGES = dict.fromkeys(("bash", "sh", "shell"), _BASH) | dict.fromkeys(
@@ -18,6 +19,10 @@ _FENCE_LINE = re.compile(r"^[ \t]*(?P<fence>`{3,})(?P<language>[\w+-]*)[ \t]*\r?
 
 class CodeFormat(WrittenFormat):
     name = "code"
+    result_marker = "Output:"
+
+    def instructions(self, prompt: Prompt) -> str:
+        return prompt.code_instructions
 
     def find_calls(self, text: str) -> Iterator[Found]:
         position = 0
@@ -47,7 +52,7 @@ class CodeFormat(WrittenFormat):
         return f"```python\n{call.name}({', '.join(f'{key}={value!r}' for key, value in arguments.items())})\n```"
 
     def heading(self, result: Observation) -> str:
-        return "Output:"
+        return self.result_marker
 
 
 def _closing_fence(text: str, opening: re.Match[str]) -> re.Match[str] | None:

@@ -1,37 +1,59 @@
 """The provider's own tool calls."""
 
 import contextlib
-import itertools
+import copy
 import json
 from collections.abc import Iterator
 from typing import Any
 
-from codeact.events import Call, Observation, Reply
-from codeact.llm.formats.base import image_parts, new_call_id, result_text
+from codeact.events import Call, Image, Observation, Reply
+from codeact.llm.formats.base import Reader, image_parts, new_call_id, result_text, text_of
 from codeact.llm.prompt import Item, Message, Prompt, ToolSpec
 from codeact.text import well_formed
 
+# Reasoning and its signatures. Providers check them, and refuse those of another model.
+_SIGNED = ("thinking_blocks", "reasoning_content", "reasoning_items", "provider_specific_fields")
+
 
 class NativeFormat:
+    """Serves one reader."""
+
     name = "native"
 
-    def encode(self, prompt: Prompt, can_see: bool) -> dict[str, Any]:
+    def __init__(self) -> None:
+        self._encoded: dict[int, tuple[Item, Message]] = {}
+
+    def encode(self, prompt: Prompt, reader: Reader) -> dict[str, Any]:
+        # Each item is encoded once, so that a step's cost hardly grows with the history.
+        earlier = self._encoded
+        self._encoded = {id(item): earlier.get(id(item)) or (item, _message(item, reader)) for item in prompt.items}
         messages: list[Message] = [{"role": "system", "content": prompt.instructions}]
-        for are_results, items in itertools.groupby(prompt.items, lambda item: isinstance(item, Observation)):
-            group = list(items)
-            messages += [_message(item, can_see) for item in group]
-            # OpenAI takes no image in a tool message, and nothing else between two of them.
-            if (
-                are_results
-                and can_see
-                and (images := [image for item in group for image in getattr(item, "images", ())])
-            ):
-                caption = {"type": "text", "text": "The images from the results above:"}
-                messages.append({"role": "user", "content": [caption, *image_parts(images)]})
-        return {"messages": messages} | ({"tools": [_function(tool) for tool in prompt.tools]} if prompt.tools else {})
+        images: list[Image] = []
+        for item in prompt.items:
+            if item.type == "tool_result":
+                images += item.images
+            elif images:
+                messages += _image_message(images, reader)
+                images = []
+            messages.append(self._encoded[id(item)][1].copy())
+        request: dict[str, Any] = {"messages": messages + _image_message(images, reader)}
+        return request | ({"tools": [_function(tool) for tool in prompt.tools]} if prompt.tools else {})
 
     def decode(self, message: Message, was_cut: bool) -> Reply:
-        return Reply(text=well_formed(message.get("content") or ""), calls=tuple(_calls(message)))
+        calls, raw_calls = tuple(_calls(message)), message.get("tool_calls") or []
+        signed = {key: message[key] for key in _SIGNED if message.get(key)}
+        if any(of_calls := [call.get("provider_specific_fields") for call in raw_calls]):
+            signed["of_calls"] = of_calls
+        return Reply(text=well_formed(message.get("content") or ""), calls=calls, verbatim=signed)
+
+
+def _image_message(images: list[Image], reader: Reader) -> list[Message]:
+    """OpenAI takes no image in a tool message, and nothing else between two of them."""
+    if not (images and reader.can_see):
+        return []
+    return [
+        {"role": "user", "content": [{"type": "text", "text": "The images from those results:"}, *image_parts(images)]}
+    ]
 
 
 def _function(tool: ToolSpec) -> dict[str, Any]:
@@ -43,15 +65,18 @@ def _function(tool: ToolSpec) -> dict[str, Any]:
     }
 
 
-def _message(item: Item, can_see: bool) -> Message:
+def _message(item: Item, reader: Reader) -> Message:
     if isinstance(item, Observation):
-        return {"role": "tool", "tool_call_id": item.id, "content": result_text(item, can_see)}
+        return {"role": "tool", "tool_call_id": item.id, "content": result_text(item, reader.can_see)}
     if not isinstance(item, Reply):
-        return {"role": "user", "content": item.text}
+        return {"role": "user", "content": text_of(item)}
+    signed = copy.deepcopy(item.verbatim) if item.model == reader.name else {}
     message: Message = {"role": "assistant", "content": item.text if item.text.strip() else None}
     if item.calls:
         message["tool_calls"] = [_tool_call(call) for call in item.calls]
-    return message
+        for call, fields in zip(message["tool_calls"], signed.get("of_calls", ()), strict=False):
+            call |= {"provider_specific_fields": fields} if fields else {}
+    return message | {key: signed[key] for key in _SIGNED if key in signed}
 
 
 def _tool_call(call: Call) -> dict[str, Any]:

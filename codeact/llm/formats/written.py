@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from codeact.events import Call, Observation, Reply
-from codeact.llm.formats.base import image_parts, new_call_id, result_text
+from codeact.llm.formats.base import FILLER, Reader, image_parts, new_call_id, result_text, text_of
 from codeact.llm.prompt import Item, Message, Prompt
 from codeact.text import well_formed
 
@@ -22,6 +22,8 @@ class Found(NamedTuple):
 
 class WrittenFormat(ABC):
     name: str
+    result_marker: str
+    """How the heading of every result begins."""
 
     @abstractmethod
     def find_calls(self, text: str) -> Iterator[Found]: ...
@@ -33,46 +35,46 @@ class WrittenFormat(ABC):
     @abstractmethod
     def heading(self, result: Observation) -> str: ...
 
-    def instructions(self, prompt: Prompt) -> str:
-        return prompt.instructions
+    @abstractmethod
+    def instructions(self, prompt: Prompt) -> str: ...
 
-    def encode(self, prompt: Prompt, can_see: bool) -> dict[str, Any]:
+    def encode(self, prompt: Prompt, reader: Reader) -> dict[str, Any]:
         messages: list[Message] = [{"role": "system", "content": self.instructions(prompt)}]
         for item in prompt.items:
-            role, text = "assistant" if isinstance(item, Reply) else "user", self._text(item, can_see)
+            role, text = "assistant" if isinstance(item, Reply) else "user", self._text(item, reader.can_see)
             parts = [{"type": "text", "text": text}]
-            if isinstance(item, Observation) and can_see:
+            if isinstance(item, Observation) and reader.can_see:
                 parts += image_parts(item.images)
             if messages[-1]["role"] == role:  # Many chat templates insist that the roles alternate.
-                messages[-1]["content"] += parts
-            else:
-                messages.append({"role": role, "content": parts})
+                if isinstance(item, Observation | Reply):
+                    messages[-1]["content"] += parts
+                    continue
+                # The last message may have been sent already, and changing it would lose the cache.
+                messages.append({"role": "assistant", "content": [{"type": "text", "text": FILLER}]})
+            messages.append({"role": role, "content": parts})
         for message in messages[1:]:  # And servers for models that cannot see take only plain text.
             if all(part["type"] == "text" for part in message["content"]):
                 message["content"] = "\n\n".join(part["text"] for part in message["content"])
         return {"messages": messages}
 
     def decode(self, message: Message, was_cut: bool) -> Reply:
+        """A model may go on to guess a call's result. That, and all that it builds on the guess, is dropped."""
         text = well_formed(message.get("content") or "")
-        if not (found := list(self.find_calls(text))):
+        prose, calls, end = [], list[Call](), 0
+        for found in self.find_calls(text):
+            if calls and f"\n{self.result_marker}" in text[end : found.start]:
+                break
+            prose.append(text[end : found.start].strip())
+            arguments = text[found.start :] if was_cut and not found.is_closed else found.arguments
+            calls.append(Call(id=new_call_id(), name=found.name, arguments=arguments))
+            end = found.end
+        if not calls:
             return Reply(text=text)
-        calls = tuple(
-            Call(
-                id=new_call_id(),
-                name=each.name,
-                arguments=text[each.start :] if was_cut and not each.is_closed else each.arguments,
-            )
-            for each in found
-        )
-        prose = (
-            text[start : each.start].strip() for start, each in zip([0, *(f.end for f in found)], found, strict=False)
-        )
-        # What follows the last call is a guess at its result, and would mislead the model later.
-        return Reply(text="\n".join(filter(None, prose)), calls=calls, verbatim={self.name: text[: found[-1].end]})
+        return Reply(text="\n".join(filter(None, prose)), calls=tuple(calls), verbatim={self.name: text[:end]})
 
     def _text(self, item: Item, can_see: bool) -> str:
         if isinstance(item, Observation):
             return f"{self.heading(item)}\n{result_text(item, can_see)}"
         if isinstance(item, Reply):
             return item.verbatim.get(self.name) or "\n".join([item.text, *map(self.write_call, item.calls)]).strip()
-        return item.text
+        return text_of(item)

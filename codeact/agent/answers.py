@@ -1,0 +1,59 @@
+"""Checks a final answer against the type that the caller asked for."""
+
+import contextlib
+import re
+from typing import Any
+
+from pydantic import PydanticUserError, TypeAdapter, ValidationError
+
+from codeact.errors import ConfigError, ModelError
+from codeact.events import Feedback
+from codeact.prompts import render
+
+_MAX_REPAIRS = 3
+_WRAPPED_JSON = (re.compile(r"```\w*\n(.*?)```", re.DOTALL), re.compile(r"([\[{].*[\]}])", re.DOTALL))
+
+
+class AnswerCheck:
+    """Serves one turn. With no type, any text passes."""
+
+    def __init__(self, output_type: Any) -> None:
+        self._repairs = 0
+        try:
+            self._adapter = None if output_type in (None, str) else TypeAdapter[Any](output_type)
+            self.schema = self._adapter.json_schema() if self._adapter else None
+        except (PydanticUserError, TypeError):
+            raise ConfigError(
+                f"output_type {output_type!r} has no JSON form. Use a Pydantic model, a dataclass or a plain type."
+            ) from None
+
+    def restored(self, stored: Any) -> Any:
+        """An earlier answer, which the log holds as plain JSON."""
+        try:
+            return stored if self._adapter is None else self._adapter.validate_python(stored)
+        except ValidationError:
+            raise ConfigError(
+                "The conversation's answer does not fit output_type. Give a task that asks for it."
+            ) from None
+
+    def read(self, text: str) -> Any:
+        """The answer, or the `Feedback` that asks for a better one."""
+        if self._adapter is None:
+            return text
+        wrapped = [match[1] for pattern in _WRAPPED_JSON if (match := pattern.search(text))]
+        errors = []
+        for candidate in (text, *wrapped):
+            try:
+                return self._adapter.validate_json(candidate)
+            except ValidationError as error:
+                errors.append(error.errors())
+        with contextlib.suppress(ValidationError):
+            return self._adapter.validate_python(text)  # A date or a choice, written without its quotes.
+        telling = min(errors, key=lambda each: each[0]["type"] == "json_invalid")
+        problems = "; ".join(
+            f"{'.'.join(map(str, each['loc'])) or 'the value'}: {each['msg']}" for each in telling[:10]
+        )
+        self._repairs += 1
+        if self._repairs > _MAX_REPAIRS:
+            raise ModelError(f"After {_MAX_REPAIRS} repairs the answer still does not fit output_type ({problems}).")
+        return Feedback(reason="answer", text=render("bad_answer", problems=problems))

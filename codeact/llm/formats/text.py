@@ -1,0 +1,57 @@
+"""Calls as tags in the reply: `<function=NAME>`, `<parameter=KEY>VALUE</parameter>`, `</function>`."""
+
+import json
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from codeact.events import Call, Observation
+from codeact.llm.formats.written import Found, WrittenFormat
+from codeact.llm.prompt import Prompt
+from codeact.prompts import render
+
+_FUNCTION = re.compile(r"""<function=["']?([\w.-]+)["']?\s*>""")
+_PARAMETER = re.compile(r"""\s*<parameter=["']?([\w.-]+)["']?\s*>""")
+# A closing tag counts only where the call goes on or ends after it, so that a value may hold one.
+_END_OF_VALUE = re.compile(r"</parameter>(?=\s*(?:<parameter=|<function=|</function>|\Z))")
+_LAST_RESORT = re.compile(r"</parameter>|(?=</function>)")
+_END_OF_CALL = re.compile(r"\s*</function>")
+
+
+class TextFormat(WrittenFormat):
+    name = "text"
+    result_marker = "[Result of "
+
+    def instructions(self, prompt: Prompt) -> str:
+        return render("text_calls", instructions=prompt.instructions, tools=prompt.tools)
+
+    def find_calls(self, text: str) -> Iterator[Found]:
+        position = 0
+        while function := _FUNCTION.search(text, position):
+            arguments: dict[str, Any] = {}
+            position = function.end()
+            while parameter := _PARAMETER.match(text, position):
+                end = _END_OF_VALUE.search(text, parameter.end()) or _LAST_RESORT.search(text, parameter.end())
+                arguments[parameter[1]] = _unpadded(text[parameter.end() : end.start() if end else None])
+                position = end.end() if end else len(text)
+            closing = _END_OF_CALL.match(text, position)
+            position = closing.end() if closing else position
+            yield Found(function[1], arguments, function.start(), position, closing is not None)
+
+    def write_call(self, call: Call) -> str:
+        arguments = call.arguments if isinstance(call.arguments, dict) else {}
+        values = {key: value if isinstance(value, str) else json.dumps(value) for key, value in arguments.items()}
+        parameters = "".join(f"<parameter={key}>{_padded(value)}</parameter>\n" for key, value in values.items())
+        return f"<function={call.name}>\n{parameters}</function>"
+
+    def heading(self, result: Observation) -> str:
+        return f"{self.result_marker}{result.name}]"
+
+
+def _unpadded(value: str) -> str:
+    """A value that starts on a line of its own has one line break of layout at each end."""
+    return value[1:].removesuffix("\n") if value.startswith("\n") else value
+
+
+def _padded(value: str) -> str:
+    return f"\n{value}\n" if value.startswith("\n") else value

@@ -1,0 +1,110 @@
+"""One model with its call format, and the one retry loop."""
+
+import asyncio
+from collections.abc import Callable
+
+from codeact.errors import CodeactError, ContextOverflow, ModelError
+from codeact.events import Delta, Listener, Notice, Reply, Spend
+from codeact.llm.endpoint import Endpoint
+from codeact.llm.failures import BadReply, Failure, diagnose
+from codeact.llm.formats.base import CallFormat, Reader
+from codeact.llm.formats.code import CodeFormat
+from codeact.llm.formats.native import NativeFormat
+from codeact.llm.formats.text import TextFormat
+from codeact.llm.prompt import Prompt
+
+_SMALL_WINDOW_TOKENS = 8192
+_LONGEST_WAIT_SECONDS = 600
+
+
+class Route:
+    def __init__(self, endpoint: Endpoint, emit: Listener, check_budget: Callable[[], None]) -> None:
+        self.endpoint = endpoint
+        self._settings = endpoint.settings
+        self._emit = emit
+        self._check_budget = check_budget
+        self._format: CallFormat = NativeFormat()
+        self._is_loaded = False
+
+    @property
+    def window(self) -> int | None:
+        return self._settings.max_input_tokens or self.endpoint.facts.get("max_input_tokens")
+
+    async def load(self) -> None:
+        if self._is_loaded:
+            return
+        await self.endpoint.load()
+        chosen, facts = self._settings.tool_calling, self.endpoint.facts
+        if chosen == "code" or (self.endpoint.is_local and chosen != "text"):
+            self._format = CodeFormat()
+        elif chosen == "text" or (chosen == "auto" and facts.get("supports_function_calling") is False):
+            self._format = TextFormat()
+        self._is_loaded = True
+
+    async def reply(self, prompt: Prompt) -> Reply:
+        await self.load()
+        settings, name, retries = self._settings, self.endpoint.name, 0
+        while True:
+            self._check_budget()
+            try:
+                return await self._ask(prompt)
+            except CodeactError:
+                raise
+            except Exception as error:  # litellm's errors have no base class of their own.
+                failure = self._diagnose(error, prompt)
+            if failure.action == "condense":
+                raise ContextOverflow(f"{name}: {failure.cause}.")
+            if failure.action == "omit":
+                self._omit(failure)
+                continue
+            backoff = max(settings.retry_min_wait * 2 ** min(retries, 30), failure.suggested_wait)
+            wait = max(min(backoff, settings.retry_max_wait), failure.retry_after)
+            if failure.action == "stop" or retries == settings.num_retries:
+                raise ModelError(f"{name}: {failure.cause}. {failure.advice}")
+            if failure.retry_after > _LONGEST_WAIT_SECONDS:
+                raise ModelError(f"{name}: {failure.cause}. It asks for a wait of {wait:.0f} s; resume after that.")
+            retries += 1
+            self._emit(
+                Notice(text=f"{name}: {failure.cause}. Retry {retries} of {settings.num_retries} in {wait:.3g} s.")
+            )
+            await asyncio.sleep(wait)
+
+    async def _ask(self, prompt: Prompt) -> Reply:
+        is_step, name = prompt.purpose == "step", self.endpoint.name
+        call_format = self._format if is_step else NativeFormat()  # Code in a summary is no call.
+        can_see = self._settings.supports_vision
+        request = call_format.encode(
+            prompt, Reader(name, bool(self.endpoint.facts.get("supports_vision")) if can_see is None else can_see)
+        )
+        if prompt.max_tokens:
+            request["max_tokens"] = prompt.max_tokens
+        completion = await self.endpoint.complete(request, self._show_text if is_step else lambda _: None)
+        self._emit(Spend(model=name, purpose=prompt.purpose, usage=completion.usage, cost=completion.cost))
+        reply = call_format.decode(completion.message, completion.was_cut)
+        if not reply.text.strip() and not (reply.calls and is_step):
+            raise BadReply("the reply was blank")
+        if completion.was_cut and is_step:
+            self._emit(Notice(text="The reply was cut at its length limit; llm.max_output_tokens sets that."))
+        return reply.model_copy(update={"model": name})
+
+    def _show_text(self, text: str) -> None:
+        self._emit(Delta(text=text))
+
+    def _diagnose(self, error: Exception, prompt: Prompt) -> Failure:
+        key = self._settings.api_key
+        sends_tools = bool(prompt.tools) and isinstance(self._format, NativeFormat)
+        omissible = [*self.endpoint.omissible, *(["tools"] if sends_tools else [])]
+        return diagnose(error, key.get_secret_value() if key else None, omissible, prompt.tokens)
+
+    def _omit(self, failure: Failure) -> None:
+        if failure.parameter != "tools":
+            self.endpoint.refused.add(failure.parameter)
+            outcome = f"Going on without {failure.parameter}."
+        elif self._settings.tool_calling == "native":
+            raise ModelError(f"{self.endpoint.name}: {failure.cause}. Set llm.tool_calling to auto, text or code.")
+        else:
+            window = self.endpoint.facts.get("max_input_tokens")
+            is_small = window is not None and window <= _SMALL_WINDOW_TOKENS
+            self._format = CodeFormat() if is_small else TextFormat()
+            outcome = f"Going on in the {self._format.name} format."
+        self._emit(Notice(text=f"{self.endpoint.name}: {failure.cause}. {outcome}"))

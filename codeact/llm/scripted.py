@@ -1,0 +1,63 @@
+"""A stand-in for a model, for tests of programs that use the agent."""
+
+import json
+from collections import deque
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from codeact.config.schema import ModelSettings
+from codeact.errors import ModelError
+from codeact.events import Call, Listener, Usage
+from codeact.llm.endpoint import Completion, Endpoint
+from codeact.llm.formats.base import new_call_id
+
+Answer = str | Call | Sequence[str | Call]
+Request = dict[str, Any]
+
+
+def call(tool: str, /, **arguments: Any) -> Call:
+    """A call for a `ScriptedModel` to make."""
+    return Call(id=new_call_id(), name=tool, arguments=arguments)
+
+
+class ScriptedModel:
+    """Gives these replies in order, with no network. The sandbox and the tools really run.
+
+    A reply is text, a `call(...)`, a list of both, or a function from the request to one of those.
+    `requests` holds what it was sent: each has `messages` and `tools`, in OpenAI's shape.
+    """
+
+    def __init__(self, *replies: Answer | Callable[[Request], Answer]) -> None:
+        self.requests: list[Request] = []
+        self._replies = deque(replies)
+
+    def _answer(self, request: Request) -> list[str | Call]:
+        self.requests.append(request)
+        if not self._replies:
+            raise ModelError("The scripted model has no reply left. Add one to its script.")
+        reply = self._replies.popleft()
+        try:
+            answer = reply(request) if callable(reply) else reply
+        except Exception as error:  # A failed assertion is no outage, and must not be retried.
+            raise ModelError(f"The script raised {error!r}.") from error
+        return [answer] if isinstance(answer, str | Call) else list(answer)
+
+
+class ScriptedEndpoint(Endpoint):
+    def __init__(self, script: ScriptedModel, settings: ModelSettings, emit: Listener) -> None:
+        super().__init__("scripted", settings, emit)
+        self._script = script
+
+    async def load(self) -> None:
+        pass
+
+    async def complete(self, request: Request, on_text: Callable[[str], None]) -> Completion:
+        parts = self._script._answer(request)
+        if text := "".join(part for part in parts if isinstance(part, str)):
+            on_text(text)
+        calls = [
+            {"id": part.id, "function": {"name": part.name, "arguments": json.dumps(part.arguments)}}
+            for part in parts
+            if isinstance(part, Call)
+        ]
+        return Completion({"content": text, "tool_calls": calls}, False, Usage(), 0.0)

@@ -1,0 +1,61 @@
+"""Finds and lists stored conversations."""
+
+import contextlib
+from pathlib import Path
+
+from codeact.errors import ConfigError, StorageError
+from codeact.events import Record, Reply, Result, Spend, UserMessage
+from codeact.store.log import LOG_FILE, Log, conversations_folder
+
+
+class Listing(Record):
+    conversation: str
+    updated: float
+    workspace: str = ""
+    task: str = ""
+    status: str
+    steps: int = 0
+    cost: float | None = None
+
+
+def all_logs() -> list[Log]:
+    """The most recently used first."""
+    paths = sorted(conversations_folder().glob(f"*/{LOG_FILE}"), key=lambda path: path.stat().st_mtime_ns, reverse=True)
+    return [Log(path.parent.name) for path in paths]
+
+
+def find(name: str, workspace: Path) -> Log:
+    """By its id, or by a start or end of that. `last` prefers a conversation in `workspace`."""
+    logs = all_logs()
+    if name == "last":
+        found = [next((log for log in logs if _is_in(log, workspace)), logs[0])] if logs else []
+    else:
+        found = [log for log in logs if name and (log.id.startswith(name) or log.id.endswith(name))]
+    if len(found) != 1:
+        problem = f"{name!r} fits {len(found)} conversations" if found else f"There is no conversation {name!r}"
+        raise ConfigError(f"{problem} in {conversations_folder()}. `codeact history` lists their ids.")
+    return found[0]
+
+
+def listing(log: Log) -> Listing:
+    updated = log.path.stat().st_mtime
+    try:
+        workspace, events = log.header().workspace, list(log.read())
+    except StorageError:
+        return Listing(conversation=log.id, updated=updated, status="unreadable")
+    costs = [event.cost for event in events if isinstance(event, Spend)]
+    return Listing(
+        conversation=log.id,
+        updated=updated,
+        workspace=workspace,
+        task=next((event.text for event in events if isinstance(event, UserMessage)), ""),
+        status=events[-1].status if events and isinstance(events[-1], Result) else "unfinished",
+        steps=sum(isinstance(event, Reply) for event in events),
+        cost=None if None in costs else sum(filter(None, costs)),
+    )
+
+
+def _is_in(log: Log, workspace: Path) -> bool:
+    with contextlib.suppress(StorageError):
+        return log.header().workspace == str(workspace)
+    return False
