@@ -1,0 +1,1 @@
+"""A stored conversation in other formats. Each module has `write(transcript) -> str`."""

@@ -1,0 +1,111 @@
+"""The log regrouped for reading: each reply with its calls, and each call with its result."""
+
+import base64
+import contextlib
+import json
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+from codeact.events import Call, Condensed, Feedback, Observation, Reply, Result, Spend, Start, ToolCall, UserMessage
+from codeact.store.catalog import Listing, listing
+from codeact.store.log import Log
+from codeact.text import inert
+
+_CODE = {"execute_ipython_cell": ("python", "code")} | dict.fromkeys(
+    ("execute_bash", "bash", "terminal"), ("bash", "command")
+)
+
+
+@dataclass
+class Action:
+    call: Call
+    has_run: bool = False
+    result: Observation | None = None
+    inner: list["Action"] = field(default_factory=list)
+    """The calls that its code made."""
+
+    @property
+    def source(self) -> tuple[str, str]:
+        """A language, and the call as text in it."""
+        arguments = self.call.arguments
+        language, key = _CODE.get(self.call.name, ("", ""))
+        if isinstance(arguments, dict) and isinstance(code := arguments.get(key), str) and code.strip():
+            return language, code
+        return "json", json.dumps(arguments, indent=2, ensure_ascii=False)
+
+    @property
+    def outcome(self) -> str:
+        return self.result.text if self.result else "[No result was recorded]"
+
+    def images(self) -> Iterator[tuple[str, str]]:
+        """The media type and base64 of each that still exists."""
+        for image in self.result.images if self.result else ():
+            with contextlib.suppress(OSError):
+                yield image.media_type, base64.b64encode(image.read_bytes()).decode()
+
+
+@dataclass
+class Step:
+    reply: Reply
+    spend: Spend | None
+    actions: list[Action]
+
+
+@dataclass
+class Remark:
+    """Anything said that is not a step."""
+
+    speaker: str
+    text: str
+    time: float
+
+
+@dataclass
+class Transcript:
+    listing: Listing
+    start: Start | None = None
+    entries: list[Step | Remark] = field(default_factory=list)
+    spends: list[Spend] = field(default_factory=list)
+
+    @property
+    def title(self) -> str:
+        return inert(" ".join(self.listing.task.split())[:80]) or self.listing.conversation
+
+    @property
+    def facts(self) -> str:
+        cost = "cost unknown" if self.listing.cost is None else f"${self.listing.cost:.4f}"
+        model = [self.start.model] if self.start else []
+        return " · ".join([self.listing.conversation, *model, self.listing.status, f"{self.listing.steps} steps", cost])
+
+    @classmethod
+    def of(cls, log: Log) -> "Transcript":
+        transcript, actions = cls(listing(log)), dict[str, Action]()
+        entries, spends = transcript.entries, transcript.spends
+        for event in log.read():
+            match event:
+                case Start():
+                    transcript.start = event
+                case Spend():
+                    spends.append(event)
+                case Reply():
+                    actions = {call.id: Action(call) for call in event.calls}
+                    entries.append(Step(event, spends[-1] if spends else None, list(actions.values())))
+                case ToolCall():
+                    action = actions.setdefault(event.id, Action(event))
+                    action.has_run = True
+                    if event.parent in actions:
+                        actions[event.parent].inner.append(action)
+                case Observation() if event.id in actions:
+                    actions[event.id].result = event
+                case UserMessage():
+                    entries.append(Remark("User", event.text, event.time))
+                case Feedback():
+                    entries.append(Remark("Note to the model", event.text, event.time))
+                case Condensed(summary=str() as summary):
+                    entries.append(Remark("Summary of the steps so far", summary, event.time))
+                case Result(status="finished") if actions:  # Else the last reply is the answer already.
+                    answer = event.answer if isinstance(event.answer, str) else json.dumps(event.answer, indent=2)
+                    entries.append(Remark("Answer", answer, event.time))
+                case Result(error=str() as error):
+                    entries.append(Remark("Stopped", error, event.time))
+        return transcript
