@@ -11,12 +11,13 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
-from typing import NamedTuple
 
 from codeact import Sandbox
 from codeact.config.schema import Backend
+
+from .figures import Figure, megabytes, report, times_of
 
 _ROUNDS, _CALLS_A_ROUND, _LAUNCHES = 5, 100, 7
 
@@ -44,22 +45,6 @@ with codeact.Sandbox(sys.argv[1], backend=sys.argv[2]) as box:
 """
 
 
-class Figure(NamedTuple):
-    name: str
-    value: float
-    unit: str
-    target: float | None = None
-
-
-def times_of(action: Callable[[], object], count: int) -> list[float]:
-    times = []
-    for _ in range(count):
-        started = time.perf_counter()
-        action()
-        times.append(time.perf_counter() - started)
-    return times
-
-
 def commands(box: Sandbox) -> Iterator[Figure]:
     assert box.bash("echo hi").output == "hi\n"
     times = times_of(lambda: box.bash("echo hi"), _ROUNDS * _CALLS_A_ROUND)
@@ -82,7 +67,8 @@ def cells(box: Sandbox) -> Iterator[Figure]:
 
 def big_output(box: Sandbox) -> Iterator[Figure]:
     def peaks() -> tuple[float, float]:
-        return _peak_mb(Path("/proc/self/status").read_text()), _peak_mb(box.bash("cat /proc/$PPID/status").output)
+        host, worker = Path("/proc/self/status").read_text(), box.bash("cat /proc/$PPID/status").output
+        return megabytes(host, "VmHWM"), megabytes(worker, "VmHWM")
 
     def flood() -> None:
         assert box.bash("yes 'a line of output, some forty bytes long' | head -c 100000000").exit_code == 0
@@ -108,16 +94,6 @@ def launches(workspace: str, backend: Backend) -> Iterator[Figure]:
     yield Figure("first result, from Python's start", statistics.median(whole), "s")
     times = times_of(lambda: subprocess.check_output([sys.executable, "-m", "codeact", "--help"]), _LAUNCHES)
     yield Figure("--help", statistics.median(times), "s", 0.3)
-
-
-def _peak_mb(status: str) -> float:
-    return int(status.partition("VmHWM:")[2].split()[0]) * 1024 / 1e6
-
-
-def report(figures: Iterator[Figure]) -> None:
-    for name, value, unit, target in figures:
-        verdict = "" if target is None else f"target {target:g}: {'met' if value <= target else 'MISSED'}"
-        print(f"{name:<44}{value:8.2f} {unit:<4}{verdict}", flush=True)
 
 
 def main() -> None:

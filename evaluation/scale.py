@@ -1,0 +1,71 @@
+"""Measures how our own cost grows with a run's length: python -m evaluation.scale
+
+The model is scripted in process, so no time is litellm's or a provider's. Each step runs a real
+command with 1 kB of output, and the window is the default one, so the run is condensed on its way.
+"""
+
+import os
+import statistics
+import tempfile
+import time
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from codeact import Agent
+from codeact.events import Call
+from codeact.testing import ScriptedModel, call
+
+from .figures import Figure, megabytes, report, times_of
+
+_SAMPLE = 50
+_EVENTS_A_STEP = 4
+
+
+class _Run:
+    def __init__(self, workspace: str, steps: int) -> None:
+        self.times: list[float] = []
+        self.memory: list[float] = []
+        self._model = ScriptedModel(*[self._reply] * (2 * steps))
+        with Agent(
+            model=self._model, workspace=workspace, max_steps=steps, settings={"agent.enable_jupyter": False}
+        ) as agent:
+            result = agent.run("Keep going")
+        assert result.steps == steps, result.error
+
+    def _reply(self, request: dict[str, Any]) -> str | Call:
+        self._model.requests.clear()
+        if "tools" not in request:
+            return "A summary."
+        self.times.append(time.perf_counter())
+        self.memory.append(megabytes(Path("/proc/self/status").read_text(), "VmRSS"))
+        return call("execute_bash", command=f"printf '%s: %01000d\\n' {len(self.times)} 0")
+
+    def step_ms(self, last: int) -> float:
+        return 1000 * statistics.median(self.times[n] - self.times[n - 1] for n in range(last - _SAMPLE, last))
+
+
+def long_run(workspace: str) -> Iterator[Figure]:
+    run = _Run(workspace, 1000)
+    yield Figure("a step, up to step 100", run.step_ms(100), "ms")
+    yield Figure("a step, up to step 1,000", run.step_ms(1000), "ms")
+    yield Figure("the second over the first", run.step_ms(1000) / run.step_ms(100), "x", 2)
+    yield Figure("memory's growth from step 100 to 1,000", run.memory[-1] - run.memory[99], "MB")
+
+
+def resuming(workspace: str) -> Iterator[Figure]:
+    run = _Run(workspace, 10_000 // _EVENTS_A_STEP)
+    yield Figure("memory's growth from step 1,000 to 2,500", run.memory[-1] - run.memory[999], "MB")
+    times = times_of(lambda: Agent(model=ScriptedModel(), workspace=workspace, resume="last").close(), 5)
+    yield Figure("opening a log of 10,000 events", statistics.median(times), "s", 1)
+
+
+def main() -> None:
+    with tempfile.TemporaryDirectory() as home, tempfile.TemporaryDirectory() as workspace:
+        os.environ["CODEACT_HOME"] = home
+        report(long_run(workspace))
+        report(resuming(workspace))
+
+
+if __name__ == "__main__":
+    main()
