@@ -44,7 +44,7 @@ class BubblewrapLauncher:
         return ProcessLink([self._program, *self._isolation(), *self._mounts(), *worker_command()], _ENVIRONMENT)
 
     def _isolation(self) -> Iterator[str]:
-        yield from ("--die-with-parent", "--unshare-pid", "--unshare-ipc", "--unshare-uts", "--unshare-cgroup-try")
+        yield from ("--unshare-pid", "--unshare-ipc", "--unshare-uts", "--unshare-cgroup-try")
         yield from ("--cap-drop", "ALL")
         if self._settings.sandbox.network == "none":
             yield "--unshare-net"

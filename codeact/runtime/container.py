@@ -1,8 +1,10 @@
 """A Docker container as the sandbox. It is removed when its stdin closes, so even `kill -9` leaves none."""
 
+import asyncio
 import contextlib
 import socket
 import struct
+import threading
 from collections.abc import Callable
 from typing import Any
 
@@ -14,6 +16,7 @@ from codeact.config.schema import Settings
 from codeact.runtime import engine
 from codeact.runtime.image import ensure_image
 from codeact.runtime.launcher import SCRATCH_FOLDER, Link, Setup, acting_user
+from codeact_worker.channel import Channel
 
 _FRAME_HEADER = struct.Struct(">BxxxI")
 _STDOUT = 1
@@ -54,50 +57,50 @@ class DockerLauncher:
             return _ContainerLink(self.api, container["Id"])
 
 
-class _ContainerLink:
+class _ContainerLink(asyncio.Protocol):
+    """Takes the worker's output out of the frames in which the engine sends it."""
+
     def __init__(self, api: docker.APIClient, container: str) -> None:
         self._api = api
         self._container = container
+        self._unparsed = bytearray()
         self._errors = b""
         try:
             self._stream: Any = api.attach_socket(container, {"stdin": 1, "stdout": 1, "stderr": 1, "stream": 1})
-            self._socket = getattr(self._stream, "_sock", self._stream)  # Its type depends on the transport.
-            self._socket.settimeout(None)
+            self._socket = _plain_socket(getattr(self._stream, "_sock", self._stream))
             api.start(container)
         except BaseException:
             self._remove()
             raise
 
-    def read(self) -> bytes:
-        while header := self._read_exactly(_FRAME_HEADER.size):
-            stream, size = _FRAME_HEADER.unpack(header)
-            data = self._read_exactly(size)
-            if stream == _STDOUT and data:
-                return data
-            self._errors = (self._errors + data)[-2000:]
-        return b""
+    async def attach(self, channel: Channel) -> None:
+        self._channel = channel
+        transport, _ = await asyncio.get_running_loop().create_connection(lambda: self, sock=self._socket)
+        channel.connection_made(transport)
 
-    def write(self, data: bytes) -> None:
-        self._socket.sendall(data)
+    def data_received(self, data: bytes) -> None:
+        self._unparsed += data
+        while len(self._unparsed) >= _FRAME_HEADER.size:
+            stream, size = _FRAME_HEADER.unpack_from(self._unparsed)
+            if len(self._unparsed) < (end := _FRAME_HEADER.size + size):
+                return
+            payload = bytes(self._unparsed[_FRAME_HEADER.size : end])
+            del self._unparsed[:end]
+            if stream == _STDOUT:
+                self._channel.data_received(payload)
+            else:
+                self._errors = (self._errors + payload)[-2000:]
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        self._channel.connection_lost(exc)
 
     def last_words(self) -> str:
         return self._errors.decode(errors="replace")
 
     def close(self) -> None:
         self._remove()
-        with contextlib.suppress(OSError):
-            self._socket.shutdown(socket.SHUT_RDWR)
         self._stream._response.close()
-        self._socket.close()
         self._api.close()
-
-    def _read_exactly(self, size: int) -> bytes:
-        data = b""
-        while len(data) < size:
-            if not (part := self._socket.recv(size - len(data))):
-                return b""
-            data += part
-        return data
 
     def _remove(self) -> None:
         with contextlib.suppress(DockerException, OSError):  # It is gone already, or the engine is.
@@ -106,3 +109,22 @@ class _ContainerLink:
             except APIError as error:
                 if error.status_code == _CONFLICT:  # The engine is removing it by itself.
                     self._api.wait(self._container, timeout=10, condition="removed")
+
+
+def _plain_socket(stream: Any) -> socket.socket:
+    """One that asyncio can use. Over TLS or SSH, two threads relay between it and the real stream."""
+    if type(stream) is socket.socket:
+        return stream.dup()
+    stream.settimeout(None)
+    ours, relayed = socket.socketpair()
+    for source, target in ((stream, relayed), (relayed, stream)):
+        threading.Thread(target=_relay, args=(source, target), daemon=True).start()
+    return ours
+
+
+def _relay(source: Any, target: Any) -> None:
+    with contextlib.suppress(OSError, ValueError):
+        while data := source.recv(256 * 1024):
+            target.sendall(data)
+    with contextlib.suppress(OSError):
+        target.shutdown(socket.SHUT_RDWR)

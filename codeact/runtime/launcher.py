@@ -1,9 +1,11 @@
-"""All that differs between sandboxes: how the worker is started. Every method here blocks."""
+"""All that differs between sandboxes: how the worker is started. Plain methods here may block."""
 
 import os
 from collections.abc import Callable
 from pathlib import Path
 from typing import Protocol, TypedDict
+
+from codeact_worker.channel import Channel
 
 SCRATCH_FOLDER = "/run/codeact"
 
@@ -26,10 +28,8 @@ class Setup(TypedDict):
 class Link(Protocol):
     """A started worker's standard streams."""
 
-    def read(self) -> bytes:
-        """The next bytes of its output; none once it has gone."""
-
-    def write(self, data: bytes) -> None: ...
+    async def attach(self, channel: Channel) -> None:
+        """Carry the channel's bytes. Closing the channel closes the streams."""
 
     def last_words(self) -> str:
         """The end of its error output."""

@@ -3,6 +3,7 @@
 import contextlib
 import importlib.util
 import os
+import signal
 import subprocess
 import sys
 import tempfile
@@ -11,6 +12,7 @@ from pathlib import Path
 
 import codeact_worker
 from codeact.errors import SandboxError
+from codeact_worker.channel import Channel, connect_pipes
 
 WORKER_FOLDER = Path(codeact_worker.__file__).resolve().parent
 # The interpreter itself, not a virtual environment's link to it.
@@ -46,27 +48,18 @@ class ProcessLink:
         except OSError as error:
             self._errors.close()
             raise SandboxError(f"Could not start {command[0]}: {error.strerror}.") from None
-        assert self._process.stdin is not None
-        assert self._process.stdout is not None
-        self._input, self._output = self._process.stdin, self._process.stdout
 
-    def read(self) -> bytes:
-        return self._output.read(256 * 1024)
-
-    def write(self, data: bytes) -> None:
-        unwritten = memoryview(data)
-        while unwritten:
-            unwritten = unwritten[self._input.write(unwritten) :]
+    async def attach(self, channel: Channel) -> None:
+        await connect_pipes(channel, self._process.stdout, self._process.stdin)
 
     def last_words(self) -> str:
         size = os.fstat(self._errors.fileno()).st_size
         return os.pread(self._errors.fileno(), 2000, max(0, size - 2000)).decode(errors="replace")
 
     def close(self) -> None:
-        self._input.close()
         with contextlib.suppress(subprocess.TimeoutExpired):
             self._process.wait(_EXIT_SECONDS)
-        self._process.kill()
-        self._process.wait()
-        self._output.close()
+        if self._process.returncode is None:
+            os.killpg(self._process.pid, signal.SIGKILL)
+            self._process.wait()
         self._errors.close()

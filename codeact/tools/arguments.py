@@ -35,7 +35,7 @@ def validated(tool: Tool, arguments: dict[str, Any] | str) -> dict[str, Any]:
         if value is not None or name not in fields or fields[name].is_required()
     }
     try:
-        return dict(tool.input_model.model_validate(meant))
+        return vars(tool.input_model.model_validate(meant))
     except ValidationError as error:
         problems = "; ".join(f"{'.'.join(map(str, each['loc']))}: {each['msg']}" for each in error.errors()[:10])
         raise BadCall(f"Nothing ran. {problems}. The arguments of {tool.name} are: {', '.join(fields)}.") from None

@@ -17,7 +17,7 @@ class Dispatcher:
 
     async def dispatch(self, call: Call, parent: str | None = None) -> ToolResult:
         """Whatever is wrong with the call or the tool is a result that the model can act on."""
-        self._record(ToolCall(**dict(call), parent=parent))
+        self._record(ToolCall(**vars(call), parent=parent))
         try:
             result = await self._run(call)
         except asyncio.CancelledError:
@@ -27,7 +27,7 @@ class Dispatcher:
         return result
 
     def conclude(self, call: Call, result: ToolResult, parent: str | None = None) -> None:
-        self._record(Observation(**dict(result), id=call.id, name=call.name, parent=parent))
+        self._record(Observation(**vars(result), id=call.id, name=call.name, parent=parent))
 
     async def _run(self, call: Call) -> ToolResult:
         try:

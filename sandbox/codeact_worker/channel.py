@@ -17,17 +17,24 @@ class ChannelClosed(Exception):
     """The other end is gone, so the outcome of the call is unknown."""
 
 
-class Channel:
-    """Does no I/O itself: bytes come in through `feed` and leave through `send`."""
+class Channel(asyncio.Protocol):
+    """Runs over a socket, or over a pair of pipes."""
 
-    def __init__(self, send: Callable[[bytes], object], handlers: Mapping[str, Handler]) -> None:
-        self._send = send
+    def __init__(self, handlers: Mapping[str, Handler]) -> None:
+        self._transports: list[asyncio.BaseTransport] = []
         self._handlers = handlers
         self._decoder = Decoder()
         self._ids = itertools.count()
         self._asked: dict[int, asyncio.Future[dict[str, Any]]] = {}
         self._answering: dict[int, asyncio.Task[None]] = {}
         self.closed_because: str | None = None
+        self.closed = asyncio.Event()
+
+    def connection_made(self, transport: asyncio.BaseTransport) -> None:
+        self._transports.append(transport)
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        self.close("it exited")
 
     async def call(self, method: str, params: Mapping[str, Any]) -> Any:
         """Run a handler of the other end. Cancelling the call cancels the handler."""
@@ -50,7 +57,7 @@ class Channel:
             raise Refusal(str(reply["error"]))
         return reply.get("result")
 
-    def feed(self, data: bytes) -> None:
+    def data_received(self, data: bytes) -> None:
         if self.closed_because is not None:
             return
         try:
@@ -61,11 +68,21 @@ class Channel:
 
     def close(self, reason: str) -> None:
         self.closed_because = self.closed_because or reason
+        self.closed.set()
+        while self._transports:
+            transport = self._transports.pop()
+            if not transport.is_closing():  # `close` would wait for a peer that may never read.
+                getattr(transport, "abort", transport.close)()
         for future in self._asked.values():
             if not future.done():
                 future.set_exception(ChannelClosed(self.closed_because))
         for task in self._answering.values():
             task.cancel()
+
+    def _send(self, frame: bytes) -> None:
+        for transport in self._transports:
+            if isinstance(transport, asyncio.WriteTransport):
+                transport.write(frame)
 
     def _receive(self, message: dict[str, Any]) -> None:
         call_id = message.get("id")
@@ -88,3 +105,9 @@ class Channel:
             text = str(error) if isinstance(error, Refusal) else f"{type(error).__name__}: {error}"
             frame = encode({"id": request["id"], "error": text})
         self._send(frame)
+
+
+async def connect_pipes(channel: Channel, incoming: Any, outgoing: Any) -> None:
+    loop = asyncio.get_running_loop()
+    await loop.connect_write_pipe(lambda: channel, outgoing)
+    await loop.connect_read_pipe(lambda: channel, incoming)

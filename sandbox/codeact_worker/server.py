@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import asyncio
 import contextlib
-import functools
 import os
 import shutil
 import signal
@@ -15,20 +14,18 @@ from typing import Any
 
 from codeact_worker import account, environment
 from codeact_worker.bridge import SOCKET_VARIABLE
-from codeact_worker.channel import Channel, Handler
+from codeact_worker.channel import Channel, Handler, connect_pipes
 from codeact_worker.editor.tool import Editor
 from codeact_worker.kernel.tool import Kernel
 from codeact_worker.session import Session
 from codeact_worker.shell.tool import Shell
 
-_READ_BYTES = 256 * 1024
-
 
 class Worker:
-    def __init__(self, libraries: list[str], to_host: asyncio.WriteTransport) -> None:
+    def __init__(self, libraries: list[str]) -> None:
         self._libraries = libraries
         self._handlers: dict[str, Handler] = {"start": self._start}
-        self.host = Channel(to_host.write, self._handlers)
+        self.host = Channel(self._handlers)
         self.cleanup = contextlib.ExitStack()
 
     async def _start(
@@ -59,7 +56,8 @@ class Worker:
         self._handlers.update(bash=shell.execute, cell=kernel.execute, editor=editor.execute)
 
         for_code: dict[str, Handler] = {"editor": editor.execute, "tool": self._call_host_tool}
-        self._bridge = await asyncio.start_unix_server(functools.partial(_serve_code, for_code), scratch / "bridge")
+        loop = asyncio.get_running_loop()
+        self._bridge = await loop.create_unix_server(lambda: Channel(for_code), scratch / "bridge")
         if warm_kernel:
             kernel.warm_up()
         return {"is_offline": environment.is_offline()}
@@ -68,29 +66,15 @@ class Worker:
         return await self.host.call("tool", params)
 
 
-async def _serve_code(handlers: dict[str, Handler], reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-    with contextlib.closing(writer):
-        await _pump(reader, Channel(writer.write, handlers))
-
-
-async def _pump(reader: asyncio.StreamReader, channel: Channel) -> None:
-    with contextlib.suppress(ConnectionError):
-        while channel.closed_because is None and (data := await reader.read(_READ_BYTES)):
-            channel.feed(data)
-    channel.close("the other end has gone")
-
-
 async def _serve_host(libraries: list[str]) -> None:
     # The channel moves off descriptors 0 and 1, where a stray print would corrupt it.
     incoming, outgoing = open(os.dup(0), "rb", 0), open(os.dup(1), "wb", 0)  # noqa: SIM115
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     os.dup2(2, 1)
-    loop, reader = asyncio.get_running_loop(), asyncio.StreamReader()
-    await loop.connect_read_pipe(lambda: asyncio.StreamReaderProtocol(reader), incoming)
-    to_host, _ = await loop.connect_write_pipe(asyncio.Protocol, outgoing)
-    worker = Worker(libraries, to_host)
+    worker = Worker(libraries)
     with worker.cleanup:
-        await _pump(reader, worker.host)
+        await connect_pipes(worker.host, incoming, outgoing)
+        await worker.host.closed.wait()
     os._exit(0)  # An orderly exit would wait for threads, and one may be stuck.
 
 

@@ -90,7 +90,8 @@ class Bash:
         # Overwriting keeps the file's first block, so `rm` can still be run on a full disk.
         if os.pwrite(self._script, script, 0) < len(script):
             raise Refusal("The command did not run: the sandbox's disk is full.")
-        os.ftruncate(self._script, len(script))
+        if os.fstat(self._script).st_size > len(script):
+            os.ftruncate(self._script, len(script))
         self._number += 1
         self._status = asyncio.get_running_loop().create_future()
         last_status = f"(\\builtin exit {self._last_status}) && :; " if self._last_status else ""
