@@ -35,6 +35,8 @@ class BubblewrapLauncher:
         self._settings = settings
         self._user = acting_user(settings.core.workspace_base)
         mount_path = settings.core.workspace_mount_path_in_sandbox
+        if any(path.is_relative_to(mount_path) for path in _our_python()):  # The workspace would cover it.
+            mount_path = str(settings.core.workspace_base)
         self.setup = Setup(workspace=mount_path, user=self._user, scratch_folder=SCRATCH_FOLDER, layer_python=True)
 
     def prepare(self, report: Callable[[str], None]) -> None:
@@ -61,12 +63,17 @@ class BubblewrapLauncher:
         links = [folder for folder in _SYSTEM_FOLDERS if os.path.islink(folder)]
         for folder in links:
             yield from ("--symlink", os.readlink(folder), folder)
-        prefix = Path(sys.base_prefix).resolve()
         for path in (
             *(Path(folder) for folder in _SYSTEM_FOLDERS if folder not in links),
             *(path for pattern in _SYSTEM_SETTINGS for path in Path("/etc").glob(pattern)),
-            *(prefix / "lib", prefix / "lib64", prefix / "include", PYTHON, WORKER_FOLDER, *library_folders()),
+            *_our_python(),
         ):
             if not (path.is_relative_to("/usr") and path != Path("/usr")):
                 yield from ("--dir", str(path.parent), "--ro-bind-try", str(path), str(path))
         yield from ("--bind", str(self._settings.core.workspace_base), self.setup["workspace"])
+
+
+def _our_python() -> list[Path]:
+    """Not the whole prefix, which may be a home folder."""
+    prefix = Path(sys.base_prefix).resolve()
+    return [prefix / "lib", prefix / "lib64", prefix / "include", PYTHON, WORKER_FOLDER, *library_folders()]

@@ -74,3 +74,9 @@ with codeact.Sandbox(backend={backend!r}) as box:
     if backend == "docker":
         wait_until(lambda: not containers_of(tmp_path))
     assert box.bash("echo untouched").text == "untouched\n[Command finished with exit code 0]"
+
+
+def test_mount_path_may_be_where_we_are_installed(isolating, tmp_path):
+    (tmp_path / "file").write_text("found")
+    with Sandbox(tmp_path, backend=isolating, settings={"core.workspace_mount_path_in_sandbox": str(ROOT)}) as box:
+        assert box.bash("cat file").output == "found"
