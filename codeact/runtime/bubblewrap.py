@@ -46,6 +46,7 @@ class BubblewrapLauncher:
         return ProcessLink([self._program, *self._isolation(), *self._mounts(), *worker_command()], _ENVIRONMENT)
 
     def _isolation(self) -> Iterator[str]:
+        yield "--die-with-parent"  # Or a daemon would keep the sandbox alive after the worker.
         yield from ("--unshare-pid", "--unshare-ipc", "--unshare-uts", "--unshare-cgroup-try")
         yield from ("--cap-drop", "ALL")
         if self._settings.sandbox.network == "none":

@@ -3,12 +3,14 @@
 import contextlib
 import importlib.util
 import os
-import signal
 import subprocess
 import sys
 import tempfile
+import threading
 from collections.abc import Mapping, Sequence
+from concurrent.futures import Future
 from pathlib import Path
+from typing import Any
 
 import codeact_worker
 from codeact.errors import SandboxError
@@ -30,12 +32,28 @@ def worker_command() -> list[str]:
     return [str(PYTHON), "-I", "-S", str(WORKER_FOLDER), *map(str, library_folders())]
 
 
+def _start_from_a_lasting_thread(command: Sequence[str], **options: Any) -> "subprocess.Popen[bytes]":
+    """bubblewrap's `--die-with-parent` means the thread that started it."""
+    started: Future[subprocess.Popen[bytes]] = Future()
+
+    def start_and_wait() -> None:
+        try:
+            started.set_result(subprocess.Popen(command, **options))
+        except Exception as error:
+            started.set_exception(error)
+        else:
+            started.result().wait()
+
+    threading.Thread(target=start_and_wait, daemon=True).start()
+    return started.result()
+
+
 class ProcessLink:
     def __init__(self, command: Sequence[str], env: Mapping[str, str]) -> None:
         self._errors = tempfile.TemporaryFile()  # noqa: SIM115 - closed with the link
         try:
             # A session of its own: Ctrl-C is for us to pass on, and our terminal is out of its reach.
-            self._process = subprocess.Popen(
+            self._process = _start_from_a_lasting_thread(
                 command,
                 bufsize=0,
                 stdin=subprocess.PIPE,
@@ -59,7 +77,6 @@ class ProcessLink:
     def close(self) -> None:
         with contextlib.suppress(subprocess.TimeoutExpired):
             self._process.wait(_EXIT_SECONDS)
-        if self._process.returncode is None:
-            os.killpg(self._process.pid, signal.SIGKILL)
-            self._process.wait()
+        self._process.kill()
+        self._process.wait()
         self._errors.close()

@@ -38,6 +38,11 @@ def box(shared, folder):
 
 @pytest.fixture
 def isolating(backend):
-    if backend == "none":
-        pytest.skip("`none` promises no isolation")
+    """The backend, for tests of what `none` does not promise."""
     return backend
+
+
+def pytest_collection_modifyitems(items):
+    items[:] = [
+        each for each in items if not ("isolating" in each.fixturenames and each.callspec.params["backend"] == "none")
+    ]

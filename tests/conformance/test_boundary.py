@@ -53,7 +53,7 @@ def test_files_belong_to_the_user_and_each_tool_can_change_them(isolating, tmp_p
 def test_worker_that_dies_is_replaced(backend, tmp_path):
     with Sandbox(tmp_path, backend=backend) as box:
         assert box.bash("echo kept > file; kill $PPID; sleep 0.1").exit_code == 0
-        assert "sandbox was lost" in box.bash("kill -9 $PPID; sleep 5").text
+        assert "sandbox was lost (it exited)" in box.bash("kill -9 $PPID; sleep 5").text
         assert box.bash("cat file").output == "kept\n"
 
 
@@ -74,6 +74,14 @@ with codeact.Sandbox(backend={backend!r}) as box:
     if backend == "docker":
         wait_until(lambda: not containers_of(tmp_path))
     assert box.bash("echo untouched").text == "untouched\n[Command finished with exit code 0]"
+
+
+def test_not_even_a_daemon_outlives_a_sandbox(isolating, tmp_path):
+    marker = uuid.uuid4().hex
+    with Sandbox(tmp_path, backend=isolating) as box:
+        box.bash(f"setsid -f bash -c 'exec -a {marker} sleep 900'")
+        wait_until(lambda: processes_with(marker))
+    wait_until(lambda: not processes_with(marker))
 
 
 def test_mount_path_may_be_where_we_are_installed(isolating, tmp_path):
