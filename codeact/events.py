@@ -73,6 +73,8 @@ class Start(_Event):
     conversation: str
     workspace: str
     model: str
+    profile: str | None = None
+    base_url: str | None = None
     sandbox: str
     instructions: str
     code_instructions: str
@@ -109,6 +111,8 @@ class Reply(_Event):
     model: str = ""
     text: str = ""
     calls: tuple[Call, ...] = ()
+    was_cut: bool = False
+    """Whether it ran into the limit on its length."""
     verbatim: dict[str, Any] = {}
     """What must go back to the model exactly as it came."""
 

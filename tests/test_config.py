@@ -90,3 +90,12 @@ def test_mistakes_name_file_key_and_fix(workspace, home, content, message):
     (home / "config.toml").write_text(content)
     with pytest.raises(ConfigError, match=rf"config\.toml.*{message}"):
         Agent()
+
+
+def test_key_stays_with_its_provider(workspace, home):
+    (home / "config.toml").write_text('[llm]\napi_key = "hush"\nmodel = "anthropic/a"')
+    assert "api_key" in shown("--model", "claude-b")[0]["llm"]
+    assert "api_key" not in shown("--model", "openai/b")[0]["llm"]
+    (workspace / "codeact.toml").write_text("[llm]\nmodel = 'groq/c'\nfallbacks = '[\"local\\/x\"]'")
+    values = shown()[0]["llm"]
+    assert (values["model"], values["fallbacks"], "api_key" in values) == ("groq/c", [], False)

@@ -6,7 +6,7 @@ import threading
 import pytest
 
 from codeact import Agent
-from tests.support.server import ModelServer, Raw, bash, error, reply
+from tests.support.server import ModelServer, Raw, bash, call, error, reply
 
 
 def notices(events):
@@ -23,6 +23,9 @@ def broken_off(whole):
         error(529, "Overloaded"),
         error(500, "Unknown error"),
         error(429, "Rate limit reached: too many tokens a minute"),
+        error(504, "The request took too long"),
+        error(503, "The tools service is not available"),
+        error(400, "Failed to call a function", code="tool_use_failed"),
         reply(" \n"),
         Raw(""),
         Raw("<html>Bad gateway</html>", headers={"Content-Type": "text/html"}),
@@ -154,3 +157,10 @@ def test_mistral_gets_its_ids_and_no_user_message_after_a_result(model):
     assert (told["role"], filler["role"]) == ("tool", "assistant")
     assert asked["tool_calls"][0]["id"] == told["tool_call_id"]
     assert len(told["tool_call_id"]) == 9
+
+
+def test_reply_cut_by_length_is_no_finish(agent, model):
+    model.script(reply("I will", finish="length"), reply(call("finish", ""), finish="length"), "Whole.")
+    assert agent.run("Go").answer == "Whole."
+    model.always(reply("I will", finish="length"))
+    assert "llm.max_output_tokens" in agent.run("Again").error

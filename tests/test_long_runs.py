@@ -72,6 +72,14 @@ def test_new_request_stays_and_the_old_one_reads_as_done(model):
     assert model.requests[-1]["messages"][: len(before)] == before
 
 
+def test_long_task_does_not_crowd_out_the_steps(model):
+    windowed(model, 32_000, bash("seq 300"), "Done.")
+    with Agent(settings={"llm.max_input_tokens": 32_000}) as agent:
+        agent.run("word " * 17_000)
+    assert len(model.requests) == 2
+    assert model.results()[0].count("\n") == 300
+
+
 def test_each_try_is_smaller_until_none_can_be(agent, model):
     steps = iter(bulky(6))
     overflow = error(400, "This model's maximum context length is 10 tokens")
@@ -109,6 +117,7 @@ def warnings_and_status(agent, task="Go"):
         ([command("cat nope")] * 6, (1, "stuck")),
         ([command("cat nope"), command("ls")] * 6, (1, "stuck")),
         ([call("execute_ipython_cell", code="1/0")] * 6, (1, "stuck")),
+        ([command("sleep 0; cat nope")] * 6, (1, "stuck")),
         ([command("cat nope")] * 4, (1, "finished")),
         ([command("sleep 900", timeout=0.01), *[command("", timeout=0.01)] * 6], (0, "finished")),
         ([command("sleep 0.01; echo building")] * 6, (0, "finished")),

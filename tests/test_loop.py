@@ -5,7 +5,7 @@ import pytest
 
 from codeact import Agent, ConfigError
 from tests.conformance.test_kernel import PIXEL
-from tests.support.commands import wait_until
+from tests.support.commands import events_of, wait_until
 from tests.support.server import bash, call, cell, reply
 
 
@@ -43,6 +43,7 @@ def test_finish_ends_the_turn_and_the_next_run_goes_on(agent, model, workspace):
         (call("terminal", command="echo hi", is_input="false", timeout="5", reset=None), "hi\n"),
         (call("file_editor", command="view", path="/etc/passwd", view_range="[2, 2]"), "     2\t"),
         (call("execute_bash", '{"command": "echo \\ud83d\nhalf"}'), "\ufffd\n"),
+        (call("think", '{"thought": ' + "[" * 220 + "]" * 220 + "}"), "not valid JSON"),
         (call("think", thought="hm"), "Noted."),
     ],
 )
@@ -146,3 +147,13 @@ def test_bad_arguments_raise(agent):
         agent.run(" \n")
     with pytest.raises(ConfigError, match=r"max_steps=: core\.max_iterations"):
         Agent(max_steps=0)
+
+
+def test_closing_ends_the_turn_and_its_inner_calls(model, workspace, home):
+    model.script(cell("execute_bash('sleep 900')"), bash("touch oops"))
+    with Agent() as agent:
+        events = iter(agent.stream("Go"))
+        next(event for event in events if event.type == "tool_call" and event.parent)
+    stored = events_of(next(home.rglob("events.jsonl")).read_text())
+    assert [event["type"] for event in stored[-3:]] == ["tool_result", "tool_result", "result"]
+    assert (stored[-1]["status"], len(model.requests)) == ("interrupted", 1)

@@ -145,3 +145,27 @@ def test_format_1_opens_whole(workspace, home):
     )
     assert result.usage.input_tokens == 300
     assert os.path.getsize(log_of(home)) > os.path.getsize(ROOT / "tests" / "stored" / "format-1" / "events.jsonl")
+
+
+@pytest.mark.parametrize("by_profile", [True, False])
+def test_resume_keeps_the_model_and_its_endpoint(model, home, monkeypatch, by_profile):
+    for name in ("LLM_MODEL", "LLM_BASE_URL"):
+        monkeypatch.delenv(name)
+    (home / "config.toml").write_text(
+        f'[llm]\nmodel = "openai/usual"\nbase_url = "{model.url}/usual"\n'
+        f'[llm.own]\nmodel = "openai/own"\nbase_url = "{model.url}"'
+    )
+    model.script("One.", "Two.")
+    choice = {"model": "own"} if by_profile else {"model": "openai/own", "settings": {"llm.base_url": model.url}}
+    for options in (choice, {"resume": "last"}):
+        with Agent(**options) as agent:
+            agent.run("Go")
+    assert [request["model"] for request in model.requests] == ["own", "own"]
+    assert model.paths == ["/chat/completions"] * 2
+
+
+def test_crash_between_the_answer_and_its_result(workspace, home):
+    with Agent(model=ScriptedModel("Done."), **OPTIONS) as agent:
+        agent.run("Go")
+    log_of(home).write_bytes(log_of(home).read_bytes()[:-1])
+    assert resume("Done, as I said.")[0].status == "finished"

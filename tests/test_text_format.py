@@ -72,3 +72,9 @@ values = st.lists(st.sampled_from([*'a \t\n<>&"', "</function>", "<function=x>",
 def test_written_calls_read_back(calls):
     written = (TextFormat().write_call(Call(id="1", name=name, arguments=arguments)) for name, arguments in calls)
     assert calls_in("\nand\n".join(written)) == calls
+
+
+@pytest.mark.parametrize("ending", ["</parameter>\nNext:\n", "\n</function>\n", "\n"])
+def test_forgotten_tag_does_not_merge_two_calls(ending):
+    text = f"<function=f><parameter=k>a{ending}<function=g><parameter=k>b</parameter></function>"
+    assert calls_in(text) == [("f", {"k": "a"}), ("g", {"k": "b"})]

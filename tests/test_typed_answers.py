@@ -1,7 +1,7 @@
 import datetime
 
 import pytest
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from codeact import Agent, ConfigError
 from codeact.testing import ScriptedModel, call
@@ -10,6 +10,10 @@ from codeact.testing import ScriptedModel, call
 class Quote(BaseModel):
     ticker: str
     price: float
+
+
+class Count(BaseModel):
+    lines: int = Field(alias="lineCount")
 
 
 def run(*replies, **options):
@@ -24,6 +28,7 @@ def run(*replies, **options):
         (Quote, 'Here:\n```json\n{"ticker": "A", "price": 1}\n```', Quote(ticker="A", price=1)),
         (Quote, call("finish", message={"ticker": "A", "price": 1}), Quote(ticker="A", price=1)),
         (list[int], "They are [2, 3].", [2, 3]),
+        (Count, '{"lineCount": 2}', Count(lineCount=2)),
         (int, "0", 0),
         (datetime.date, "2020-01-02", datetime.date(2020, 1, 2)),
     ],

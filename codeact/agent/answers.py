@@ -1,4 +1,4 @@
-"""Checks a final answer against the type that the caller asked for."""
+"""Checks a final answer for being whole, and of the type that the caller asked for."""
 
 import contextlib
 import re
@@ -53,7 +53,14 @@ class AnswerCheck:
         problems = "; ".join(
             f"{'.'.join(map(str, each['loc'])) or 'the value'}: {each['msg']}" for each in telling[:10]
         )
+        return self._repair(render("bad_answer", problems=problems), f"does not fit output_type ({problems})")
+
+    def cut_off(self) -> Feedback:
+        """Half a reply is no answer."""
+        return self._repair(render("cut_reply"), "is cut at its length limit. Raise llm.max_output_tokens")
+
+    def _repair(self, request: str, problem: str) -> Feedback:
         self._repairs += 1
         if self._repairs > _MAX_REPAIRS:
-            raise ModelError(f"After {_MAX_REPAIRS} repairs the answer still does not fit output_type ({problems}).")
-        return Feedback(reason="answer", text=render("bad_answer", problems=problems))
+            raise ModelError(f"After {_MAX_REPAIRS} repairs the answer still {problem}.")
+        return Feedback(reason="answer", text=request)

@@ -16,7 +16,7 @@ from codeact.prompts import render
 from codeact.text import clipped
 
 _ASSUMED_WINDOW = 128_000
-_FULL, _ROOMY = 0.8, 0.4  # Shares of the window: when to condense, and down to what.
+_FULL, _ROOMY = 0.8, 0.4  # Shares of the room for steps: when to condense, and down to what.
 _LEAST_TOKENS_A_CHAR = 0.25
 _OLD_RESULT_CHARS = 200
 _MAX_SUMMARY_CHARS = 6000
@@ -35,21 +35,26 @@ class Condenser:
 
     async def next_reply(self) -> Reply:
         """Ask the model for its next step, condensing ahead of an overflow and after one."""
-        if self._history.chars > self._room(_FULL):
-            await self._shrink(self._room(_ROOMY), self._room(_FULL))
+        if self._step_chars > _FULL * self._room > 0:
+            await self._shrink(round(_ROOMY * self._room))
+            self._cut_recent_results(round(_FULL * self._room))
         while True:
             try:
                 return await self._model.reply(self._prompt())
             except ContextOverflow as overflow:
-                before = self._history.chars
-                self._overflowed_at[self._model.name] = self._tokens()
-                target = min(self._room(_FULL), before) // 2
-                await self._shrink(target, before * 3 // 4)
-                if self._history.chars >= before:
-                    raise ContextOverflow(
-                        f"{overflow} Nothing more can be condensed: "
-                        "shorten the task, or choose a model with a larger window."
-                    ) from None
+                if not await self._make_smaller():
+                    advice = "shorten the task, or choose a model with a larger window"
+                    raise ContextOverflow(f"{overflow} Nothing more can be condensed: {advice}.") from None
+
+    async def _make_smaller(self) -> bool:
+        """The estimate was wrong, so the prompt that overflowed is the new measure of the window."""
+        before, self._overflowed_at[self._model.name] = self._step_chars, self._tokens()
+        target, limit = round(_ROOMY * min(self._room, before)), round(_FULL * min(self._room, before))
+        await self._shrink(target)
+        self._cut_recent_results(limit)
+        if self._step_chars >= before:  # The bulk is in the model's own last reply.
+            await self._summarise(len(self._history.items), target)
+        return self._step_chars < before
 
     def _prompt(self) -> Prompt:
         start = self._history.start
@@ -76,25 +81,30 @@ class Condenser:
     def _tokens(self) -> int:
         return round((self._fixed_chars + self._history.chars) * self._tokens_a_char)
 
-    def _room(self, share: float) -> int:
-        """How many characters of history fill this share of the room that the window has for it."""
-        return max(0, round(share * (self._window / self._tokens_a_char - self._fixed_chars)))
+    @property
+    def _step_chars(self) -> int:
+        return self._history.chars - self._history.request_chars
 
-    async def _shrink(self, target: int, limit: int) -> None:
-        """Down to `target` if old steps allow it. Recent ones suffer only to get under `limit`."""
+    @property
+    def _room(self) -> int:
+        """How many characters of steps the window holds, beside what always stays."""
+        return max(0, round(self._window / self._tokens_a_char) - self._fixed_chars - self._history.request_chars)
+
+    async def _shrink(self, target: int) -> None:
+        """Works on old steps only. A summary is made where cutting their results would leave much of them."""
         history = self._history
         old = _start_of_recent(history.items, target // 2)
         trimming = Condensed(upto=old, max_chars=_OLD_RESULT_CHARS)
-        trimmed_size = size_of(history.condensed(trimming))
-        needed = max(target, history.chars - size_of(history.items[1:old]) + target // 4)
-        if trimmed_size <= needed or not await self._summarise(old, target):
+        recent_chars = size_of([item for item in history.items[old:] if not isinstance(item, UserMessage)])
+        left = size_of(history.condensed(trimming)) - history.request_chars
+        if left <= max(target, recent_chars + target // 4) or not await self._summarise(old, target):
             self._apply(trimming)
-        max_chars = max(target, _OLD_RESULT_CHARS)
-        while history.chars > limit and max_chars >= _OLD_RESULT_CHARS:
-            self._apply(Condensed(upto=len(history.items), max_chars=max_chars))
+
+    def _cut_recent_results(self, limit: int) -> None:
+        max_chars = max(limit // 2, _OLD_RESULT_CHARS)
+        while self._step_chars > limit and max_chars >= _OLD_RESULT_CHARS:
+            self._apply(Condensed(upto=len(self._history.items), max_chars=max_chars))
             max_chars //= 2
-        if history.chars > limit:  # The bulk is in the model's own last reply.
-            await self._summarise(len(history.items), target)
 
     def _apply(self, how: Condensed) -> bool:
         is_smaller = size_of(self._history.condensed(how)) < self._history.chars

@@ -42,6 +42,12 @@ class History:
         self._newest_request: UserMessage | None = None
         self._first_is_done = False
 
+    @property
+    def request_chars(self) -> int:
+        """The part of `chars` that condensing never touches."""
+        requests = {id(each): each for each in (self._first_request, self._newest_request) if each}
+        return size_of(list(requests.values()))
+
     def apply(self, event: Event) -> None:
         match event:
             case Reply():

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import re
 from collections.abc import Sequence
 from typing import Any
 
@@ -30,6 +31,7 @@ class Loop:
         self._condenser = Condenser(self._history, model, self._toolbox.tools, self._record)
         self._notices = [*notices, *(Notice(text=warning) for warning in self._toolbox.warnings)]
         self._one_turn = asyncio.Lock()
+        self._turn: asyncio.Task[Any] | None = None
         self._has_started = False
         self._steps = 0
 
@@ -39,7 +41,7 @@ class Loop:
             raise ConfigError("The task is empty. Say what the agent should do.")
         check = AnswerCheck(output_type)
         async with self._one_turn:
-            self._steps, self.conversation.listener = 0, listener
+            self._steps, self._turn, self.conversation.listener = 0, asyncio.current_task(), listener
             if task is None and self._history.finished:
                 return self._end("finished", answer=check.restored(self._history.finished.answer))
             try:
@@ -54,6 +56,8 @@ class Loop:
                 return self._end(error.status if isinstance(error, Stopped) else "error", error=str(error))
 
     async def close(self) -> None:
+        if self._turn is not None and self._turn.cancel():
+            await asyncio.wait([self._turn])
         await self._toolbox.runtime.close()
         self.conversation.log.close()
         self._has_started = False
@@ -67,7 +71,8 @@ class Loop:
             text = await self._act(reply, guard) if reply.calls else reply.text
             if text is None:
                 continue
-            if not isinstance(answer := check.read(text.strip()), Feedback):
+            answer = check.cut_off() if reply.was_cut and not reply.calls else check.read(text.strip())
+            if not isinstance(answer, Feedback):
                 return answer
             self._record(answer)
         raise Stopped("limit", f"Stopped at the limit of {limit} steps. Raise it with --max-steps.")
@@ -88,7 +93,8 @@ class Loop:
     async def _begin(self, task: str | None, check: AnswerCheck) -> None:
         """The task is stored first, so that a failure to start does not lose it."""
         self._close_open_calls()
-        if not self._has_started and self._history.counts_on_sandbox:
+        ends_in_a_reply = task is None and isinstance(self._history.items[-1], Reply)  # Providers refuse that.
+        if ends_in_a_reply or (not self._has_started and self._history.counts_on_sandbox):
             self._record(Feedback(reason="restart", text=render("restart")))
         if task is not None:
             self._record(UserMessage(text=well_formed(task), answer_schema=check.schema))
@@ -113,6 +119,8 @@ class Loop:
             conversation=self.conversation.log.id,
             workspace=str(self._settings.core.workspace_base),
             model=self._model.name,
+            profile=self._settings.agent.llm_config,
+            base_url=re.sub(r"(?<=//)[^/]*@", "", self._settings.llm.base_url or "") or None,  # Less any password.
             sandbox=launcher.name,
             instructions=render("system", **facts),
             code_instructions=render("system_code", **facts),

@@ -30,10 +30,10 @@ class Options:
     are_flags: bool = False
     """Whether messages should write them as on a command line."""
 
-    def configure(self, defaults: Sequence[Entry] = ()) -> Configuration:
+    def configure(self, resumed: Sequence[Entry] = ()) -> Configuration:
         entries = from_caller(self.settings or {}, "--set" if self.are_flags else "settings=")
         for name, value in self.named.items():
             entries += from_caller(
                 {_KEYS[name]: value}, f"--{name.replace('_', '-')}" if self.are_flags else f"{name}="
             )
-        return load(entries, self.config, defaults)
+        return load(entries, self.config, resumed)

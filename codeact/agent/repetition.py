@@ -49,4 +49,4 @@ def _is_waiting(call: Call, result: ToolResult) -> bool:
     command = call.arguments.get("command", call.arguments.get("code")) if isinstance(call.arguments, dict) else None
     if result.exit_code == -1 and "waiting for input" not in result.notes[-1]:
         return True
-    return not result.is_error and isinstance(command, str) and bool(_SLEEP.search(command))
+    return not (result.is_error or result.exit_code) and isinstance(command, str) and bool(_SLEEP.search(command))

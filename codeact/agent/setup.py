@@ -29,9 +29,14 @@ def make_loop(options: Options, resume: str | None, script: ScriptedModel | None
 
 
 def _carried_over(conversation: Conversation) -> list[Entry]:
-    """A resumed conversation keeps its workspace and model, unless a setting names another."""
-    start = conversation.history.start
-    values = {"core.workspace_base": conversation.log.header().workspace, "llm.model": start and start.model}
+    """A resumed conversation keeps its workspace, and is never sent to another model unasked."""
+    values: dict[str, str | None] = {"core.workspace_base": conversation.log.header().workspace}
+    if start := conversation.history.start:
+        values |= (
+            {"agent.llm_config": start.profile}
+            if start.profile
+            else {"llm.model": start.model, "llm.base_url": start.base_url}
+        )
     return [Entry(key, value, f"the conversation {conversation.log.id}") for key, value in values.items() if value]
 
 

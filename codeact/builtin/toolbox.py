@@ -1,5 +1,6 @@
 """A sandbox together with the tools that the settings switch on."""
 
+import asyncio
 import itertools
 from collections.abc import Collection
 from typing import Any
@@ -39,6 +40,7 @@ class Toolbox:
         self.warnings = _warnings(settings, disabled.difference(*([tool.name, *tool.aliases] for tool in every)))
         self.dispatcher = Dispatcher(self.tools, record)
         self._running: list[Call] = []
+        self._inner_calls: set[asyncio.Task[ToolResult]] = set()
         self._numbers = itertools.count(1)
         # A cell that waited for another cell would wait for ever.
         self._functions = {tool.name: tool for tool in self.tools if tool.name != CELL}
@@ -54,14 +56,26 @@ class Toolbox:
             return await self.dispatcher.dispatch(call)
         finally:
             self._running.remove(call)
+            if call.name == CELL and self._inner_calls:  # None may report after its cell, let alone after the run.
+                for task in self._inner_calls:
+                    task.cancel()
+                await asyncio.wait(self._inner_calls)
 
     async def _call_from_code(self, name: str, arguments: dict[str, Any]) -> str:
         cell = next((call for call in self._running if call.name == CELL), None)
         if cell is None or name not in self._functions:
             raise Refusal(f"{name} cannot be called now: tools work only while a cell runs.")
         call = Call(id=f"code-{next(self._numbers)}", name=name, arguments=arguments)
-        result = await self.dispatcher.dispatch(call, parent=cell.id)
-        if result.is_error:
+        task = asyncio.ensure_future(self.dispatcher.dispatch(call, parent=cell.id))
+        self._inner_calls.add(task)
+        task.add_done_callback(self._inner_calls.discard)
+        try:
+            await asyncio.wait([task])
+        finally:
+            task.cancel()
+        if task.cancelled():
+            raise Refusal(f"{name} was stopped, because its cell ended.")
+        if (result := task.result()).is_error:
             raise Refusal(result.text)
         return result.text
 

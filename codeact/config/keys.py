@@ -76,5 +76,7 @@ def near_miss(key: str) -> str | None:
 
 def is_open_to_workspace(key: str, value: Any) -> bool:
     if (key := split_profile(key)[1]) in ("llm.model", "llm.fallbacks"):
-        return "local/" not in str(value)  # That would load the workspace's files on the host.
+        # A local model would load the workspace's files on the host, and an escape could hide one.
+        names = [str(each) for each in (value if isinstance(value, list) else [value])]
+        return not any("local/" in name or "\\" in name for name in names)
     return key in _OPEN_TO_WORKSPACE or (key, value) in [("sandbox.network", "none"), ("sandbox.backend", "docker")]

@@ -9,10 +9,12 @@ from typing import Any
 from pydantic import ValidationError
 
 from codeact.config import keys, sources
+from codeact.config.profiles import provider_of
 from codeact.config.schema import SECTIONS, Settings
 from codeact.config.sources import Entry
 from codeact.errors import ConfigError
 from codeact.paths import config_folder
+from codeact.text import well_formed
 
 _EXAMPLES = {
     "core.workspace_mount_path_in_sandbox": "an absolute path, such as /workspace",
@@ -31,25 +33,39 @@ class Configuration:
 
 
 def load(
-    overrides: Sequence[Entry], file: str | os.PathLike[str] | None, defaults: Sequence[Entry] = ()
+    overrides: Sequence[Entry], file: str | os.PathLike[str] | None, resumed: Sequence[Entry] = ()
 ) -> Configuration:
-    """From lowest to highest: `defaults`, the user's file, the workspace's, `file`, the environment, `overrides`."""
+    """From lowest to highest: the user's file, the workspace's, `resumed`, `file`, the environment, `overrides`."""
     warnings: list[str] = []
     users_file, named_file = config_folder() / "config.toml", Path(os.path.expanduser(file)) if file else None
-    below = sources.from_file(users_file, warnings) if os.path.exists(users_file) else []
-    above = [*(sources.from_file(named_file, warnings) if named_file else []), *sources.from_environment(), *overrides]
+    users = sources.from_file(users_file, warnings) if os.path.exists(users_file) else []
+    given = [*(sources.from_file(named_file, warnings) if named_file else []), *sources.from_environment(), *overrides]
+    if any(entry.key in ("llm.model", "agent.llm_config") for entry in given):
+        resumed = [entry for entry in resumed if entry.key.startswith("core.")]
 
-    workspace = _workspace([*defaults, *below, *above])
-    workspaces_file = workspace.value / "codeact.toml"
+    workspace = _workspace([*users, *resumed, *given])
+    workspaces_file, workspaces = workspace.value / "codeact.toml", []
     if os.path.isfile(workspaces_file) and not (named_file and named_file.samefile(workspaces_file)):
-        below += sources.from_workspace(workspaces_file, warnings)
+        workspaces = sources.from_workspace(workspaces_file, warnings)
 
-    entries = _winners([*defaults, *below, *above, workspace])
+    entries = _winners([*users, *workspaces, *resumed, *given, workspace])
+    if _key_is_for_another_provider(entries, [*users, *given]):
+        del entries["llm.api_key"]
     settings = _validated(entries)
     if (profile := settings.agent.llm_config) and keys.normalised(profile) not in settings.profiles:
         origin = entries["agent.llm_config"].origin
-        raise ConfigError(f"{origin}: agent.llm_config names {profile!r}. Add a section [llm.{profile}], or remove it.")
+        raise ConfigError(f"{origin}: there is no profile {profile!r}. Add a section [llm.{profile}], or name a model.")
     return Configuration(settings, {key: entry.origin for key, entry in entries.items()}, warnings)
+
+
+def _key_is_for_another_provider(winners: dict[str, Entry], trusted: list[Entry]) -> bool:
+    """A key belongs to the model that was set with it or below it, unless an endpoint says where it goes."""
+    key, model = winners.get("llm.api_key"), winners.get("llm.model")
+    if key is None or model is None or "llm.base_url" in winners:
+        return False
+    rank = trusted.index(key)
+    owner = _winners([each for n, each in enumerate(trusted) if n < rank or each.origin == key.origin]).get("llm.model")
+    return owner is not None and provider_of(str(owner.value)) != provider_of(str(model.value))
 
 
 def _winners(ranked: list[Entry]) -> dict[str, Entry]:
@@ -72,7 +88,10 @@ def _workspace(entries: list[Entry]) -> Entry:
     if not os.path.isdir(path) or not os.path.isdir(os.path.realpath(path)):
         problem = "is not a folder" if os.path.exists(path) else "does not exist"
         raise ConfigError(f"The workspace {entry.value} (from {entry.origin}) {problem}. Create it, or name another.")
-    return entry._replace(value=Path(path).resolve())
+    folder = Path(path).resolve()
+    if well_formed(str(folder)) != str(folder):
+        raise ConfigError(f"The workspace's path {folder} is not valid UTF-8. Rename the folder.")
+    return entry._replace(value=folder)
 
 
 def _validated(entries: dict[str, Entry]) -> Settings:

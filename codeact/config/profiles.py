@@ -9,26 +9,29 @@ _OF_THE_PROVIDER = (
     *_OF_THE_ENDPOINT,
     *("base_url", "input_cost_per_token", "output_cost_per_token", "max_input_tokens", "supports_vision"),
 )
+_FAMILIES = {"claude": "anthropic"} | dict.fromkeys(("gpt", "o1", "o3", "o4"), "openai")
 
 
 def chosen_models(settings: Settings) -> list[ModelSettings]:
     """The main model first."""
-    main = _named(settings.agent.llm_config, settings) if settings.agent.llm_config else settings.llm
-    return [main, *(_named(name, settings) for name in main.fallbacks)]
+    base = settings.llm
+    main = _named(settings.agent.llm_config, settings, base.model) if settings.agent.llm_config else base
+    return [main, *(_named(name, settings, base.model or main.model) for name in main.fallbacks)]
 
 
-def _named(name: str, settings: Settings) -> ModelSettings:
+def provider_of(model: str) -> str:
+    """For a bare name such as `gpt-4o`, its family tells."""
+    start = model.partition("/" if "/" in model else "-")[0]
+    return _FAMILIES.get(start, start)
+
+
+def _named(name: str, settings: Settings, base_model: str | None) -> ModelSettings:
+    """`base_model` is the one that the keys of `[llm]` were meant for."""
     base, own = settings.llm, settings.profiles.get(normalised(name)) or ModelSettings(model=name)
-    inherited = {key: value for key, value in base if key in base.model_fields_set}
     foreign: tuple[str, ...] = ()
-    if own.model and base.model and _provider(own.model) != _provider(base.model):
+    if own.model and base_model and provider_of(own.model) != provider_of(base_model):
         foreign = _OF_THE_PROVIDER
     elif own.base_url not in (None, base.base_url):
         foreign = _OF_THE_ENDPOINT
-    kept = {key: value for key, value in inherited.items() if key not in foreign}
-    return ModelSettings(**kept | {key: value for key, value in own if key in own.model_fields_set})
-
-
-def _provider(model: str) -> str:
-    """For a bare name such as `gpt-4o`, its family stands in."""
-    return model.partition("/" if "/" in model else "-")[0]
+    inherited = {key: getattr(base, key) for key in base.model_fields_set.difference(foreign)}
+    return ModelSettings(**inherited | {key: getattr(own, key) for key in own.model_fields_set})

@@ -19,7 +19,7 @@ _NO_MONEY = _pattern(
     r"insufficient.(quota|credits|balance|funds)|credit balance|billing.hard.limit|exceeded your current quota"
 )
 _OVERFLOW = _pattern(
-    r"context.?(window|length|size|limit)|(prompt|input|request).{0,20}too (long|large)|too many (input )?tokens"
+    r"context.?(window|length|size|limit)|(prompt|input|request) (is )?too (long|large)|too many (input )?tokens"
     r"|input token count.{0,40}exceeds|maximum (prompt|model) length|reduce the length"
 )
 # Gemini's limit on input tokens a minute, which no wait helps if one prompt is over it.
@@ -29,6 +29,7 @@ _UNWANTED = _pattern(
     r"unsupported|not.{0,12}(support|allow|permit|accept|enabled|available)|n't support|unknown|unrecogni[sz]ed"
     r"|unexpected|deprecated|requires --|no endpoints|cannot both|may only|only the default"
 )
+_MALFORMED_CALL = _pattern(r"tool_use_failed|failed to (call a function|parse tool call)")
 _RETRY_STATUSES = {408, 409, 425, 429}
 
 
@@ -71,13 +72,15 @@ def diagnose(error: Exception, key: str | None, optional: Collection[str], promp
         return Failure("condense", cause)
     if status == 402 or (_NO_MONEY.search(text) and not is_per_minute):
         return Failure("stop", f"the account is exhausted ({cause})", "Add credit, or choose another model.")
-    if status == 413 or (_OVERFLOW.search(text) and (status != 429 or "too large" in text)):
+    # litellm gives 500 to what it cannot place, so that may still be about the request.
+    is_about_request = status <= 500 and status not in _RETRY_STATUSES
+    if status == 413 or (_OVERFLOW.search(text) and (is_about_request or "too large" in text)):
         return Failure("condense", cause)
-    if status != 429 and _UNWANTED.search(text) and (parameter := _named_in(text, optional)):
+    if is_about_request and _UNWANTED.search(text) and (parameter := _named_in(text, optional)):
         return Failure("omit", cause, parameter=parameter)
     if status == 404:
         return Failure("stop", cause, "Check llm.model and llm.base_url.")
-    if status in _RETRY_STATUSES or status >= 500:
+    if status in _RETRY_STATUSES or status >= 500 or _MALFORMED_CALL.search(text):
         delay = _SUGGESTED_DELAY.search(text)
         advice = "Check llm.base_url and the provider's status."
         return Failure(

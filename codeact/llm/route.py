@@ -1,6 +1,7 @@
 """One model with its call format, and the one retry loop."""
 
 import asyncio
+import dataclasses
 from collections.abc import Callable
 
 from codeact.errors import CodeactError, ContextOverflow, ModelError
@@ -37,8 +38,10 @@ class Route:
         chosen, facts = self._settings.tool_calling, self.endpoint.facts
         if chosen == "code" or (self.endpoint.is_local and chosen != "text"):
             self._format = CodeFormat()
-        elif chosen == "text" or (chosen == "auto" and facts.get("supports_function_calling") is False):
+        elif chosen == "text":
             self._format = TextFormat()
+        elif chosen == "auto" and facts.get("supports_function_calling") is False:
+            self._format = self._stand_in_format()
         self._is_loaded = True
 
     async def reply(self, prompt: Prompt) -> Reply:
@@ -64,6 +67,7 @@ class Route:
             if failure.retry_after > _LONGEST_WAIT_SECONDS:
                 raise ModelError(f"{name}: {failure.cause}. It asks for a wait of {wait:.0f} s; resume after that.")
             retries += 1
+            prompt = dataclasses.replace(prompt, max_tokens=None)  # Reasoning may have used up the cap.
             self._emit(
                 Notice(text=f"{name}: {failure.cause}. Retry {retries} of {settings.num_retries} in {wait:.3g} s.")
             )
@@ -83,9 +87,12 @@ class Route:
         reply = call_format.decode(completion.message, completion.was_cut)
         if not reply.text.strip() and not (reply.calls and is_step):
             raise BadReply("the reply was blank")
-        if completion.was_cut and is_step:
-            self._emit(Notice(text="The reply was cut at its length limit; llm.max_output_tokens sets that."))
-        return reply.model_copy(update={"model": name})
+        return reply.model_copy(update={"model": name, "was_cut": completion.was_cut})
+
+    def _stand_in_format(self) -> CallFormat:
+        """The model's own window, not a limit that the user set, tells that it is a small one."""
+        window = self.endpoint.facts.get("max_input_tokens")
+        return CodeFormat() if window and window <= _SMALL_WINDOW_TOKENS else TextFormat()
 
     def _show_text(self, text: str) -> None:
         self._emit(Delta(text=text))
@@ -103,8 +110,6 @@ class Route:
         elif self._settings.tool_calling == "native":
             raise ModelError(f"{self.endpoint.name}: {failure.cause}. Set llm.tool_calling to auto, text or code.")
         else:
-            window = self.endpoint.facts.get("max_input_tokens")
-            is_small = window is not None and window <= _SMALL_WINDOW_TOKENS
-            self._format = CodeFormat() if is_small else TextFormat()
+            self._format = self._stand_in_format()
             outcome = f"Going on in the {self._format.name} format."
         self._emit(Notice(text=f"{self.endpoint.name}: {failure.cause}. {outcome}"))

@@ -113,7 +113,7 @@ class Log:
 
     def _write(self, descriptor: int, record: Record) -> None:
         assert self._size is not None
-        line = unwritten = f"{record.model_dump_json()}\n".encode()
+        line = unwritten = f"{record.model_dump_json(by_alias=True)}\n".encode()
         try:
             while unwritten:
                 unwritten = unwritten[os.write(descriptor, unwritten) :]

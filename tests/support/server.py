@@ -59,6 +59,7 @@ class ModelServer(ThreadingHTTPServer):
         self.url = f"http://127.0.0.1:{self.server_port}"
         self.requests = []
         self.keys = []
+        self.paths = []
         self.name = "scripted"
         self.properties = {}
         self.answers = iter(())
@@ -82,6 +83,7 @@ class _Handler(BaseHTTPRequestHandler):
     def do_POST(self):
         request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
         self.server.requests.append(request)
+        self.server.paths.append(self.path)
         self.server.keys.append(self.headers.get("Authorization", "").removeprefix("Bearer "))
         answer = next(self.server.answers, error(400, "the script has ended"))
         answer = answer(request) if callable(answer) else answer

@@ -14,6 +14,7 @@ _LANGUAGES = dict.fromkeys(("bash", "sh", "shell"), _BASH) | dict.fromkeys(
 _OPENING = re.compile(
     r"<execute>|(?:^(?P<indent>[ \t]+))?(?<!`)(?P<fence>`{3,})[ \t]*(?P<language>[\w+-]*)[ \t]*\r?\n", re.MULTILINE
 )
+_HERE_DOCUMENT = re.compile(r"""(?<!<)<<-?[ \t]*["'\\]?([A-Za-z_]\w*)""")
 _FENCE_LINE = re.compile(r"^[ \t]*(?P<fence>`{3,})(?P<language>[\w+-]*)[ \t]*\r?$", re.MULTILINE)
 
 
@@ -56,11 +57,20 @@ class CodeFormat(WrittenFormat):
 
 
 def _closing_fence(text: str, opening: re.Match[str]) -> re.Match[str] | None:
-    """Code that writes Markdown holds fences of its own. One that names a language opens a pair."""
-    depth = 0
+    """Code that writes Markdown holds fences of its own, which must not end it half way."""
+    depth, first_candidate = 0, None
     for line in _FENCE_LINE.finditer(text, opening.end()):
         if len(line["fence"]) >= len(opening["fence"]):
             depth += 1 if line["language"] else -1
             if depth < 0:
-                return line
-    return None
+                if not _ends_inside_a_string(text[opening.end() : line.start()]):
+                    return line
+                depth, first_candidate = 0, first_candidate or line
+    return first_candidate
+
+
+def _ends_inside_a_string(code: str) -> bool:
+    if code.count('"""') % 2 or code.count("'''") % 2:
+        return True
+    lines = {line.strip() for line in code.split("\n")}
+    return any(word not in lines for word in _HERE_DOCUMENT.findall(code))

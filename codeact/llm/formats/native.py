@@ -13,6 +13,7 @@ from codeact.text import well_formed
 
 # Reasoning and its signatures. Providers check them, and refuse those of another model.
 _SIGNED = ("thinking_blocks", "reasoning_content", "reasoning_items", "provider_specific_fields")
+_MAX_DEPTH = 64  # Well inside what the log can read back.
 
 
 class NativeFormat:
@@ -41,6 +42,8 @@ class NativeFormat:
 
     def decode(self, message: Message, was_cut: bool) -> Reply:
         calls, raw_calls = tuple(_calls(message)), message.get("tool_calls") or []
+        if was_cut and calls and not calls[-1].arguments:  # It was cut before they began.
+            calls = (*calls[:-1], calls[-1].model_copy(update={"arguments": ""}))
         signed = {key: message[key] for key in _SIGNED if message.get(key)}
         if any(of_calls := [call.get("provider_specific_fields") for call in raw_calls]):
             signed["of_calls"] = of_calls
@@ -100,6 +103,11 @@ def _arguments(text: str) -> dict[str, Any] | str:
     with contextlib.suppress(ValueError, RecursionError):
         # Not strict, since models write real line breaks inside strings.
         parsed = json.loads(text.strip() or "{}", strict=False)
-        if isinstance(parsed, dict):
+        if isinstance(parsed, dict) and _depth(parsed) <= _MAX_DEPTH:
             return dict(json.loads(well_formed(json.dumps(parsed, ensure_ascii=False))))
     return well_formed(text)
+
+
+def _depth(value: Any) -> int:
+    inner = value.values() if isinstance(value, dict) else value if isinstance(value, list) else ()
+    return 1 + max(map(_depth, inner), default=0)

@@ -14,7 +14,7 @@ _FUNCTION = re.compile(r"""<function=["']?([\w.-]+)["']?\s*>""")
 _PARAMETER = re.compile(r"""\s*<parameter=["']?([\w.-]+)["']?\s*>""")
 # A closing tag counts only where the call goes on or ends after it, so that a value may hold one.
 _END_OF_VALUE = re.compile(r"</parameter>(?=\s*(?:<parameter=|<function=|</function>|\Z))")
-_LAST_RESORT = re.compile(r"</parameter>|(?=</function>)")
+_LOOSE_END = re.compile(r"</parameter>|(?=\n?</function>|\n<parameter=|\n?<function=[^>]*>\s*<parameter=)")
 _END_OF_CALL = re.compile(r"\s*</function>")
 
 
@@ -31,7 +31,7 @@ class TextFormat(WrittenFormat):
             arguments: dict[str, Any] = {}
             position = function.end()
             while parameter := _PARAMETER.match(text, position):
-                end = _END_OF_VALUE.search(text, parameter.end()) or _LAST_RESORT.search(text, parameter.end())
+                end = _end_of_value(text, parameter.end())
                 arguments[parameter[1]] = _unpadded(text[parameter.end() : end.start() if end else None])
                 position = end.end() if end else len(text)
             closing = _END_OF_CALL.match(text, position)
@@ -46,6 +46,12 @@ class TextFormat(WrittenFormat):
 
     def heading(self, result: Observation) -> str:
         return f"{self.result_marker}{result.name}]"
+
+
+def _end_of_value(text: str, start: int) -> re.Match[str] | None:
+    """A forgotten tag must not make one value swallow the next."""
+    end = _END_OF_VALUE.search(text, start)
+    return end if end and "<parameter=" not in text[start : end.start()] else _LOOSE_END.search(text, start) or end
 
 
 def _unpadded(value: str) -> str:
