@@ -7,32 +7,47 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from codeact.agent.agent import Agent
-    from codeact.agent.sandbox import Sandbox
-    from codeact.errors import CodeactError, ConfigError, SandboxError, StorageError
-    from codeact.events import Event, Result, ToolResult
+    from codeact.agent.agent import Agent as Agent
+    from codeact.agent.sandbox import Sandbox as Sandbox
+    from codeact.errors import CodeactError as CodeactError
+    from codeact.errors import ConfigError as ConfigError
+    from codeact.errors import DefinitionError as DefinitionError
+    from codeact.errors import ModelError as ModelError
+    from codeact.errors import SandboxError as SandboxError
+    from codeact.errors import StorageError as StorageError
+    from codeact.errors import ToolError as ToolError
+    from codeact.events import Event as Event
+    from codeact.events import Result as Result
+    from codeact.events import ToolResult as ToolResult
+    from codeact.tools.chain import chain as chain
+    from codeact.tools.classes import ArgSchema as ArgSchema
+    from codeact.tools.classes import BaseTool as BaseTool
+    from codeact.tools.dependency import Dependency as Dependency
+    from codeact.tools.function import tool as tool
+    from codeact.tools.manager import ToolManager as ToolManager
+    from codeact.tools.registry import registry as registry
 
-__all__ = [
-    "Agent",
-    "CodeactError",
-    "ConfigError",
-    "Event",
-    "Result",
-    "Sandbox",
-    "SandboxError",
-    "StorageError",
-    "ToolResult",
-]
-
-# Searched in order, on first use, so that `import codeact` and `codeact --help` stay quick.
-_MODULES = ("errors", "events", "agent.sandbox", "agent.agent")
+# Each is imported on first use, so that `import codeact` and `codeact --help` stay quick.
+_NAMES = {
+    "agent.agent": "Agent",
+    "agent.sandbox": "Sandbox",
+    "errors": "CodeactError ConfigError DefinitionError ModelError SandboxError StorageError ToolError",
+    "events": "Event Result ToolResult",
+    "tools.chain": "chain",
+    "tools.classes": "ArgSchema BaseTool",
+    "tools.dependency": "Dependency",
+    "tools.function": "tool",
+    "tools.manager": "ToolManager",
+    "tools.registry": "registry",
+}
+_MODULE_OF = {name: module for module, names in _NAMES.items() for name in names.split()}
+__all__ = sorted(_MODULE_OF)
 
 
 def __getattr__(name: str) -> object:
-    if name not in __all__:
+    if name not in _MODULE_OF:
         raise AttributeError(f"module 'codeact' has no attribute {name!r}")
-    modules = (import_module(f"codeact.{module}") for module in _MODULES)
-    return next(getattr(module, name) for module in modules if hasattr(module, name))
+    return getattr(import_module(f"codeact.{_MODULE_OF[name]}"), name)
 
 
 def __dir__() -> list[str]:

@@ -11,6 +11,14 @@ class ConfigError(CodeactError):
     """A bad setting, flag or task."""
 
 
+class DefinitionError(ConfigError, TypeError):
+    """A function or class that cannot be a tool."""
+
+
+class ToolError(CodeactError, ValueError):
+    """A call that cannot run, or that failed. The message tells the caller how to mend it."""
+
+
 class SandboxError(CodeactError):
     """The sandbox could not be built or started."""
 

@@ -1,40 +1,52 @@
 """The one event loop that the async core runs on, and the ways in from other threads and loops.
 
 It has a thread of its own, so the sync API works inside a notebook's running loop, and one
-sandbox can serve sync calls and several `asyncio.run`s alike.
+sandbox can serve sync calls and several `asyncio.run`s alike. The user's own code never runs on it.
 """
 
 import asyncio
 import concurrent.futures
 import contextlib
+import contextvars
 import functools
 import os
+import queue
 import threading
 from collections.abc import Callable, Coroutine
 from typing import Any, Generic, TypeVar
 
 T = TypeVar("T")
 
+_CLEAN_UP_SECONDS = 5
+_IDLE_THREAD_SECONDS = 10
+
+# Where the user's coroutines run: the loop that awaits us, else a spare one. Each sync call has
+# the next spare, because it may be blocking the one before.
+_callers_loop = contextvars.ContextVar[asyncio.AbstractEventLoop | None]("callers_loop", default=None)
+_sync_depth = contextvars.ContextVar("sync_depth", default=0)
+
 
 @functools.cache
-def _loop() -> asyncio.AbstractEventLoop:
+def _loop(number: int) -> asyncio.AbstractEventLoop:
     loop = asyncio.new_event_loop()
-    threading.Thread(target=loop.run_forever, name="codeact", daemon=True).start()
+    threading.Thread(target=loop.run_forever, name=f"codeact-{number}", daemon=True).start()
     return loop
 
 
 _creating_loop = threading.Lock()
+_idle_threads: list["queue.SimpleQueue[Callable[[], None]]"] = []
 os.register_at_fork(after_in_child=_loop.cache_clear)
+os.register_at_fork(after_in_child=_idle_threads.clear)
 
 
 class Job(Generic[T]):
     """A coroutine running on the loop. Whoever gives up on it waits for its clean-up."""
 
-    def __init__(self, coroutine: Coroutine[Any, Any, T]) -> None:
+    def __init__(self, coroutine: Coroutine[Any, Any, T], loop: asyncio.AbstractEventLoop | None = None) -> None:
         self.outcome: concurrent.futures.Future[T] = concurrent.futures.Future()
         self.outcome.set_running_or_notify_cancel()
         with _creating_loop:
-            self._loop = _loop()
+            self._loop = loop or _loop(0)
         self._loop.call_soon_threadsafe(self._begin, coroutine)
 
     def result(self) -> T:
@@ -55,10 +67,11 @@ class Job(Generic[T]):
 
     async def astop(self) -> None:
         if self._cancel():
-            await asyncio.gather(asyncio.wrap_future(self.outcome), return_exceptions=True)
+            ended = asyncio.gather(asyncio.wrap_future(self.outcome), return_exceptions=True)
+            await asyncio.wait([ended], timeout=None if self._loop is _loop(0) else _CLEAN_UP_SECONDS)
 
     def _cancel(self) -> bool:
-        if self.outcome.done():
+        if self.outcome.done() or self._loop.is_closed():
             return False
         self._loop.call_soon_threadsafe(lambda: self._task.cancel())
         return True
@@ -68,11 +81,74 @@ class Job(Generic[T]):
         self._task.add_done_callback(lambda task: _settle(self.outcome, task.result))
 
 
+def for_sync_caller(coroutine: Coroutine[Any, Any, T]) -> Job[T]:
+    context = contextvars.copy_context()
+    context.run(_callers_loop.set, None)
+    context.run(_sync_depth.set, _sync_depth.get() + 1)
+    return context.run(lambda: Job(coroutine))
+
+
+def for_async_caller(coroutine: Coroutine[Any, Any, T]) -> Job[T]:
+    context = contextvars.copy_context()
+    if (loop := asyncio.get_running_loop()) is not _loop(0):
+        context.run(_callers_loop.set, loop)
+    return context.run(lambda: Job(coroutine))
+
+
+def run_sync(coroutine: Coroutine[Any, Any, T]) -> T:
+    return for_sync_caller(coroutine).result()
+
+
+async def run_async(coroutine: Coroutine[Any, Any, T]) -> T:
+    return await for_async_caller(coroutine).aresult()
+
+
+async def in_callers_loop(coroutine: Coroutine[Any, Any, T]) -> T:
+    """For the user's coroutines, whose connections belong to the loop that made them."""
+    loop = _callers_loop.get()
+    if loop is None or not loop.is_running():
+        with _creating_loop:
+            loop = _loop(_sync_depth.get() + 1)
+    return await Job(_without_exit(coroutine), loop).aresult()
+
+
+async def _without_exit(coroutine: Coroutine[Any, Any, T]) -> T:
+    try:
+        return await coroutine
+    except SystemExit as request:  # It would stop the loop.
+        raise RuntimeError(f"It called exit({request.code!r})") from None
+
+
 async def in_thread(function: Callable[..., T], *args: Any) -> T:
     """Like `asyncio.to_thread`, but work that was given up on does not keep the process alive."""
     outcome: concurrent.futures.Future[T] = concurrent.futures.Future()
-    threading.Thread(target=_settle, args=(outcome, lambda: function(*args)), daemon=True).start()
+    context = contextvars.copy_context()
+    try:
+        inbox = _idle_threads.pop()
+    except IndexError:
+        inbox = queue.SimpleQueue()
+        threading.Thread(target=_serve, args=(inbox,), daemon=True).start()
+    inbox.put(lambda: _settle(outcome, lambda: context.run(_call, function, *args)))
     return await asyncio.wrap_future(outcome)
+
+
+def _call(function: Callable[..., T], *args: Any) -> T:
+    try:
+        return function(*args)
+    except (SystemExit, StopIteration) as error:  # One would stop the loop, and no future can hold the other.
+        raise RuntimeError(f"It raised {error!r}") from error
+
+
+def _serve(inbox: "queue.SimpleQueue[Callable[[], None]]") -> None:
+    while True:
+        try:
+            inbox.get(timeout=_IDLE_THREAD_SECONDS)()
+        except queue.Empty:
+            with contextlib.suppress(ValueError):  # Else it has just been taken, and work is coming.
+                _idle_threads.remove(inbox)
+                return
+        else:
+            _idle_threads.append(inbox)
 
 
 async def together(*coroutines: Coroutine[Any, Any, object]) -> None:

@@ -48,7 +48,8 @@ def model(monkeypatch, workspace):
     """The scripted model, set as a user would set theirs. Tests of the loop need no isolation."""
     server = ModelServer()
     variables = {"LLM_MODEL": "openai/scripted", "LLM_BASE_URL": server.url, "LLM_API_KEY": "sk-test-key-1234"}
-    for name, value in (variables | {"LLM_RETRY_MIN_WAIT": "0.01", "SANDBOX_BACKEND": "none"}).items():
+    variables |= {"LLM_RETRY_MIN_WAIT": "0.01", "SANDBOX_BACKEND": "none", "SECURITY_CONFIRMATION_MODE": "false"}
+    for name, value in variables.items():
         monkeypatch.setenv(name, value)
     yield server
     server.shutdown()

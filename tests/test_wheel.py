@@ -13,7 +13,8 @@ def test_wheel_runs_a_task_away_from_the_checkout(model, tmp_path):
     subprocess.run([sys.executable, "-m", "hatchling", "build", "-t", "wheel", "-d", tmp_path], cwd=ROOT, check=True)
     installed = tmp_path / "installed"
     zipfile.ZipFile(next(tmp_path.glob("*.whl"))).extractall(installed)
-    assert all(name.startswith("codeact") for name in os.listdir(installed))
+    packages = {name for name in os.listdir(installed) if not name.endswith(".dist-info")}
+    assert packages == {"codeact", "codeact_evaluation", "codeact_worker"}
     prompt = installed / "codeact" / "_data" / "prompts" / "system.j2"
     prompt.write_text(prompt.read_text() + "From the wheel.")
     model.script(cell("6 * 7"), "ok")

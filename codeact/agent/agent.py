@@ -1,15 +1,17 @@
 """`Agent`, the way into the loop for programs."""
 
-from collections.abc import Mapping
+import functools
+from collections.abc import Awaitable, Callable, Coroutine, Mapping
 from typing import Any, Self
 
 from codeact.agent.options import Options, StrPath
 from codeact.agent.setup import make_loop
-from codeact.agent.stream import EventStream
 from codeact.config.schema import Backend
-from codeact.events import Listener, Result
+from codeact.events import Call, Event, Listener, Result
 from codeact.llm.scripted import ScriptedModel
-from codeact.portal import Job
+from codeact.portal import run_async, run_sync
+from codeact.stream import Stream
+from codeact.tools.function import call_users_code
 
 
 class Agent:
@@ -17,6 +19,8 @@ class Agent:
 
     Settings come from the same files and variables as the command's. `config` names one more file,
     `settings` overrides any key (`{"sandbox.timeout": 30}`), and the other arguments override those.
+    `tools` lists functions, `BaseTool`s, registered names, managers, modules or paths.
+    `approve` is asked about each call that needs approval: True allows it, and False or a reason denies it.
     `resume` takes a stored conversation's id, or `last`.
     A bad one raises `ConfigError`. The sandbox starts with the first run and lasts until `close`.
     """
@@ -25,6 +29,8 @@ class Agent:
         self,
         *,
         model: str | ScriptedModel | None = None,
+        tools: Any = (),
+        approve: Callable[[Call], bool | str | Awaitable[bool | str]] | None = None,
         workspace: StrPath | None = None,
         sandbox: Backend | None = None,
         image: str | None = None,
@@ -44,7 +50,8 @@ class Agent:
             "max_steps": max_steps,
             "max_cost": max_cost,
         }
-        self._loop = make_loop(Options(config, settings, named), resume, script)
+        ask = functools.partial(call_users_code, approve) if approve else None
+        self._loop = make_loop(Options(config, settings, named), resume, script, tools or (), ask)
         self._output_type = output_type
 
     @property
@@ -57,21 +64,21 @@ class Agent:
 
         With no task, it carries on with the last one. With an `output_type`, the answer is one of those.
         """
-        return self._begin(task, output_type).result()
+        return run_sync(self._turn(task, output_type))
 
     async def arun(self, task: str | None = None, *, output_type: Any = None) -> Result:
         """Like `run`. Cancelling it stops the running action, and the conversation can go on."""
-        return await self._begin(task, output_type).aresult()
+        return await run_async(self._turn(task, output_type))
 
-    def stream(self, task: str | None = None, *, output_type: Any = None) -> EventStream:
+    def stream(self, task: str | None = None, *, output_type: Any = None) -> Stream[Event]:
         """Like `run`, giving each event as it happens to `for` or `async for`. The last is the `Result`."""
-        return EventStream(lambda listener: self._begin(task, output_type, listener))
+        return Stream(lambda listener: self._turn(task, output_type, listener))
 
     def close(self) -> None:
-        Job(self._loop.close()).result()
+        run_sync(self._loop.close())
 
     async def aclose(self) -> None:
-        await Job(self._loop.close()).aresult()
+        await run_async(self._loop.close())
 
     def __enter__(self) -> Self:
         return self
@@ -85,5 +92,7 @@ class Agent:
     async def __aexit__(self, *_: object) -> None:
         await self.aclose()
 
-    def _begin(self, task: str | None, output_type: Any, listener: Listener | None = None) -> Job[Result]:
-        return Job(self._loop.run(task, output_type or self._output_type, listener))
+    def _turn(
+        self, task: str | None, output_type: Any, listener: Listener | None = None
+    ) -> Coroutine[Any, Any, Result]:
+        return self._loop.run(task, output_type or self._output_type, listener)

@@ -25,13 +25,16 @@ _SPEAKERS = {"user": "User", "tool_result": "Result", "feedback": "Note"}
 
 
 class Condenser:
-    def __init__(self, history: History, model: Model, tools: Sequence[ToolSpec], record: Listener) -> None:
+    def __init__(self, history: History, model: Model, record: Listener) -> None:
         self._history = history
         self._model = model
-        self._tools = tools
-        self._tool_chars = sum(len(tool.description) + len(json.dumps(tool.parameters)) for tool in tools)
         self._record = record
         self._overflowed_at: dict[str, int] = {}
+        self.offer([])
+
+    def offer(self, tools: Sequence[ToolSpec]) -> None:
+        self._tools = tools
+        self._tool_chars = sum(len(tool.description) + len(json.dumps(tool.parameters)) for tool in tools)
 
     async def next_reply(self) -> Reply:
         """Ask the model for its next step, condensing ahead of an overflow and after one."""

@@ -10,26 +10,26 @@ from codeact.agent.answers import AnswerCheck
 from codeact.agent.condenser import Condenser
 from codeact.agent.conversation import Conversation
 from codeact.agent.repetition import RepetitionGuard
-from codeact.builtin.toolbox import CELL, Toolbox
-from codeact.config.schema import Settings
+from codeact.builtin.toolbox import Toolbox
 from codeact.errors import CodeactError, ConfigError, Stopped, StorageError
 from codeact.events import Feedback, Listener, Notice, Reply, Result, Start, Status, ToolResult, UserMessage
 from codeact.llm.model import Model
 from codeact.portal import together
 from codeact.prompts import render
 from codeact.text import well_formed
+from codeact.tools.dispatch import conclude
 
 
 class Loop:
-    def __init__(self, settings: Settings, conversation: Conversation, model: Model, notices: Sequence[Notice]) -> None:
+    def __init__(self, conversation: Conversation, toolbox: Toolbox, model: Model, notices: Sequence[Notice]) -> None:
         self.conversation = conversation
-        self._settings = settings
+        self.toolbox = toolbox
+        self._settings = toolbox.scope.settings
         self._model = model
         self._record = conversation.record
         self._history = conversation.history
-        self._toolbox = Toolbox(settings, self._record)
-        self._condenser = Condenser(self._history, model, self._toolbox.tools, self._record)
-        self._notices = [*notices, *(Notice(text=warning) for warning in self._toolbox.warnings)]
+        self._condenser = Condenser(self._history, model, self._record)
+        self._notices = list(notices)
         self._one_turn = asyncio.Lock()
         self._turn: asyncio.Task[Any] | None = None
         self._has_started = False
@@ -45,8 +45,12 @@ class Loop:
             if task is None and self._history.finished:
                 return self._end("finished", answer=check.restored(self._history.finished.answer))
             try:
-                await self._begin(task, check)
-                return self._end("finished", answer=await self._work(check))
+                try:
+                    await self._begin(task, check)
+                    answer = await self._work(check)
+                finally:  # Code left running may not call tools between turns.
+                    await self.toolbox.runtime.callers.dismiss()
+                return self._end("finished", answer=answer)
             except asyncio.CancelledError:
                 self._end("interrupted", error="Interrupted.")
                 raise
@@ -58,7 +62,7 @@ class Loop:
     async def close(self) -> None:
         if self._turn is not None and self._turn.cancel():
             await asyncio.wait([self._turn])
-        await self._toolbox.runtime.close()
+        await self.toolbox.close()
         self.conversation.log.close()
         self._has_started = False
 
@@ -79,10 +83,10 @@ class Loop:
 
     async def _act(self, reply: Reply, guard: RepetitionGuard) -> str | None:
         """Gives the answer, if one of the calls was `finish`."""
-        context, results = self._toolbox.context, []
+        context, results = self.toolbox.context, []
         context.answer = None
         for call in reply.calls:
-            results.append(await self._toolbox.run(call))
+            results.append(await self.toolbox.run(call))
             if context.answer is not None:
                 self._close_open_calls()
                 return context.answer or reply.text
@@ -103,17 +107,21 @@ class Loop:
             await self._start()
 
     async def _start(self) -> None:
-        runtime, tools = self._toolbox.runtime, self._toolbox.names
+        toolbox, runtime = self.toolbox, self.toolbox.runtime
         launcher = await runtime.launcher()
         while self._notices:
             self._record(self._notices.pop(0))
-        await together(runtime.start(warm_kernel=CELL in tools), self._model.load())
+        await together(toolbox.start(warm_kernel=True), self._model.load())
+        for warning in toolbox.warnings:
+            self._record(Notice(text=warning))
+        self._condenser.offer(toolbox.tools)
         # Nothing here changes from run to run, since providers cache by exact prefix.
         facts = {
             "workspace": launcher.setup["workspace"],
             "sandbox": launcher.name,
             "is_offline": runtime.is_offline,
-            "tools": tools,
+            "tools": toolbox.names,
+            "users_tools": toolbox.overview,
         }
         start = Start(
             conversation=self.conversation.log.id,
@@ -135,7 +143,7 @@ class Loop:
             note = (
                 "Outcome unknown: the run stopped during this call. Check before you repeat it" if began else "Not run"
             )
-            self._toolbox.dispatcher.conclude(call, ToolResult(notes=(note,), is_error=True))
+            conclude(call, ToolResult(notes=(note,), is_error=True), self.toolbox.scope)
 
     def _end(self, status: Status, answer: Any = None, error: str | None = None) -> Result:
         with contextlib.suppress(StorageError):  # Then the next turn does it.

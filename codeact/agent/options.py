@@ -17,6 +17,7 @@ _KEYS = {
     "backend": "sandbox.backend",
     "image": "sandbox.base_container_image",
     "network": "sandbox.network",
+    "tools": "tools.load",
     "max_steps": "core.max_iterations",
     "max_cost": "core.max_budget_per_task",
 }

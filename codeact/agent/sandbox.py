@@ -9,7 +9,8 @@ from codeact.agent.options import Options, StrPath
 from codeact.builtin.toolbox import Toolbox
 from codeact.config.schema import Backend
 from codeact.events import Call, Event, Notice, Progress, ToolResult
-from codeact.portal import Job
+from codeact.portal import run_async, run_sync
+from codeact.tools.scope import Scope
 
 _logger = logging.getLogger("codeact")
 
@@ -25,6 +26,7 @@ class Sandbox:
         self,
         workspace: StrPath | None = None,
         *,
+        tools: Any = (),
         backend: Backend | None = None,
         image: str | None = None,
         config: StrPath | None = None,
@@ -33,7 +35,7 @@ class Sandbox:
         configuration = Options(
             config, settings, {"workspace": workspace, "backend": backend, "image": image}
         ).configure()
-        self._toolbox = Toolbox(configuration.settings, _log)
+        self._toolbox = Toolbox(Scope.alone(configuration.settings, _log), tools or ())
         self._numbers = itertools.count(1)
         for warning in (*configuration.warnings, *self._toolbox.warnings):
             _logger.warning(warning)
@@ -51,34 +53,34 @@ class Sandbox:
 
     def call(self, tool: str, /, **arguments: Any) -> ToolResult:
         """Call any tool by the name that the model knows it by."""
-        return self._begin(tool, arguments).result()
+        return run_sync(self._run(tool, arguments))
 
     async def acall(self, tool: str, /, **arguments: Any) -> ToolResult:
         """Like `call`. Cancelling it stops the command or the cell."""
-        return await self._begin(tool, arguments).aresult()
+        return await run_async(self._run(tool, arguments))
 
     def close(self) -> None:
-        Job(self._toolbox.runtime.close()).result()
+        run_sync(self._toolbox.close())
 
     async def aclose(self) -> None:
-        await Job(self._toolbox.runtime.close()).aresult()
+        await run_async(self._toolbox.close())
 
     def __enter__(self) -> Self:
-        Job(self._toolbox.runtime.start()).result()
+        run_sync(self._toolbox.start())
         return self
 
     def __exit__(self, *_: object) -> None:
         self.close()
 
     async def __aenter__(self) -> Self:
-        await Job(self._toolbox.runtime.start()).aresult()
+        await run_async(self._toolbox.start())
         return self
 
     async def __aexit__(self, *_: object) -> None:
         await self.aclose()
 
-    def _begin(self, tool: str, arguments: dict[str, Any]) -> Job[ToolResult]:
-        return Job(self._toolbox.run(Call(id=str(next(self._numbers)), name=tool, arguments=arguments)))
+    async def _run(self, tool: str, arguments: dict[str, Any]) -> ToolResult:
+        return await self._toolbox.run(Call(id=str(next(self._numbers)), name=tool, arguments=arguments))
 
 
 def _log(event: Event) -> None:

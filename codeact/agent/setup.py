@@ -1,28 +1,38 @@
 """Puts a loop together from settings: its conversation, new or resumed, and its model."""
 
+from typing import Any
+
 from codeact.agent.conversation import Conversation
 from codeact.agent.loop import Loop
 from codeact.agent.options import Options
+from codeact.builtin.toolbox import Toolbox
 from codeact.config.loader import Configuration
 from codeact.config.profiles import chosen_models
 from codeact.config.sources import Entry
 from codeact.events import Notice
 from codeact.llm.defaults import choose_model
-from codeact.llm.endpoint import Endpoint
-from codeact.llm.model import Model
-from codeact.llm.scripted import ScriptedEndpoint, ScriptedModel
+from codeact.llm.models import Models
+from codeact.llm.scripted import ScriptedModel
 from codeact.store import catalog
 from codeact.store.log import Log
+from codeact.tools.approval import Approver, Ask
+from codeact.tools.scope import Scope
 
 
-def make_loop(options: Options, resume: str | None, script: ScriptedModel | None = None) -> Loop:
+def make_loop(
+    options: Options, resume: str | None, script: ScriptedModel | None = None, tools: Any = (), ask: Ask | None = None
+) -> Loop:
     configuration = options.configure()
     workspace = configuration.settings.core.workspace_base
-    if resume is None:
-        return _assemble(configuration, Conversation(Log(workspace=workspace)), script)
-    conversation = Conversation.resumed(catalog.find(resume, workspace))
+    conversation = (
+        Conversation.resumed(catalog.find(resume, workspace))
+        if resume is not None
+        else Conversation(Log(workspace=workspace))
+    )
     try:
-        return _assemble(options.configure(_carried_over(conversation)), conversation, script)
+        if resume is not None:
+            configuration = options.configure(_carried_over(conversation))
+        return _assemble(configuration, conversation, script, tools, ask)
     except BaseException:
         conversation.log.close()
         raise
@@ -40,15 +50,13 @@ def _carried_over(conversation: Conversation) -> list[Entry]:
     return [Entry(key, value, f"the conversation {conversation.log.id}") for key, value in values.items() if value]
 
 
-def _assemble(configuration: Configuration, conversation: Conversation, script: ScriptedModel | None) -> Loop:
+def _assemble(
+    configuration: Configuration, conversation: Conversation, script: ScriptedModel | None, tools: Any, ask: Ask | None
+) -> Loop:
     settings, record = configuration.settings, conversation.record
     notices = [Notice(text=warning) for warning in configuration.warnings]
-    main, *fallbacks = chosen_models(settings)
-    if script is not None:
-        endpoints: list[Endpoint] = [ScriptedEndpoint(script, main, record)]
-    else:
-        name, why_chosen = choose_model(main)
-        notices += [Notice(level="info", text=why_chosen)] if why_chosen else []
-        endpoints = [Endpoint(name, main, record), *(Endpoint(each.model or name, each, record) for each in fallbacks)]
-    model = Model(endpoints, record, lambda: conversation.check_budget(settings.core.max_budget_per_task))
-    return Loop(settings, conversation, model, notices)
+    if script is None and (why_chosen := choose_model(chosen_models(settings)[0])[1]):
+        notices.append(Notice(level="info", text=why_chosen))
+    models = Models(settings, record, lambda: conversation.check_budget(settings.core.max_budget_per_task), script)
+    scope = Scope(settings, record, models, approve=Approver(settings, record, ask))
+    return Loop(conversation, Toolbox(scope, tools), models.get(), notices)

@@ -1,3 +1,6 @@
+from collections.abc import Mapping
+from typing import Any
+
 from codeact.builtin.context import Context, Timeout
 from codeact.events import ToolResult
 
@@ -29,3 +32,7 @@ async def execute_bash(
         is_input=is_input,
         reset=reset,
     )
+
+
+def only_waits_or_stops(arguments: Mapping[str, Any]) -> bool:
+    return arguments["command"] in ("", "C-c", "ctrl+c") and not arguments["reset"]

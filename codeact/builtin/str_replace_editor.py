@@ -1,4 +1,5 @@
-from typing import Literal
+from collections.abc import Mapping
+from typing import Any, Literal
 
 from codeact.builtin.context import Context
 from codeact.events import ToolResult
@@ -37,3 +38,7 @@ async def str_replace_editor(
         insert_line=insert_line,
         view_range=view_range,
     )
+
+
+def only_views(arguments: Mapping[str, Any]) -> bool:
+    return bool(arguments["command"] == "view")

@@ -1,6 +1,7 @@
 """Writing to the terminal. Text from a user, a model or a tool is never markup or a control code."""
 
 import sys
+from typing import TextIO
 
 from rich.console import Console
 from rich.text import Text
@@ -22,7 +23,7 @@ def say_error(text: str) -> None:
     say(f"Error: {text}", "red")
 
 
-def write_line(text: str) -> None:
-    """To stdout, in whatever encoding that has."""
-    encoding = sys.stdout.encoding
-    print(inert(text).encode(encoding, "backslashreplace").decode(encoding), flush=True)
+def write_line(text: str, stdout: TextIO | None = None) -> None:
+    """In whatever encoding stdout has."""
+    stdout = stdout or sys.stdout
+    print(inert(text).encode(stdout.encoding, "backslashreplace").decode(stdout.encoding), file=stdout, flush=True)

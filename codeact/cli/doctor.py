@@ -6,6 +6,7 @@ from collections.abc import Callable
 
 from codeact.builtin.toolbox import Toolbox
 from codeact.cli.console import write_line
+from codeact.cli.inspect import loaded_toolbox
 from codeact.config.loader import Configuration
 from codeact.config.profiles import chosen_models
 from codeact.config.schema import Settings
@@ -18,6 +19,7 @@ from codeact.paths import state_folder
 from codeact.portal import Job
 from codeact.runtime import engine, image
 from codeact.runtime.choice import choose_launcher
+from codeact.tools.scope import Scope
 
 _TRIALS = {"execute_bash": {"command": "true"}, "execute_ipython_cell": {"code": "pass"}}
 
@@ -26,7 +28,7 @@ def examine(configuration: Configuration) -> bool:
     """Tells whether a run could start."""
     for warning in configuration.warnings:
         write_line(f"note  settings: {warning}")
-    checks = {"model": _model, "sandbox": _sandbox, "storage": _storage}
+    checks = {"model": _model, "tools": _tools, "sandbox": _sandbox, "storage": _storage}
     return all([_report(name, check, configuration.settings) for name, check in checks.items()])  # noqa: C419
 
 
@@ -53,6 +55,11 @@ def _model(settings: Settings) -> str:
     return f"{name} (no request was sent)"
 
 
+def _tools(settings: Settings) -> str:
+    toolbox = loaded_toolbox(settings)
+    return f"{len(toolbox.users_tools)} of your own"
+
+
 def _sandbox(settings: Settings) -> str:
     name, remark = choose_launcher(settings).name, ""
     if name == "docker" and not image.is_built(engine.connect(), settings.sandbox):
@@ -60,7 +67,7 @@ def _sandbox(settings: Settings) -> str:
         return f"docker at {engine.endpoint()}; the first run builds its image over {base}"
     if name == "bubblewrap" and settings.sandbox.backend == "auto":
         remark = f", since no Docker engine answers at {engine.endpoint()}"
-    Job(_try_tools(Toolbox(settings, lambda _: None))).result()
+    Job(_try_tools(Toolbox(Scope.alone(settings)))).result()
     return f"{name} starts and runs code{remark}"
 
 
@@ -71,7 +78,7 @@ async def _try_tools(toolbox: Toolbox) -> None:
             if result.is_error:
                 raise SandboxError(result.text)
     finally:
-        await toolbox.runtime.close()
+        await toolbox.close()
 
 
 def _storage(settings: Settings) -> str:

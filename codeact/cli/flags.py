@@ -24,6 +24,7 @@ class Flags:
     sandbox: Annotated[str | None, Option(metavar="KIND", help="auto, docker, bubblewrap or none.")] = None
     image: Annotated[str | None, Option(metavar="I", help="The Docker image to build the sandbox on.")] = None
     network: Annotated[str | None, Option(metavar="KIND", help="The sandbox's network: direct or none.")] = None
+    tools: Annotated[list[str] | None, Option(metavar="FILE_OR_MODULE", help="Your tools; may be repeated.")] = None
     max_steps: Annotated[str | None, Option(metavar="N", help="Stop after this many replies.")] = None
     max_cost: Annotated[str | None, Option(metavar="USD", help="Stop once this much is spent.")] = None
     config: Annotated[str | None, Option(metavar="FILE", help="One more settings file.")] = None

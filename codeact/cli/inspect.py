@@ -6,6 +6,9 @@ from typing import Any
 from codeact.builtin.toolbox import Toolbox
 from codeact.cli.console import say_warning, write_line
 from codeact.config.loader import Configuration
+from codeact.config.schema import Settings
+from codeact.portal import run_sync
+from codeact.tools.scope import Scope
 from codeact.tools.tool import Tool
 
 
@@ -30,18 +33,31 @@ def _as_toml(value: Any) -> str:
     return json.dumps(value, ensure_ascii=False)
 
 
+def loaded_toolbox(settings: Settings) -> Toolbox:
+    toolbox = Toolbox(Scope.alone(settings))
+    try:
+        run_sync(toolbox.load())
+    finally:
+        run_sync(toolbox.close())
+    return toolbox
+
+
 def show_tools(configuration: Configuration, as_json: bool) -> None:
-    toolbox = Toolbox(configuration.settings, lambda _: None)
+    toolbox = loaded_toolbox(configuration.settings)
     for warning in (*configuration.warnings, *toolbox.warnings):
         say_warning(warning)
     if as_json:
         specs = [
             {"name": tool.name, "description": tool.description, "parameters": tool.parameters}
-            for tool in toolbox.tools
+            for tool in dict.fromkeys([*toolbox.tools, *toolbox.users_tools])
         ]
         write_line(json.dumps(specs, indent=2))
     else:
-        write_line("\n\n".join(map(_described, toolbox.tools)))
+        write_line(tools_as_text(toolbox))
+
+
+def tools_as_text(toolbox: Toolbox) -> str:
+    return "\n\n".join([*map(_described, toolbox.tools), toolbox.overview]).strip()
 
 
 def _described(tool: Tool) -> str:
@@ -51,6 +67,6 @@ def _described(tool: Tool) -> str:
         tool.description,
     ]
     for name, schema in properties.items():
-        kind = " | ".join(schema["enum"]) if "enum" in schema else schema.get("type", "any")
+        kind = " | ".join(map(str, schema["enum"])) if "enum" in schema else schema.get("type", "any")
         lines.append(f"{name} ({kind}) {schema.get('description', '')}".rstrip())
     return "\n    ".join(lines)

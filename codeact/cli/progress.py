@@ -1,6 +1,7 @@
 """Shows a headless run's events on stderr."""
 
 import json
+from collections import Counter
 
 from rich.status import Status
 from rich.text import Text
@@ -34,8 +35,15 @@ class ProgressView:
     def __init__(self) -> None:
         self._status = Status("", console=progress_console)
         self._draft = ""
+        self._inner_calls = Counter[str]()
 
     def show(self, event: Event) -> None:
+        if isinstance(event, ToolCall | Observation) and event.parent:  # A loop can make thousands.
+            self._inner_calls[event.name] += isinstance(event, ToolCall)
+            return
+        if isinstance(event, Observation) and self._inner_calls:
+            say("  called " + ", ".join(f"{name} ({count})" for name, count in self._inner_calls.items()), "dim")
+            self._inner_calls.clear()
         if isinstance(event, Delta):
             self._draft = (self._draft + event.text)[-_SHOWN_WIDTH:]
             self._spin(" ".join(self._draft.split())[-max(10, progress_console.width - 4) :])

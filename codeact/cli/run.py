@@ -1,5 +1,6 @@
 """`codeact run`."""
 
+import contextlib
 import json
 import sys
 from pathlib import Path
@@ -21,6 +22,7 @@ class _Printer:
     def __init__(self, as_json: bool) -> None:
         self._as_json = as_json
         self._progress = ProgressView()
+        self._stdout = sys.stdout
         self.result: Result | None = None
 
     def show(self, event: Event) -> None:
@@ -29,9 +31,9 @@ class _Printer:
             self.result = event
         if self._as_json:
             if not isinstance(event, Delta):
-                print(json.dumps(event.model_dump(mode="json")), flush=True)
+                print(json.dumps(event.model_dump(mode="json")), file=self._stdout, flush=True)
         elif isinstance(event, Result) and event.answer:
-            write_line(event.answer if isinstance(event.answer, str) else json.dumps(event.answer))
+            write_line(event.answer if isinstance(event.answer, str) else json.dumps(event.answer), self._stdout)
 
 
 def run_task(flags: Flags, task: str | None, file: str | None, resume: str | None, as_json: bool) -> int:
@@ -41,7 +43,8 @@ def run_task(flags: Flags, task: str | None, file: str | None, resume: str | Non
         text = None if resume and task is None and file is None else _task_text(task, file)
         loop = make_loop(flags.options(), resume)
         try:
-            Job(loop.run(text, listener=printer.show)).result()
+            with contextlib.redirect_stdout(sys.stderr):  # What a tool prints is no answer.
+                Job(loop.run(text, listener=printer.show)).result()
         finally:
             Job(loop.close()).result()
     except CodeactError as error:

@@ -22,6 +22,9 @@ _FOREIGN = {
     "llm.extra_headers",
     "llm.retry_multiplier",
     "llm.top_k",
+    "mcp.shttp_servers",
+    "mcp.sse_servers",
+    "mcp.stdio_servers",
     "sandbox.runtime_container_image",
     "sandbox.runtime_extra_build_args",
     "sandbox.use_host_network",
@@ -35,6 +38,7 @@ _OPEN_TO_WORKSPACE = {
     "sandbox.base_container_image",
     "sandbox.timeout",
     "sandbox.quiet_timeout",
+    "tools.as_functions",
 } - {"llm.api_key", "llm.base_url"}
 
 

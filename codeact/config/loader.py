@@ -106,6 +106,9 @@ def _validated(entries: dict[str, Entry]) -> Settings:
         problem = error.errors()[0]
         section, *rest = map(str, problem["loc"])
         entry = entries[".".join(["llm", *rest[:2]] if section == "profiles" else [section, rest[0]])]
+        if entry.key == "mcp.servers":  # Its value holds keys.
+            where, fix = ".".join(map(str, problem["loc"])), "A server has command, args and env, or url and headers"
+            raise ConfigError(f"{entry.origin}: {where}: {problem['msg']}. {fix}.") from None
         example = _EXAMPLES.get(keys.split_profile(entry.key)[1])
         fix = f"It should be {example}" if example else problem["msg"].replace("Input", "It")
         shown = "that value" if entry.key.endswith("api_key") else repr(entry.value)

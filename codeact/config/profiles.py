@@ -12,11 +12,11 @@ _OF_THE_PROVIDER = (
 _FAMILIES = {"claude": "anthropic"} | dict.fromkeys(("gpt", "o1", "o3", "o4"), "openai")
 
 
-def chosen_models(settings: Settings) -> list[ModelSettings]:
-    """The main model first."""
-    base = settings.llm
-    main = _named(settings.agent.llm_config, settings, base.model) if settings.agent.llm_config else base
-    return [main, *(_named(name, settings, base.model or main.model) for name in main.fallbacks)]
+def chosen_models(settings: Settings, name: str | None = None) -> list[ModelSettings]:
+    """The model or profile of this name, else the main one, and then its fallbacks."""
+    base, name = settings.llm, name or settings.agent.llm_config
+    main = _named(name, settings, base.model) if name else base
+    return [main, *(_named(each, settings, base.model or main.model) for each in main.fallbacks)]
 
 
 def provider_of(model: str) -> str:

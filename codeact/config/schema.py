@@ -2,16 +2,16 @@
 
 import json
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, SecretStr, StringConstraints
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, SecretStr, StringConstraints, model_validator
 
 
 def _lower_case(value: Any) -> Any:
     return value.strip().lower() if isinstance(value, str) else value
 
 
-def _names(value: Any) -> Any:
+def as_names(value: Any) -> Any:
     """The environment and flags give a list as JSON, or as `a,b`."""
     if not isinstance(value, str):
         return value
@@ -22,11 +22,12 @@ def _table(value: Any) -> Any:
     return json.loads(value) if isinstance(value, str) else value
 
 
-Names = Annotated[tuple[str, ...], BeforeValidator(_names)]
+Names = Annotated[tuple[str, ...], BeforeValidator(as_names)]
 Seconds = Annotated[float, Field(gt=0, le=7 * 24 * 3600)]
 Price = Annotated[float, Field(ge=0)]
 Backend = Literal["auto", "docker", "bubblewrap", "none"]
 CallFormatName = Literal["auto", "native", "text", "code"]
+_URL = r"^https?://\S+$"
 _VariableName = Annotated[str, StringConstraints(pattern=r"^[^=\x00]+$")]
 
 
@@ -52,7 +53,7 @@ class AgentSettings(Section):
 class ModelSettings(Section):
     model: str | None = None
     api_key: SecretStr | None = None
-    base_url: str | None = Field(default=None, pattern=r"^https?://\S+$")
+    base_url: str | None = Field(default=None, pattern=_URL)
     api_version: str | None = None
     temperature: float | None = Field(default=None, ge=0)
     top_p: float | None = Field(default=None, gt=0, le=1)
@@ -78,10 +79,46 @@ class SandboxSettings(Section):
     build_network: str | None = None
     runtime_extra_deps: str = ""
     network: Annotated[Literal["direct", "none"], BeforeValidator(_lower_case)] = "direct"
+    allow_hosts: Names = ()
     memory: str | None = Field(default=None, pattern=r"^(?i)\d+(\.\d+)?[kmg]b?$")
     env: Annotated[dict[_VariableName, str], BeforeValidator(_table)] = {}
     timeout: Seconds = 120
     quiet_timeout: Seconds = 30
+
+
+class ToolSettings(Section):
+    load: Names = ()
+    as_functions: bool = False
+    timeout: Seconds = 600
+
+
+class SearchSettings(Section):
+    provider: Annotated[Literal["ddgs", "tavily", "you"], BeforeValidator(_lower_case)] = "ddgs"
+    api_key: SecretStr | None = None
+    base_url: str | None = Field(default=None, pattern=_URL)
+
+
+class McpServer(Section):
+    command: str | None = None
+    args: tuple[str, ...] = ()
+    env: dict[_VariableName, str] = {}
+    url: str | None = Field(default=None, pattern=_URL)
+    headers: dict[str, str] = {}
+
+    @model_validator(mode="after")
+    def _has_one_way_in(self) -> Self:
+        if bool(self.command) == bool(self.url):
+            raise ValueError("give either command or url")
+        return self
+
+
+class McpSettings(Section):
+    servers: Annotated[dict[str, McpServer], BeforeValidator(_table)] = {}
+
+
+class SecuritySettings(Section):
+    confirmation_mode: bool | None = None
+    allow: Names = ()
 
 
 class Settings(Section):
@@ -89,6 +126,10 @@ class Settings(Section):
     agent: AgentSettings = AgentSettings()
     llm: ModelSettings = ModelSettings()
     sandbox: SandboxSettings = SandboxSettings()
+    tools: ToolSettings = ToolSettings()
+    search: SearchSettings = SearchSettings()
+    mcp: McpSettings = McpSettings()
+    security: SecuritySettings = SecuritySettings()
     profiles: dict[str, ModelSettings] = {}
     """The `[llm.NAME]` sections, each with only the keys that it sets."""
 

@@ -7,10 +7,11 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from codeact.config import keys
+from codeact.config.schema import as_names
 from codeact.errors import ConfigError
 from codeact.text import read_text
 
-_TABLE_KEYS = {"sandbox.env"}
+_TABLE_KEYS = {"sandbox.env", "mcp.servers"}
 
 
 class Entry(NamedTuple):
@@ -33,7 +34,7 @@ def from_file(path: Path, warnings: list[str]) -> list[Entry]:
     if unknown:
         warnings.append(f"{path}: these keys mean nothing here and are ignored: {', '.join(unknown)}")
     # An empty string is how templates leave a key unset.
-    return [entry for entry in entries if keys.is_known(entry.key) and entry.value != ""]
+    return [_anchored(entry, path.parent) for entry in entries if keys.is_known(entry.key) and entry.value != ""]
 
 
 def from_workspace(path: Path, warnings: list[str]) -> list[Entry]:
@@ -49,8 +50,9 @@ def from_workspace(path: Path, warnings: list[str]) -> list[Entry]:
 
 def from_environment() -> list[Entry]:
     names = {keys.variable_name(key): key for key in [*keys.ALIASES, *keys.KEYS]}
+    del names["MCP_SERVERS"]  # Other programs use that name.
     values = {name: os.environ.get(name, "").strip() for name in names}
-    return [_entry(key, values[name], f"${name}") for name, key in names.items() if values[name]]
+    return [_anchored(_entry(key, values[name], f"${name}"), Path()) for name, key in names.items() if values[name]]
 
 
 def from_caller(settings: Mapping[str, Any], origin: str) -> list[Entry]:
@@ -61,7 +63,27 @@ def from_caller(settings: Mapping[str, Any], origin: str) -> list[Entry]:
             meant = keys.near_miss(entry.key)
             advice = f"Did you mean {meant}?" if meant else "`codeact config` lists them all."
             raise ConfigError(f"{origin}: there is no setting {entry.key}. {advice}")
-    return entries
+    return [_anchored(entry, Path()) for entry in entries]
+
+
+def _anchored(entry: Entry, folder: Path) -> Entry:
+    """A tool file lies beside whatever names it. Were it sought in the current folder, a workspace could supply it."""
+    try:
+        names = as_names(entry.value) if entry.key == "tools.load" else None
+    except ValueError:
+        return entry  # Validation reports it.
+    if not isinstance(names, list | tuple):
+        return entry
+    return entry._replace(value=[_located(str(name), folder.absolute()) for name in names])
+
+
+def _located(name: str, folder: Path) -> str:
+    """A path, unless it is the name of a module that is not in `folder`."""
+    path = folder / os.path.expanduser(name)
+    if "/" in name or name.lower().endswith((".py", ".yaml", ".yml", ".json")):
+        return str(path)
+    module = folder / name.replace(".", "/")
+    return next((str(each) for each in (Path(f"{module}.py"), module / "__init__.py") if os.path.isfile(each)), name)
 
 
 def _flattened(table: Mapping[str, Any], prefix: str, origin: str) -> Iterator[Entry]:

@@ -30,7 +30,8 @@ class Completion(NamedTuple):
 
 
 class Endpoint:
-    def __init__(self, name: str, settings: ModelSettings, emit: Listener) -> None:
+    def __init__(self, name: str, settings: ModelSettings, emit: Listener, extra: dict[str, Any] | None = None) -> None:
+        """`extra` holds more arguments for litellm."""
         if lacks_local_extra(name):
             raise ConfigError(f"The model {name} needs codeact's `local` extra. {INSTALL_LOCAL}")
         self.name = name
@@ -41,6 +42,7 @@ class Endpoint:
         self.refused: set[str] = set()
         self._has_asked_server = False
         self._emit = emit
+        self._extra = extra or {}
 
     @property
     def omissible(self) -> list[str]:
@@ -110,6 +112,7 @@ class Endpoint:
             "max_tokens": settings.max_output_tokens,
         }
         return {key: value for key, value in chosen.items() if value is not None} | {
+            **self._extra,
             "model": self.name,
             "stream": True,
             "stream_options": {"include_usage": True},

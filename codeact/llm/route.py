@@ -75,7 +75,7 @@ class Route:
 
     async def _ask(self, prompt: Prompt) -> Reply:
         is_step, name = prompt.purpose == "step", self.endpoint.name
-        call_format = self._format if is_step else NativeFormat()  # Code in a summary is no call.
+        call_format = self._format_for(prompt)
         can_see = self._settings.supports_vision
         request = call_format.encode(
             prompt, Reader(name, bool(self.endpoint.facts.get("supports_vision")) if can_see is None else can_see)
@@ -85,9 +85,15 @@ class Route:
         completion = await self.endpoint.complete(request, self._show_text if is_step else lambda _: None)
         self._emit(Spend(model=name, purpose=prompt.purpose, usage=completion.usage, cost=completion.cost))
         reply = call_format.decode(completion.message, completion.was_cut)
-        if not reply.text.strip() and not (reply.calls and is_step):
+        if not reply.text.strip() and not (reply.calls and (is_step or prompt.tools)):
             raise BadReply("the reply was blank")
         return reply.model_copy(update={"model": name, "was_cut": completion.was_cut})
+
+    def _format_for(self, prompt: Prompt) -> CallFormat:
+        """Only in a step is code a call. Other prompts get a format of their own, as it keeps what it encoded."""
+        if prompt.purpose == "step":
+            return self._format
+        return TextFormat() if prompt.tools and not isinstance(self._format, NativeFormat) else NativeFormat()
 
     def _stand_in_format(self) -> CallFormat:
         """The model's own window, not a limit that the user set, tells that it is a small one."""

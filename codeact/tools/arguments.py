@@ -1,50 +1,59 @@
-"""Turns the arguments that a model wrote into those that a handler declared."""
+"""Turns the arguments that a model or its code wrote into those that a handler declared."""
 
 import contextlib
 import json
+from collections.abc import Mapping
 from typing import Any
 
 from pydantic import ValidationError
 
-from codeact.tools.tool import Tool
+from codeact.errors import ToolError
+from codeact.tools.schema import Schema
+from codeact.tools.tool import REQUIRED, Tool
 
 # Models trained for other agents add these to every call.
 _IGNORED = {"security_risk", "summary"}
 
 
-class BadCall(Exception):
-    """A call that cannot run. The message tells the model how to mend it."""
-
-
-def validated(tool: Tool, arguments: dict[str, Any] | str) -> dict[str, Any]:
+def validated(tool: Tool, arguments: Mapping[str, Any] | str) -> dict[str, Any]:
     if isinstance(arguments, str):
-        raise BadCall(
+        raise ToolError(
             f"Nothing ran: the call was cut off, or its arguments are not valid JSON. It ended: {arguments[-80:]}\n"
             "Send it again, in smaller parts if it was long."
         )
-    fields = tool.input_model.model_fields
-    given = {
-        name: _converted(value, tool.parameters["properties"].get(name, {}))
-        for name, value in arguments.items()
-        if name in fields or name not in _IGNORED
-    }
-    # Some models write every optional argument, with null for those they do not mean.
-    meant = {
-        name: value
-        for name, value in given.items()
-        if value is not None or name not in fields or fields[name].is_required()
-    }
+    meant = {}
+    for name, value in arguments.items():
+        if name in tool.inputs:
+            kinds = _kinds(tool.parameters["properties"].get(name, {}), tool.parameters)
+            value = _from_text(value) if isinstance(value, str) and kinds.isdisjoint(("string", "any")) else value
+            # Some models write every optional argument, with null for those they do not mean.
+            if value is None and tool.inputs[name].default is not REQUIRED and kinds.isdisjoint(("null", "any")):
+                continue
+        elif name in _IGNORED:
+            continue
+        meant[name] = value
     try:
-        return vars(tool.input_model.model_validate(meant))
+        return tool.adapter.validate_python(meant, by_alias=True, by_name=True)
     except ValidationError as error:
-        problems = "; ".join(f"{'.'.join(map(str, each['loc']))}: {each['msg']}" for each in error.errors()[:10])
-        raise BadCall(f"Nothing ran. {problems}. The arguments of {tool.name} are: {', '.join(fields)}.") from None
+        names = ", ".join(tool.inputs) or "none"
+        raise ToolError(f"Nothing ran. {problems_of(error)}. The arguments of {tool.name} are: {names}.") from None
 
 
-def _converted(value: Any, schema: dict[str, Any]) -> Any:
+def problems_of(error: ValidationError) -> str:
+    return "; ".join(f"{'.'.join(map(str, each['loc'])) or 'the value'}: {each['msg']}" for each in error.errors()[:10])
+
+
+def _kinds(schema: Schema, root: Schema) -> set[str]:
+    if options := schema.get("anyOf") or schema.get("oneOf"):
+        return {kind for option in options for kind in _kinds(option, root)}
+    if "$ref" in schema:
+        schema = root.get("$defs", {}).get(schema["$ref"].rpartition("/")[2], {})
+    kind = schema.get("type", "any")
+    return set(kind) if isinstance(kind, list) else {kind}
+
+
+def _from_text(text: str) -> Any:
     """Text where another type is declared is read as JSON: `"[3, 8]"`, `"true"`."""
-    if not isinstance(value, str) or schema.get("type", "string") == "string":
-        return value
     with contextlib.suppress(ValueError, RecursionError):
-        return json.loads(value.strip() or "null")
-    return value
+        return json.loads(text.strip() or "null")
+    return text

@@ -1,43 +1,91 @@
-"""The one path of every call, whether a model or sandbox code made it: record, validate, run, record."""
+"""The one path of every call, be it a model's, a plan's or sandbox code's: record, validate, approve, run, record."""
 
 import asyncio
-from collections.abc import Sequence
+import secrets
+from collections.abc import Iterable, Mapping
+from typing import Any, NamedTuple
 
-from codeact.errors import CodeactError
-from codeact.events import Call, Listener, Observation, ToolCall, ToolResult
-from codeact.tools.arguments import BadCall, validated
+from codeact.errors import SandboxError, Stopped, StorageError, ToolError
+from codeact.events import Call, Observation, ToolCall, ToolResult
+from codeact.tools.arguments import validated
+from codeact.tools.results import as_result, as_text, recordable
+from codeact.tools.scope import Scope
 from codeact.tools.tool import Tool
+
+# The model never reads a nested call's result, and a loop can make thousands.
+_NESTED_CHARS = 2000
+_LISTED_NAMES = 30
+
+
+class Outcome(NamedTuple):
+    result: ToolResult
+    value: Any = None
+    error: Exception | None = None
 
 
 class Dispatcher:
-    def __init__(self, tools: Sequence[Tool], record: Listener) -> None:
-        self._names = [tool.name for tool in tools]
+    """Whatever is wrong with a call or its tool is an outcome that the caller can act on."""
+
+    def __init__(self, tools: Iterable[Tool]) -> None:
         self._tools = {name: tool for tool in tools for name in (tool.name, *tool.aliases)}
-        self._record = record
 
-    async def dispatch(self, call: Call, parent: str | None = None) -> ToolResult:
-        """Whatever is wrong with the call or the tool is a result that the model can act on."""
-        self._record(ToolCall(**vars(call), parent=parent))
+    def find(self, name: str) -> Tool | None:
+        return self._tools.get(name)
+
+    async def dispatch(self, call: Call, scope: Scope) -> Outcome:
+        """A model's call."""
+        return await self._dispatch(call, call.arguments, scope, scope.settings.llm.max_message_chars)
+
+    async def invoke(self, name: str, arguments: Mapping[str, Any], scope: Scope) -> Outcome:
+        """A call that code or a plan makes, with any Python values."""
+        call = Call(id=f"code-{secrets.token_hex(5)}", name=name, arguments=recordable(arguments, _NESTED_CHARS))
+        return await self._dispatch(call, arguments, scope, _NESTED_CHARS)
+
+    async def _dispatch(self, call: Call, arguments: Mapping[str, Any] | str, scope: Scope, max_chars: int) -> Outcome:
+        scope.record(ToolCall(**vars(call), parent=scope.parent))
         try:
-            result = await self._run(call)
+            value = await self._run(call, arguments, scope)
+            outcome = Outcome(as_result(value, max_chars), value)
         except asyncio.CancelledError:
-            self.conclude(call, ToolResult(notes=("Interrupted before it finished",), is_error=True), parent)
-            raise
-        self.conclude(call, result, parent)
-        return result
-
-    def conclude(self, call: Call, result: ToolResult, parent: str | None = None) -> None:
-        self._record(Observation(**vars(result), id=call.id, name=call.name, parent=parent))
-
-    async def _run(self, call: Call) -> ToolResult:
-        try:
-            if (tool := self._tools.get(call.name)) is None:
-                raise BadCall(f"The tool {call.name!r} is not available. The tools are: {', '.join(self._names)}.")
-            value = await tool.handler(**validated(tool, call.arguments))
-        except BadCall as error:
-            return ToolResult(output=str(error), is_error=True)
-        except CodeactError:  # Only the user can mend these.
+            task = asyncio.current_task()
+            if task is None or task.cancelling():
+                conclude(call, ToolResult(notes=("Interrupted before it finished",), is_error=True), scope)
+                raise
+            outcome = _failure(ToolError("The tool cancelled itself."), max_chars)
+        except (SandboxError, StorageError, Stopped) as error:  # Only the user can mend these.
+            if not isinstance(error, StorageError):
+                conclude(call, ToolResult(output=str(error), is_error=True), scope)
             raise
         except Exception as error:
-            return ToolResult(output=f"{type(error).__name__}: {error}", is_error=True)
-        return value if isinstance(value, ToolResult) else ToolResult(output=str(value))
+            outcome = _failure(error, max_chars)
+        conclude(call, outcome.result, scope)
+        return outcome
+
+    async def _run(self, call: Call, arguments: Mapping[str, Any] | str, scope: Scope) -> Any:
+        if (tool := self.find(call.name)) is None:
+            names = ", ".join(list(dict.fromkeys(each.name for each in self._tools.values()))[:_LISTED_NAMES])
+            raise ToolError(f"The tool {call.name!r} is not available. The tools are: {names}.")
+        values, inner = validated(tool, arguments), scope.under(call.id)
+        if scope.parent is not None:
+            scope.models.check_budget()
+        if scope.approve and not tool.is_harmless(values):
+            await scope.approve(Call(id=call.id, name=tool.name, arguments=recordable(values, 1_000_000)))
+        with inner.entered():
+            if tool.keeps_own_time:
+                return await tool.handler(**values)
+            try:
+                async with asyncio.timeout(seconds := scope.settings.tools.timeout) as limit:
+                    return await tool.handler(**values)
+            except TimeoutError:
+                if limit.expired():
+                    raise ToolError(f"{tool.name} was given up after {seconds:g} s (tools.timeout).") from None
+                raise
+
+
+def conclude(call: Call, result: ToolResult, scope: Scope) -> None:
+    scope.record(Observation(**vars(result), id=call.id, name=call.name, parent=scope.parent))
+
+
+def _failure(error: Exception, max_chars: int) -> Outcome:
+    text = str(error) if isinstance(error, ToolError) else f"{type(error).__name__}: {error}"
+    return Outcome(ToolResult(output=as_text(text, max_chars), is_error=True), error=error)

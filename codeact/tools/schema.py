@@ -2,18 +2,36 @@
 
 from typing import Any
 
-from pydantic import BaseModel
+from pydantic import PydanticUserError, TypeAdapter
 from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
 from pydantic_core import core_schema
 
+Schema = dict[str, Any]
+
+
+class Opaque:
+    """Annotates a type that has no JSON form, such as a data frame. Only an object itself can fill it."""
+
+    def __get_pydantic_core_schema__(self, source: Any, handler: Any) -> core_schema.CoreSchema:
+        is_class = isinstance(source, type) and not getattr(source, "_is_protocol", False)
+        return core_schema.is_instance_schema(source) if is_class else core_schema.any_schema()
+
+    def __get_pydantic_json_schema__(self, schema: Any, handler: Any) -> JsonSchemaValue:
+        return {"not": {}}
+
 
 class _Compact(GenerateJsonSchema):
+    ignored_warning_kinds = frozenset({"skipped-choice", "non-serializable-default"})  # type: ignore[assignment]
+
     def field_title_should_be_set(self, schema: Any) -> bool:
         return False
 
+    def decimal_schema(self, schema: core_schema.DecimalSchema) -> JsonSchemaValue:
+        return {"type": "string", "format": "decimal"}
+
     def default_schema(self, schema: core_schema.WithDefaultSchema) -> JsonSchemaValue:
         inner = schema["schema"]
-        if schema.get("default", ...) is None and inner["type"] == "nullable":
+        if self.by_alias and schema.get("default", ...) is None and inner["type"] == "nullable":
             return self.generate_inner(inner["schema"])  # Leaving it out already says null.
         return super().default_schema(schema)
 
@@ -21,6 +39,22 @@ class _Compact(GenerateJsonSchema):
         return value
 
 
-def compact_schema(model: type[BaseModel]) -> dict[str, Any]:
-    schema = model.model_json_schema(schema_generator=_Compact)
+def compact_schema(adapter: TypeAdapter[Any], by_alias: bool = True) -> Schema:
+    return adapter.json_schema(schema_generator=_Compact, by_alias=by_alias)
+
+
+def input_schema(adapter: TypeAdapter[Any], by_alias: bool = True) -> Schema:
+    schema = compact_schema(adapter, by_alias)
     return {key: value for key, value in schema.items() if key not in ("title", "additionalProperties")}
+
+
+def output_schema(annotation: Any) -> Schema:
+    """A tool may return any type at all, since a plan's next step can take it as it is."""
+    try:
+        # In a list, so that a class is defined under its name and not written in place.
+        schema = TypeAdapter(list[annotation]).json_schema(
+            schema_generator=_Compact, by_alias=False, mode="serialization"
+        )
+    except PydanticUserError:
+        return {}
+    return {**schema["items"], "$defs": schema.get("$defs", {})}

@@ -1,50 +1,67 @@
-"""A tool, derived from its handler so that schema and behaviour cannot disagree."""
+"""The one `Tool` type. Every way of defining a tool makes one of these."""
 
 import functools
 import inspect
-import typing
-from collections.abc import Awaitable, Callable, Mapping
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Callable, Coroutine, Mapping
+from dataclasses import dataclass, field
+from typing import Annotated, Any, NamedTuple, NotRequired
 
-import docstring_parser
-from pydantic import BaseModel, ConfigDict, Field, create_model
+from pydantic import ConfigDict, Field, TypeAdapter
+from typing_extensions import TypedDict
 
-from codeact.tools.schema import compact_schema
+from codeact.tools.schema import Schema, input_schema, output_schema
 
-Handler = Callable[..., Awaitable[Any]]
+Handler = Callable[..., Coroutine[Any, Any, Any]]
+REQUIRED: Any = inspect.Parameter.empty
+OMITTED: Any = ...
+"""As a default: the handler is not given the argument."""
 
 
-@dataclass(frozen=True)
+class Input(NamedTuple):
+    annotation: Any
+    default: Any = REQUIRED
+    description: str = ""
+
+    @property
+    def declaration(self) -> Any:
+        described: Any = Annotated[self.annotation, Field(description=self.description)]
+        annotation = described if self.description else self.annotation
+        if self.default is REQUIRED:
+            return annotation
+        return NotRequired[annotation if self.default is OMITTED else Annotated[annotation, Field(self.default)]]
+
+
+@dataclass(frozen=True, eq=False)
 class Tool:
     name: str
     description: str
-    input_model: type[BaseModel]
+    inputs: Mapping[str, Input]
     output_type: Any
     handler: Handler
+    """Takes the validated arguments by name, on the core's loop."""
     aliases: tuple[str, ...] = ()
-
-    @classmethod
-    def from_function(cls, function: Handler, *bound: Any, aliases: tuple[str, ...] = ()) -> "Tool":
-        """The docstring describes the tool and its arguments. `bound` fills the first ones, unseen by the model."""
-        handler = functools.partial(function, *bound)
-        hints = typing.get_type_hints(function, include_extras=True)
-        docstring = docstring_parser.parse(inspect.getdoc(function) or "")
-        described = {parameter.arg_name: _unwrapped(parameter.description) for parameter in docstring.params}
-        fields: dict[str, Any] = {
-            name: (hints[name], Field(... if p.default is p.empty else p.default, description=described.get(name)))
-            for name, p in inspect.signature(handler).parameters.items()
-        }
-        config = ConfigDict(extra="forbid", coerce_numbers_to_str=True, defer_build=True)
-        input_model = create_model(function.__name__, __config__=config, **fields)
-        description = _unwrapped(docstring.description)
-        return cls(function.__name__, description, input_model, hints.get("return", Any), handler, aliases)
+    can_use_prior_results: bool = False
+    keeps_own_time: bool = False
+    """Whether it has limits of its own, so that `tools.timeout` does not apply."""
+    is_harmless: Callable[[Mapping[str, Any]], bool] = lambda arguments: False
+    """Whether a call changes nothing, and so needs no approval."""
+    given_schemas: tuple[Schema, Schema] | None = field(default=None, repr=False)
+    """Of the arguments and the result, for a tool that has no Python types."""
 
     @functools.cached_property
-    def parameters(self) -> Mapping[str, Any]:
+    def adapter(self) -> TypeAdapter[dict[str, Any]]:
+        """A TypedDict and not a model, since that takes any name as a field's."""
+        fields = {name: each.declaration for name, each in self.inputs.items()}
+        arguments: Any = TypedDict(f"{self.name}_arguments", fields)  # type: ignore[misc]
+        arguments.__pydantic_config__ = ConfigDict(extra="forbid", coerce_numbers_to_str=True)
+        return TypeAdapter(arguments)
+
+    @functools.cached_property
+    def parameters(self) -> Schema:
         """The JSON Schema of the arguments."""
-        return compact_schema(self.input_model)
+        return self.given_schemas[0] if self.given_schemas else input_schema(self.adapter)
 
-
-def _unwrapped(text: str | None) -> str:
-    return " ".join((text or "").split())
+    @functools.cached_property
+    def python_schemas(self) -> tuple[Schema, Schema]:
+        """Of the arguments and the result as code sees them, with fields by their names and not their aliases."""
+        return self.given_schemas or (input_schema(self.adapter, by_alias=False), output_schema(self.output_type))

@@ -6,9 +6,14 @@ import os
 import socket
 from typing import Any
 
-from codeact_worker.framing import Decoder, encode
+from codeact_worker.framing import Decoder, FrameError, encode
 
 SOCKET_VARIABLE = "CODEACT_BRIDGE"
+CALLER_VARIABLE = "CODEACT_CALLER"
+"""The worker's method that started this process: `bash`, `cell` or `process`."""
+
+_idle: list[socket.socket] = []
+os.register_at_fork(after_in_child=_idle.clear)
 
 
 class ToolError(Exception):
@@ -16,14 +21,39 @@ class ToolError(Exception):
 
 
 def call(method: str, **params: Any) -> Any:
-    """Each call has its own connection, so an interrupt, which closes it, cancels just that call."""
-    with socket.socket(socket.AF_UNIX) as connection:
+    """A connection carries one call at a time, so an interrupt, which closes it, cancels just that call."""
+    if method == "tool":
+        params["caller"] = os.environ.get(CALLER_VARIABLE, "bash")
+    try:
+        request = encode({"id": 0, "method": method, "params": params})
+    except FrameError as error:
+        raise ToolError(f"Nothing was sent: {error}. Pass it in parts.") from None
+    connection = _connection()
+    try:
+        connection.sendall(request)
+        reply = _reply(connection)
+    except BaseException:
+        connection.close()
+        raise
+    _idle.append(connection)
+    if "error" in reply:
+        raise ToolError(reply["error"])
+    return reply["result"]
+
+
+def _connection() -> socket.socket:
+    try:
+        return _idle.pop()
+    except IndexError:
+        connection = socket.socket(socket.AF_UNIX)
+        connection.settimeout(None)  # Whatever default the user's code has set.
         connection.connect(os.environ[SOCKET_VARIABLE])
-        connection.sendall(encode({"id": 0, "method": method, "params": params}))
-        decoder = Decoder()
-        while data := connection.recv(256 * 1024):
-            for reply in decoder.feed(data):
-                if "error" in reply:
-                    raise ToolError(reply["error"])
-                return reply["result"]
+        return connection
+
+
+def _reply(connection: socket.socket) -> dict[str, Any]:
+    decoder = Decoder()
+    while data := connection.recv(64 * 1024):
+        for reply in decoder.feed(data):
+            return reply
     raise ToolError("The sandbox is shutting down.")

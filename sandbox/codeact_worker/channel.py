@@ -11,6 +11,7 @@ from codeact_worker.framing import Decoder, FrameError, encode
 from codeact_worker.result import Refusal
 
 Handler = Callable[..., Awaitable[Any]]
+_MAX_ERROR_CHARS = 100_000
 
 
 class ChannelClosed(Exception):
@@ -90,7 +91,7 @@ class Channel(asyncio.Protocol):
             raise FrameError("a message has no id")
         if "method" in message:
             task = self._answering[call_id] = asyncio.ensure_future(self._answer(message))
-            task.add_done_callback(lambda _: self._answering.pop(call_id, None))
+            task.add_done_callback(lambda _: self._answering.get(call_id) is task and self._answering.pop(call_id))
         elif "cancel" in message:
             if call_id in self._answering:
                 self._answering[call_id].cancel()
@@ -101,9 +102,11 @@ class Channel(asyncio.Protocol):
         try:
             result = await self._handlers[request["method"]](**request["params"])
             frame = encode({"id": request["id"], "result": result})
+        except FrameError as error:
+            frame = encode({"id": request["id"], "error": f"It ran, but its result cannot be sent: {error}."})
         except Exception as error:  # Every request gets an answer, or its caller would wait.
             text = str(error) if isinstance(error, Refusal) else f"{type(error).__name__}: {error}"
-            frame = encode({"id": request["id"], "error": text})
+            frame = encode({"id": request["id"], "error": text[:_MAX_ERROR_CHARS]})
         self._send(frame)
 
 

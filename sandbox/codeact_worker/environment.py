@@ -8,6 +8,7 @@ import shlex
 import sys
 from pathlib import Path
 
+_VERSION = f"python{sys.version_info[0]}.{sys.version_info[1]}"
 _DEFAULTS = {
     "LANG": "C.UTF-8",
     "TERM": "xterm",
@@ -42,13 +43,12 @@ def layer_python(folder: Path, libraries: list[str]) -> str:
 
     It is a virtual environment made by hand, because `venv` takes seconds to add pip.
     """
-    version = f"python{sys.version_info[0]}.{sys.version_info[1]}"
-    programs, packages = folder / "bin", folder / "lib" / version / "site-packages"
+    programs, packages = folder / "bin", folder / "lib" / _VERSION / "site-packages"
     programs.mkdir(parents=True)
     packages.mkdir(parents=True)
     (folder / "pyvenv.cfg").write_text(f"home = {Path(sys.executable).parent}\ninclude-system-site-packages = false\n")
     (packages / "host.pth").write_text("\n".join(libraries))
-    for name in ("python", "python3", version):
+    for name in ("python", "python3", _VERSION):
         (programs / name).symlink_to(sys.executable)
     python = str(programs / "python")
     for name in ("pip", "pip3"):
@@ -56,6 +56,17 @@ def layer_python(folder: Path, libraries: list[str]) -> str:
         (programs / name).chmod(0o755)
     os.environ["PATH"] = f"{programs}{os.pathsep}{os.environ['PATH']}"
     return python
+
+
+def put_on_python_path(folder: Path, python: str, has_own_home: bool) -> None:
+    """The variable reaches every Python. The file is for the usual one, when a command sets the variable anew."""
+    os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [os.environ.get("PYTHONPATH"), str(folder)]))
+    is_layered = python != sys.executable
+    if is_layered or has_own_home:
+        prefix = Path(python).parents[1] if is_layered else Path.home() / ".local"
+        with contextlib.suppress(OSError):
+            (prefix / "lib" / _VERSION / "site-packages").mkdir(parents=True, exist_ok=True)
+            (prefix / "lib" / _VERSION / "site-packages" / "codeact.pth").write_text(str(folder))
 
 
 def is_offline() -> bool:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import contextlib
+import functools
 import os
 import shutil
 import signal
@@ -17,6 +18,7 @@ from codeact_worker.bridge import SOCKET_VARIABLE
 from codeact_worker.channel import Channel, Handler, connect_pipes
 from codeact_worker.editor.tool import Editor
 from codeact_worker.kernel.tool import Kernel
+from codeact_worker.program import run_program
 from codeact_worker.session import Session
 from codeact_worker.shell.tool import Shell
 
@@ -36,7 +38,7 @@ class Worker:
         layer_python: bool,
         env: dict[str, str],
         max_chars: int,
-        functions: list[dict[str, Any]],
+        tools_module: str,
         warm_kernel: bool,
     ) -> dict[str, bool]:
         """`user` is None without isolation, where the account and its home are the user's own."""
@@ -49,21 +51,26 @@ class Worker:
         environment.set_variables({**env, SOCKET_VARIABLE: str(scratch / "bridge")})
         python = environment.layer_python(scratch / "python", self._libraries) if layer_python else sys.executable
 
-        session = Session(workspace, scratch, max_chars)
-        shell, kernel, editor = Shell(session), Kernel(session, python, self._libraries, functions), Editor(session)
+        session = Session(workspace, scratch, max_chars, tools_module)
+        session.install_tools_module()
+        environment.put_on_python_path(session.modules, python, has_own_home=user is not None)
+        shell, kernel, editor = Shell(session), Kernel(session, python, self._libraries), Editor(session)
+        self._cell_clock = kernel.clock
         self.cleanup.callback(shell.kill)
         self.cleanup.callback(kernel.kill)
-        self._handlers.update(bash=shell.execute, cell=kernel.execute, editor=editor.execute)
+        self._handlers.update(bash=shell.execute, cell=kernel.execute, editor=editor.execute, read_file=editor.read)
+        self._handlers["process"] = functools.partial(run_program, session)
 
         for_code: dict[str, Handler] = {"editor": editor.execute, "tool": self._call_host_tool}
         loop = asyncio.get_running_loop()
-        self._bridge = await loop.create_unix_server(lambda: Channel(for_code), scratch / "bridge")
+        self._bridge = await loop.create_unix_server(lambda: Channel(for_code), scratch / "bridge", backlog=1024)
         if warm_kernel:
             kernel.warm_up()
         return {"is_offline": environment.is_offline()}
 
     async def _call_host_tool(self, **params: Any) -> Any:
-        return await self.host.call("tool", params)
+        with self._cell_clock.paused() if params.get("caller") == "cell" else contextlib.nullcontext():
+            return await self.host.call("tool", params)
 
 
 async def _serve_host(libraries: list[str]) -> None:

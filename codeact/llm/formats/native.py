@@ -38,7 +38,7 @@ class NativeFormat:
                 images = []
             messages.append(self._encoded[id(item)][1].copy())
         request: dict[str, Any] = {"messages": messages + _image_message(images, reader)}
-        return request | ({"tools": [_function(tool) for tool in prompt.tools]} if prompt.tools else {})
+        return request | ({"tools": [function_of(tool) for tool in prompt.tools]} if prompt.tools else {})
 
     def decode(self, message: Message, was_cut: bool) -> Reply:
         calls, raw_calls = tuple(_calls(message)), message.get("tool_calls") or []
@@ -59,7 +59,7 @@ def _image_message(images: list[Image], reader: Reader) -> list[Message]:
     ]
 
 
-def _function(tool: ToolSpec) -> dict[str, Any]:
+def function_of(tool: ToolSpec) -> dict[str, Any]:
     # A copy, because litellm rewrites schemas in place for some providers.
     parameters = json.loads(json.dumps(tool.parameters))
     return {

@@ -27,17 +27,24 @@ class Editor:
         self._lock = threading.Lock()
 
     async def execute(self, command: str, path: str, **arguments: Any) -> Result:
+        result = await self._on_file(command, path, lambda target: self._execute(command, target, **arguments))
+        result["output"] = result["output"][: self._session.max_chars + 1]
+        return result
+
+    async def read(self, path: str) -> Result:
+        return await self._on_file("read", path, lambda target: Result(output=storage.read_text(target).text))
+
+    async def _on_file(self, verb: str, path: str, work: Callable[[Path], Result]) -> Result:
         if not path or "\0" in path:
             raise Refusal("path must name a file or folder.")
         target = Path(self._session.location.directory, os.path.expanduser(path))
         try:
-            # In a thread, so that a slow disk holds up nothing else.
-            result = await asyncio.to_thread(self._execute, command, target, **arguments)
+            result = await asyncio.to_thread(work, target)  # So that a slow disk holds up nothing else.
         except Refusal as refusal:
             raise Refusal(printable(str(refusal))) from None
         except OSError as error:
-            raise Refusal(printable(f"Could not {command} {target}: {error.strerror}. Nothing changed.")) from None
-        result["output"] = printable(result["output"])[: self._session.max_chars + 1]
+            raise Refusal(printable(f"Could not {verb} {target}: {error.strerror}. Nothing changed.")) from None
+        result["output"] = printable(result["output"])
         return result
 
     def _execute(
@@ -53,8 +60,11 @@ class Editor:
         if command == "view":
             return view(path, view_range, self._session.max_chars)
         with self._lock:
-            if command == "create":
+            if command == "create" or (command == "append" and not path.exists()):
                 return self._create(path, _needed("file_text", file_text))
+            if command == "append":
+                added = _needed("file_text", file_text)
+                return self._edit(path, lambda text: edits.Edit(text + added, len(text), len(text + added)))
             if command == "str_replace":
                 old = _needed("old_str", old_str)
                 return self._edit(path, lambda text: edits.replace(text, old, new_str or ""))

@@ -1,3 +1,1 @@
 """The Jupyter kernel. `tool` and `process` run in the worker, the rest in the kernel."""
-
-FUNCTIONS_FILE = "functions.json"

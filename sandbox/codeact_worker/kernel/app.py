@@ -52,12 +52,17 @@ class _Shell(ZMQInteractiveShell):
     display_pub_class = Type(_Publisher)
 
     def _showtraceback(self, etype: type, evalue: BaseException, stb: list[str]) -> None:
-        text = _NO_INPUT if issubclass(etype, StdinNotImplementedError) else "\n".join(s.rstrip() for s in stb)
+        text = _NO_INPUT if issubclass(etype, StdinNotImplementedError) else "\n".join(_without_our_frames(stb))
         print(text, file=sys.__stdout__)
         super()._showtraceback(etype, "", [])
 
     def _tee(self, channel: str) -> Any:
         return contextlib.nullcontext()  # IPython 9 would keep everything ever printed.
+
+
+def _without_our_frames(traceback: list[str]) -> list[str]:
+    *frames, message = traceback or [""]
+    return [each.rstrip() for each in (*(f for f in frames if "/codeact_worker/" not in f.split("\n")[0]), message)]
 
 
 class _Kernel(IPythonKernel):
@@ -85,7 +90,7 @@ def serve(app: IPKernelApp, ready_descriptor: int) -> None:
     app.init_path()
     shell.set_hook("show_in_pager", page.as_hook(page.display_page), 0)
     shell.events.register("pre_run_cell", lambda _: follower.follow(**app.kernel.get_parent()["metadata"]))
-    shell.push(preloaded_names(os.path.dirname(app.connection_file)), interactive=False)
+    shell.push(preloaded_names(), interactive=False)
     # matplotlib in a cell still finds this in `os.environ`. Child processes lack the backend it names.
     os.unsetenv("MPLBACKEND")
     # With any handler set, every signal wakes the loop. Else an interrupt cannot reach a cell's `await`.

@@ -10,6 +10,7 @@ import signal
 from pathlib import Path
 from typing import Any
 
+from codeact_worker.bridge import CALLER_VARIABLE
 from codeact_worker.processes import kill_session, signal_group
 from codeact_worker.result import Image
 
@@ -36,7 +37,7 @@ class KernelProcess:
                 stdout=output,
                 stderr=output,
                 cwd=directory,
-                env={"PYTHONIOENCODING": "utf-8:replace", **os.environ},
+                env={"PYTHONIOENCODING": "utf-8:replace", **os.environ, CALLER_VARIABLE: "cell"},
                 pass_fds=[kernels_end],
                 start_new_session=True,
             )

@@ -4,12 +4,11 @@ from __future__ import annotations
 
 import asyncio
 import dataclasses
-import json
 import os
 import signal
 from typing import Any
 
-from codeact_worker.kernel import FUNCTIONS_FILE
+from codeact_worker.clock import Clock
 from codeact_worker.kernel.process import KernelProcess
 from codeact_worker.output import Output
 from codeact_worker.result import MAX_IMAGE_BYTES, Image, Refusal, Result
@@ -22,11 +21,11 @@ _LOST = "Its variables and imports are gone; the next cell runs in a new kernel"
 
 
 class Kernel:
-    def __init__(self, session: Session, python: str, libraries: list[str], functions: list[dict[str, Any]]) -> None:
+    def __init__(self, session: Session, python: str, libraries: list[str]) -> None:
         self._session = session
         self._python = python
         self._libraries = libraries
-        self._functions = functions
+        self.clock = Clock()
         reading_end, self._writing_end = os.pipe()
         os.set_blocking(reading_end, False)
         self._output = Output(reading_end, session.archive, session.max_chars)
@@ -47,7 +46,7 @@ class Kernel:
             images: list[Image] = []
             cell = asyncio.ensure_future(self._process.run(code, dataclasses.asdict(self._session.location), images))
             try:
-                is_late = not await self._ends_within(cell, timeout)
+                is_late = not await self._ends_within(cell, timeout, self.clock)
             finally:  # Also when the host cancels the call.
                 obeyed = await self._stop(cell)
                 output = self._output.take()
@@ -88,8 +87,7 @@ class Kernel:
         self._process.disconnect()
         session, self._process = self._session, KernelProcess()
         try:
-            session.scratch.mkdir(exist_ok=True)
-            (session.scratch / FUNCTIONS_FILE).write_text(json.dumps(self._functions))
+            session.install_tools_module()
             directory = session.usable_directory()
             start = self._process.start(self._python, self._libraries, session.scratch, directory, self._writing_end)
             await asyncio.wait_for(start, _START_SECONDS)
@@ -101,17 +99,19 @@ class Kernel:
         printed = self._output.take()
         return printed if self._process.exit.done() else None
 
-    async def _ends_within(self, cell: asyncio.Future[bool], seconds: float) -> bool:
+    async def _ends_within(self, cell: asyncio.Future[bool], seconds: float, clock: Clock) -> bool:
         either: list[asyncio.Future[Any]] = [cell, self._process.exit]
-        done, _ = await asyncio.wait(either, timeout=seconds, return_when=asyncio.FIRST_COMPLETED)
-        return bool(done)
+        late = asyncio.get_running_loop().create_future()
+        with clock.alarm(seconds, lambda: late.set_result(None)):
+            await asyncio.wait([*either, late], return_when=asyncio.FIRST_COMPLETED)
+        return any(each.done() for each in either)
 
     async def _stop(self, cell: asyncio.Future[bool]) -> bool:
         """End the cell if it still runs. False if that took killing the kernel."""
         for _ in range(2):  # The kernel ignores an interrupt that comes just before the cell begins.
             if not (cell.done() or self._process.exit.done()):
                 self._process.interrupt()
-                await self._ends_within(cell, _INTERRUPT_SECONDS)
+                await self._ends_within(cell, _INTERRUPT_SECONDS, Clock())
         obeyed = cell.done() or self._process.exit.done()
         cell.cancel()
         if not obeyed:

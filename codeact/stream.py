@@ -2,21 +2,23 @@
 
 import asyncio
 import queue
-from collections.abc import AsyncIterator, Callable, Iterator
+from collections.abc import AsyncIterator, Callable, Coroutine, Iterator
+from typing import Any, Generic, TypeVar
 
-from codeact.events import Event, Listener, Result
-from codeact.portal import Job
+from codeact.portal import for_async_caller, for_sync_caller
+
+T = TypeVar("T")
 
 
-class EventStream:
+class Stream(Generic[T]):
     """The run begins with the iteration, and leaving the iteration early interrupts it."""
 
-    def __init__(self, begin: Callable[[Listener], Job[Result]]) -> None:
-        self._begin = begin
+    def __init__(self, work: Callable[[Callable[[T], None]], Coroutine[Any, Any, object]]) -> None:
+        self._work = work
 
-    def __iter__(self) -> Iterator[Event]:
-        events: queue.SimpleQueue[Event | None] = queue.SimpleQueue()
-        job = self._begin(events.put)
+    def __iter__(self) -> Iterator[T]:
+        events: queue.SimpleQueue[T | None] = queue.SimpleQueue()
+        job = for_sync_caller(self._work(events.put))
         job.outcome.add_done_callback(lambda _: events.put(None))
         try:
             yield from iter(events.get, None)
@@ -24,15 +26,15 @@ class EventStream:
         finally:
             job.stop()
 
-    async def __aiter__(self) -> AsyncIterator[Event]:
+    async def __aiter__(self) -> AsyncIterator[T]:
         loop = asyncio.get_running_loop()
-        events: asyncio.Queue[Event | None] = asyncio.Queue()
+        events: asyncio.Queue[T | None] = asyncio.Queue()
 
-        def put(event: Event | None) -> None:
+        def put(event: T | None) -> None:
             if not loop.is_closed():
                 loop.call_soon_threadsafe(events.put_nowait, event)
 
-        job = self._begin(put)
+        job = for_async_caller(self._work(put))
         job.outcome.add_done_callback(lambda _: put(None))
         try:
             while (event := await events.get()) is not None:

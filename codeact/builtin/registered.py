@@ -1,0 +1,104 @@
+"""The registered tools that run code or touch files. They do it in a sandbox, never on the host."""
+
+from codeact.errors import ToolError
+from codeact.events import ToolResult
+from codeact.portal import run_async
+from codeact.runtime.runtime import Runtime
+from codeact.tools.classes import ArgSchema, BaseTool
+from codeact.tools.registry import registry
+from codeact.tools.scope import Programs, current_scope
+
+_FILE_SECONDS = 120
+# As in a notebook, the value of a last expression is printed.
+_INTERPRETER = """
+import ast, sys, traceback
+tree, names = ast.parse(sys.stdin.read(), "<code>"), {"__name__": "__main__"}
+last = tree.body.pop().value if tree.body and isinstance(tree.body[-1], ast.Expr) else None
+try:
+    exec(sys.argv.pop(), names)
+    exec(compile(tree, "<code>", "exec"), names)
+    value = last and eval(compile(ast.Expression(last), "<code>", "eval"), names)
+except Exception as error:
+    traceback.print_exception(type(error), error, error.__traceback__.tb_next)
+    sys.exit(1)
+if value is not None:
+    print(value)
+"""
+_standalone: dict[str, Runtime] = {}
+
+
+def _sandbox() -> Programs:
+    """The conversation's. Outside one, a sandbox on the workspace that lasts as long as the process."""
+    scope = current_scope()
+    if scope.sandbox is not None:
+        return scope.sandbox
+    key = repr((scope.settings.core, scope.settings.sandbox))
+    if key not in _standalone:
+        _standalone[key] = Runtime(scope.settings, lambda _: None)
+    return _standalone[key]
+
+
+def _output(result: ToolResult) -> str:
+    if result.is_error or result.exit_code:
+        raise ToolError(result.text + (f"\n[Exit code {result.exit_code}]" if result.exit_code else ""))
+    return result.output
+
+
+async def _python(code: str, prelude: str) -> str:
+    return _output(await run_async(_sandbox().run_program("python", "-c", _INTERPRETER, prelude, stdin=code)))
+
+
+@registry.register_tool()
+class Calculator(BaseTool):
+    description: str = "Work out a Python expression or a few lines. The names of `math` are imported."
+    args_schema: ArgSchema = ArgSchema(
+        code={"description": "Such as 2 ** 10 / sqrt(3).", "required": False},
+        formula={"description": "Another name for code.", "required": False},
+    )
+
+    async def _arun(self, code: str = "", formula: str = "") -> str:
+        if not (source := (code or formula).strip()):
+            raise ToolError("Nothing ran. code: Field required.")
+        return (await _python(source, "import math; from math import *; del pow")).strip()
+
+
+@registry.register_tool()
+class CodeInterpreter(BaseTool):
+    description: str = "Run a Python script in a fresh process, and give what it prints."
+    args_schema: ArgSchema = ArgSchema(code={})
+
+    async def _arun(self, code: str) -> str:
+        return await _python(code, "")
+
+
+@registry.register_tool()
+class ShellTool(BaseTool):
+    description: str = "Run a command in a fresh bash, and give what it prints."
+    args_schema: ArgSchema = ArgSchema(command={})
+
+    async def _arun(self, command: str) -> str:
+        return _output(await run_async(_sandbox().run_program("bash", "-c", 'eval "$(cat)"', stdin=command)))
+
+
+@registry.register_tool()
+class ReadFileContent(BaseTool):
+    description: str = "Give the text of a file."
+    args_schema: ArgSchema = ArgSchema(file_path={})
+
+    async def _arun(self, file_path: str) -> str:
+        return _output(await run_async(_sandbox().call("read_file", _FILE_SECONDS, path=file_path)))
+
+
+@registry.register_tool()
+class WriteFileContent(BaseTool):
+    description: str = "Write text to a file, making its folders."
+    args_schema: ArgSchema = ArgSchema(
+        file_path={},
+        content={},
+        file_mode={"description": "w replaces the content, a adds to it.", "enum": ["w", "a"], "required": False},
+    )
+
+    async def _arun(self, file_path: str, content: str, file_mode: str = "w") -> str:
+        command = "create" if file_mode == "w" else "append"
+        writing = _sandbox().call("editor", _FILE_SECONDS, command=command, path=file_path, file_text=content)
+        return _output(await run_async(writing)).strip()

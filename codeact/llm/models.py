@@ -1,0 +1,65 @@
+"""All the models that one conversation uses. They share its ledger and its budget."""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from pydantic import ValidationError
+
+from codeact.config.profiles import chosen_models
+from codeact.config.schema import ModelSettings, Settings
+from codeact.errors import ConfigError
+from codeact.events import Listener
+from codeact.llm.defaults import choose_model
+from codeact.llm.endpoint import Endpoint
+from codeact.llm.model import Model
+from codeact.llm.scripted import ScriptedEndpoint, ScriptedModel
+
+ModelChoice = str | ScriptedModel | None
+
+
+class Models:
+    def __init__(
+        self,
+        settings: Settings,
+        record: Listener,
+        check_budget: Callable[[], None],
+        script: ScriptedModel | None = None,
+    ) -> None:
+        self.script = script
+        self.check_budget = check_budget
+        self._settings = settings
+        self._record = record
+        self._made: dict[str, Model] = {}
+
+    def get(self, choice: ModelChoice = None, arguments: Mapping[str, Any] | None = None) -> Model:
+        """By a model's or a profile's name, else the main one. It is kept, with what it has learnt of its server."""
+        key = repr((choice, arguments))
+        if key not in self._made:
+            self._made[key] = self.new(choice, arguments)
+        return self._made[key]
+
+    def new(self, choice: ModelChoice = None, arguments: Mapping[str, Any] | None = None) -> Model:
+        """Of `arguments`, the keys of `[llm]` override those settings, and the others go to litellm as they are."""
+        given = {_SETTING_FOR.get(key, key): value for key, value in (arguments or {}).items()}
+        ours = {key: given.pop(key) for key in ModelSettings.model_fields if key in given}
+        name = ours.pop("model", None) or (choice if isinstance(choice, str) else None)
+        main, *fallbacks = chosen_models(self._settings, name)
+        main = _overridden(main, ours)
+        if script := (choice if isinstance(choice, ScriptedModel) else self.script):
+            return Model([ScriptedEndpoint(script, main, self._record)], self._record, self.check_budget)
+        name = choose_model(main)[0]
+        spares = [Endpoint(each.model or name, each, self._record) for each in fallbacks]
+        return Model([Endpoint(name, main, self._record, given), *spares], self._record, self.check_budget)
+
+
+_SETTING_FOR = {"api_base": "base_url", "max_tokens": "max_output_tokens", "model_id": "model", "endpoint": "base_url"}
+
+
+def _overridden(settings: ModelSettings, values: dict[str, Any]) -> ModelSettings:
+    if values.get("base_url", settings.base_url) != settings.base_url:
+        values = {"api_key": None} | values  # A key never travels to another endpoint than its own.
+    try:
+        return ModelSettings(**{key: getattr(settings, key) for key in settings.model_fields_set} | values)
+    except ValidationError as error:
+        problem = error.errors()[0]
+        raise ConfigError(f"The model's argument {problem['loc'][0]} is not valid: {problem['msg']}.") from None

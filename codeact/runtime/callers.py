@@ -1,0 +1,52 @@
+"""Serves the tool calls that code in the sandbox makes, each under the call that started that code."""
+
+import asyncio
+import contextvars
+from collections import defaultdict
+from collections.abc import Callable, Coroutine
+from typing import Any
+
+from codeact_worker.clock import Clock
+from codeact_worker.result import Refusal
+
+ToolHandler = Callable[[str, str], Coroutine[Any, Any, str]]
+"""From a tool's name and its encoded arguments to its encoded result."""
+
+_MAX_OPEN_CALLS = 256
+
+
+class Callers:
+    """A caller is the worker's method that started the code: `bash`, `cell` or `process`."""
+
+    def __init__(self, handler: ToolHandler) -> None:
+        self.clocks: defaultdict[str, Clock] = defaultdict(Clock)
+        self._handler = handler
+        self._contexts: dict[str, contextvars.Context] = {}
+        self._calls: dict[asyncio.Task[str], str] = {}
+
+    def admit(self, caller: str) -> None:
+        """Its calls see the present context: the scope, and the values of dependencies."""
+        self._contexts[caller] = contextvars.copy_context()
+
+    async def dismiss(self, caller: str | None = None) -> None:
+        """Cancel the calls of one caller or of all, and refuse more until it is admitted again."""
+        self._contexts = {each: context for each, context in self._contexts.items() if caller not in (None, each)}
+        if calls := [call for call, each in self._calls.items() if caller in (None, each) and call.cancel()]:
+            await asyncio.wait(calls)
+
+    async def serve(self, caller: str, name: str, arguments: str) -> str:
+        if not all(isinstance(each, str) for each in (caller, name, arguments)) or caller not in self._contexts:
+            raise Refusal("Tools cannot be called now: they work only while the agent does.")
+        if len(self._calls) >= _MAX_OPEN_CALLS:
+            raise Refusal(f"Nothing ran: {_MAX_OPEN_CALLS} calls may run at once. Use fewer threads.")
+        call = asyncio.create_task(self._handler(name, arguments), context=self._contexts[caller].copy())
+        self._calls[call] = caller
+        call.add_done_callback(self._calls.pop)
+        with self.clocks[caller].paused():
+            try:
+                await asyncio.wait([call])
+            finally:
+                call.cancel()
+        if call.cancelled():
+            raise Refusal(f"{name} was interrupted.")
+        return call.result()

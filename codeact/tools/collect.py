@@ -1,0 +1,112 @@
+"""Turns whatever the user lists as tools into `Tool`s."""
+
+import dataclasses
+import os
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+from pydantic import ValidationError
+
+from codeact.errors import ConfigError, DefinitionError
+from codeact.tools.arguments import problems_of
+from codeact.tools.classes import BaseTool
+from codeact.tools.function import is_marked, tool_of
+from codeact.tools.modules import import_source
+from codeact.tools.registry import registry
+from codeact.tools.tool import Tool
+from codeact.tools.tool_file import read_tool_file
+
+
+def collect(listed: Any) -> list[Tool]:
+    """From a list, a mapping of aliases, a manager or a module. A list may hold managers, modules and paths."""
+    tools: dict[str, Tool] = {}
+    for made in _each(listed):
+        if tools.setdefault(made.name, made) is not made:
+            raise ConfigError(f"Two tools are named {made.name}. Rename one, or give it an alias in a dict.")
+    return list(tools.values())
+
+
+def as_tool(thing: Any) -> Tool:
+    """A function, a `BaseTool` or its class, a registered name, or `{"name": ..., **settings}`."""
+    if isinstance(thing, Tool):
+        return thing
+    if isinstance(thing, BaseTool):
+        return _renamed(thing._as_tool(), thing.name)
+    if isinstance(thing, str):
+        return as_tool({"name": thing})
+    if isinstance(thing, Mapping):
+        settings = dict(thing)
+        if not isinstance(name := settings.pop("name", None), str):
+            raise ConfigError(f"A tool with the settings {', '.join(map(str, settings))} has no name. Add `name`.")
+        return _renamed(as_tool(_configured(registry.get_tool(name), settings)), name)
+    return as_tool(_configured(thing, {})) if _is_tool_class(thing) else tool_of(thing)
+
+
+def _each(listed: Any) -> Iterator[Tool]:
+    if isinstance(listed, Mapping) and not isinstance(listed.get("name"), str):
+        yield from (_renamed(as_tool(thing), str(alias)) for alias, thing in listed.items())
+    elif isinstance(listed, os.PathLike):
+        yield from from_source(os.path.abspath(listed))
+    elif isinstance(listed, ModuleType):
+        yield from _of_module(listed)
+    elif isinstance(listed, Iterable) and not isinstance(listed, str | Mapping | BaseTool):
+        for thing in listed:
+            yield from _each(thing)
+    else:
+        yield as_tool(listed)
+
+
+def from_source(source: str) -> list[Tool]:
+    """What `--tools` takes: a Python file, a module, or a manager's file."""
+    if not source.lower().endswith((".yaml", ".yml", ".json")):
+        return list(_of_module(import_source(source)))
+    content = read_tool_file(Path(source))
+    try:
+        return collect(content["tools"])
+    except ConfigError as error:
+        raise ConfigError(f"{source}: {error}") from None
+
+
+def _of_module(module: ModuleType) -> Iterable[Tool]:
+    """Its `TOOLS` if it has them. Else its tools, managers and instances, and the classes that have no instance."""
+    if hasattr(module, "TOOLS"):
+        return collect(module.TOOLS)
+    public = list({id(thing): thing for name, thing in vars(module).items() if not name.startswith("_")}.values())
+    found = collect([thing for thing in public if is_marked(thing) or isinstance(thing, BaseTool)])
+    found += [made for thing in public if isinstance(thing, ToolGroup) for made in thing]
+    classes = [thing for thing in public if _is_tool_class(thing) and thing.__module__ == module.__name__]
+    used = {type(thing) for thing in public} | {base for each in classes for base in each.__mro__[1:]}
+    names = {made.name for made in found}
+    found += [as_tool(each) for each in classes if each not in used and each.__name__ not in names]
+    if not found:
+        where = getattr(module, "__file__", module.__name__)
+        raise ConfigError(f"There is no tool in {where}. Put @tool on its functions, or list them as TOOLS.")
+    return {made.name: made for made in found}.values()
+
+
+class ToolGroup(Iterable[Tool]):
+    """Several tools as one object."""
+
+
+def _is_tool_class(thing: Any) -> bool:
+    return isinstance(thing, type) and issubclass(thing, BaseTool)
+
+
+def _configured(thing: Any, settings: dict[str, Any]) -> Any:
+    if not _is_tool_class(thing):
+        if settings:
+            raise ConfigError(f"{thing.__name__} is a function, so it has no setting {', '.join(settings)}.")
+        return thing
+    try:
+        return thing(**{str(key): value for key, value in settings.items()})
+    except ValidationError as error:
+        raise ConfigError(f"The settings of {thing.__name__} are not valid: {problems_of(error)}.") from None
+
+
+def _renamed(made: Tool, name: str) -> Tool:
+    if not re.fullmatch(r"[\w-]{1,64}", name):
+        raise DefinitionError(f"{name!r} cannot be a tool's name. Use up to 64 letters, digits, _ and -.")
+    return made if made.name == name else dataclasses.replace(made, name=name)

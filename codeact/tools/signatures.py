@@ -1,0 +1,183 @@
+"""Tools as Python: the signatures that a model reads, and the source of `codeact_tools`.
+
+Names and descriptions may come from a stranger's MCP server, so all go in as identifiers or string literals.
+"""
+
+import keyword
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Collection, Iterable, Sequence
+from typing import Any
+
+from codeact.events import ToolResult
+from codeact.prompts import render
+from codeact.tools.schema import Schema
+from codeact.tools.tool import Tool
+
+# With the words round them, each is under 1,500 tokens.
+_MAX_DECLARATION_CHARS, _MAX_INDEX_CHARS = 4500, 2800
+_MAX_NESTING = 12
+_SCALARS = {"string": "str", "integer": "int", "number": "float", "boolean": "bool", "null": "None"}
+_FORMATS = {
+    "date": "date",
+    "date-time": "datetime",
+    "time": "time",
+    "duration": "timedelta",
+    "binary": "bytes",
+    "decimal": "Decimal",
+    "uuid": "UUID",
+}
+_TAKEN = {"Any", "Literal", "ToolError", "find_tools", "_stubs"}
+
+
+def python_name(name: str) -> str:
+    cleaned = "".join(char if f"_{char}".isidentifier() else "_" for char in unicodedata.normalize("NFKC", name))
+    cleaned = cleaned if cleaned.isidentifier() and not cleaned.startswith("__") else f"x{cleaned}"
+    return f"{cleaned}_" if keyword.iskeyword(cleaned) or cleaned in _TAKEN else cleaned
+
+
+def declarations(tools: Iterable[Tool]) -> str:
+    writer = _Writer()
+    functions = [writer.brief(tool) for tool in tools]
+    classes = [
+        f"class {name}({', '.join(fields)}){_comment(description)}"
+        for name, (fields, description) in writer.classes.items()
+    ]
+    return "\n".join(classes + functions)
+
+
+def overview(tools: Sequence[Tool]) -> str:
+    """For the system prompt: all the signatures, or an index where those would be long."""
+    if not tools:
+        return ""
+    if len(text := declarations(tools)) <= _MAX_DECLARATION_CHARS:
+        return render("tools", declarations=text)
+    names = [python_name(tool.name) for tool in tools]
+    if len(index := ", ".join(names)) > _MAX_INDEX_CHARS:
+        words = Counter(word for name in names for word in re.findall(r"[^\W\d_][a-z]+", name))
+        common = ", ".join(word.lower() for word, _ in words.most_common())
+        return render("tool_index", count=len(tools), names="", words=common[:_MAX_INDEX_CHARS].rpartition(",")[0])
+    return render("tool_index", count=len(tools), names=index, words="")
+
+
+def module_source(tools: Sequence[Tool], printing: Collection[str]) -> str:
+    writer = _Writer()
+    functions = [writer.definition(tool, tool.name in printing or tool.output_type is ToolResult) for tool in tools]
+    classes = [
+        "\n    ".join([f"@_stubs.record\nclass {name}(_stubs.Record):", repr(description), *fields])
+        for name, (fields, description) in writer.classes.items()
+    ]
+    names = ["ToolError", "find_tools", *writer.classes, *(python_name(tool.name) for tool in tools)]
+    return "\n\n\n".join([_HEADER, f"__all__ = {names!r}", *classes, *functions]) + "\n"
+
+
+_HEADER = '''\
+"""The user's tools. Each call runs on the host, and a failure there raises ToolError."""
+
+from __future__ import annotations
+
+from datetime import date, datetime, time, timedelta
+from decimal import Decimal
+from typing import Any, Literal
+from uuid import UUID
+
+from codeact_worker import stubs as _stubs
+from codeact_worker.bridge import ToolError
+from codeact_worker.stubs import find_tools'''
+
+
+class _Writer:
+    def __init__(self) -> None:
+        self.classes: dict[str, tuple[list[str], str]] = {}
+        self._definitions: dict[str, Schema] = {}
+
+    def brief(self, tool: Tool) -> str:
+        return f"def {self._signature(tool)}{_comment(' '.join([tool.description, *_described(tool.parameters)]))}"
+
+    def definition(self, tool: Tool, prints: bool) -> str:
+        renamed = {python_name(name): name for name in tool.inputs if python_name(name) != name}
+        docstring = "\n".join([tool.description, *_described(tool.parameters)])
+        signature = self._signature(tool, "None" if prints else None)
+        return f"@_stubs.on_host({tool.name!r}, {prints}, {renamed!r})\ndef {signature}:\n    {docstring!r}"
+
+    def _signature(self, tool: Tool, returns: str | None = None) -> str:
+        inputs, output = tool.python_schemas
+        arguments = self._fields(inputs, inputs, 0)
+        returns = returns or self._type(output, output, 0)
+        return f"{python_name(tool.name)}({', '.join(arguments)}) -> {returns}"
+
+    def _fields(self, schema: Schema, root: Schema, depth: int) -> list[str]:
+        """The required ones first, as Python insists."""
+        required, optional = {}, {}
+        for key, field in schema.get("properties", {}).items():
+            name, kind = python_name(key), self._type(field, root, depth + 1)
+            if key in schema.get("required", ()):
+                required[name] = f"{name}: {kind}"
+            else:
+                default = field.get("default", ...) if isinstance(field, dict) else ...
+                optional[name] = f"{name}: {kind} = {_literal(default)}"
+        return [*required.values(), *(text for name, text in optional.items() if name not in required)]
+
+    def _type(self, schema: Any, root: Schema, depth: int) -> str:
+        if not isinstance(schema, dict) or depth > _MAX_NESTING:
+            return "Any"
+
+        def inner(schema: Any) -> str:
+            return self._type(schema, root, depth + 1)
+
+        kind = schema.get("type")
+        if "$ref" in schema:
+            key = str(schema["$ref"]).rpartition("/")[2]
+            target = root.get("$defs", root.get("definitions", {})).get(key, {})
+            return self._class(key, target, root, depth) if "properties" in target else inner(target)
+        if choices := schema.get("enum", [schema["const"]] if "const" in schema else None):
+            return f"Literal[{', '.join(map(_literal, choices))}]"
+        if options := schema.get("anyOf") or schema.get("oneOf"):
+            return " | ".join(dict.fromkeys(map(inner, options)))
+        if isinstance(kind, list):
+            return " | ".join(inner({**schema, "type": each}) for each in kind) or "Any"
+        if kind == "array" and schema.get("prefixItems"):
+            return f"tuple[{', '.join(map(inner, schema['prefixItems']))}]"
+        if kind == "array":
+            return f"{'set' if schema.get('uniqueItems') else 'list'}[{inner(schema.get('items'))}]"
+        if kind == "object" and schema.get("properties"):
+            return f"{{{', '.join(f'{key!r}: {inner(each)}' for key, each in schema['properties'].items())}}}"
+        if kind == "object":
+            keys = inner({"type": "string", **schema.get("propertyNames", {})})
+            return f"dict[{keys}, {inner(schema.get('additionalProperties'))}]"
+        return _FORMATS.get(schema.get("format", "")) or _SCALARS.get(kind or "", "Any")
+
+    def _class(self, key: str, schema: Schema, root: Schema, depth: int) -> str:
+        name = python_name(schema.get("title") or key)
+        # Two classes may share a name. One class has the same fields wherever it appears, or more when it is output.
+        while name in self._definitions and not _is_alike(self._definitions[name], schema):
+            name += "_"
+        if name not in self._definitions:
+            self._definitions[name] = schema
+            description = " ".join([" ".join(str(schema.get("description", "")).split()), *_described(schema)])
+            self.classes[name] = (self._fields(schema, root, depth), description.strip())
+        return name
+
+
+def _is_alike(one: Schema, other: Schema) -> bool:
+    return set(one["properties"]) <= set(other["properties"]) or set(other["properties"]) <= set(one["properties"])
+
+
+def _described(schema: Schema) -> list[str]:
+    fields = schema.get("properties", {}).items()
+    return [f"{python_name(key)}: {each['description']}" for key, each in fields if _has_description(each)]
+
+
+def _has_description(schema: Any) -> bool:
+    return isinstance(schema, dict) and bool(schema.get("description"))
+
+
+def _literal(value: Any) -> str:
+    """`...` stands for a default that only the host knows."""
+    is_writable = value is None or (isinstance(value, str | int | float) and repr(value) not in ("inf", "-inf", "nan"))
+    return repr(value) if is_writable else "..."
+
+
+def _comment(text: str) -> str:
+    return f"  # {' '.join(text.split())}" if text.strip() else ""

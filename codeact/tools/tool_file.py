@@ -1,0 +1,71 @@
+"""Reads a manager's YAML or JSON file, with its `${env|...}` and `${sub|...}`."""
+
+import json
+import os
+import re
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from codeact.errors import ConfigError
+from codeact.text import read_text
+
+_PLACEHOLDER = re.compile(r"\$\{\s*(env|sub)\s*\|\s*([^,}]*?)\s*(?:,\s*([^}]*?)\s*)?\}")
+_SUFFIXES = (".yml", ".yaml", ".json")
+_MAX_VALUES = 100_000
+_MAX_DEPTH = 50
+
+
+def read_tool_file(path: Path) -> dict[str, Any]:
+    content = _Expander(path.parent).file(path, ())
+    if not isinstance(content, dict) or not isinstance(content.get("tools"), list | dict):
+        raise ConfigError(f"{path} has no top-level list `tools`. Write `tools:` and then a line `- NAME` for each.")
+    tools = content["tools"]
+    return {**content, "tools": [each for each in tools if each is not None] if isinstance(tools, list) else tools}
+
+
+class _Expander:
+    """Works on parsed values, so that what a variable holds is never read as YAML."""
+
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+        self._values = 0
+
+    def file(self, path: Path, including: tuple[Path, ...]) -> Any:
+        if path in including:
+            raise ConfigError(f"{path} includes itself through ${{sub|...}}. Break the circle.")
+        text, is_json = read_text(path), path.suffix.lower() == ".json"
+        try:
+            parsed = json.loads(text) if is_json else yaml.safe_load(text)
+        except (ValueError, yaml.YAMLError, RecursionError) as error:
+            problem = " ".join(str(error).replace('in "<unicode string>", ', "at ").split())[:300]
+            raise ConfigError(f"{path} is not valid {'JSON' if is_json else 'YAML'}: {problem}") from None
+        return self._expanded(parsed, (*including, path), 0)
+
+    def _expanded(self, value: Any, files: tuple[Path, ...], depth: int) -> Any:
+        self._values += 1
+        if self._values > _MAX_VALUES or depth > _MAX_DEPTH:
+            raise ConfigError(f"{files[-1]} is over the limit of {_MAX_VALUES:,} values, {_MAX_DEPTH} deep.")
+        if isinstance(value, dict):
+            return {key: self._expanded(each, files, depth + 1) for key, each in value.items()}
+        if isinstance(value, list):
+            return [self._expanded(each, files, depth + 1) for each in value]
+        if not isinstance(value, str):
+            return value
+        if whole := _PLACEHOLDER.fullmatch(value.strip()):
+            return self._filled(whole, files)
+        return _PLACEHOLDER.sub(lambda part: str(self._filled(part, files) or ""), value)
+
+    def _filled(self, placeholder: re.Match[str], files: tuple[Path, ...]) -> Any:
+        kind, name, default = placeholder.groups()
+        if kind == "env":
+            if name not in os.environ and default is None:
+                raise ConfigError(f"{files[-1]} needs the variable {name}. Set it, or write ${{env|{name}, default}}.")
+            return os.environ.get(name, None if default in ("null", "~") else default)
+        found = [path for path in self._folder.rglob("*") if path.stem == name and path.suffix.lower() in _SUFFIXES]
+        if len(found) != 1:
+            raise ConfigError(
+                f"{files[-1]}: {placeholder[0]} must name one file under {self._folder}, not {len(found)}."
+            )
+        return self.file(found[0], files)

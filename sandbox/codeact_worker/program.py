@@ -1,0 +1,52 @@
+"""Runs one program to its end, beside the shell and the kernel, so that it never has to wait for them."""
+
+from __future__ import annotations
+
+import asyncio
+import os
+import tempfile
+
+from codeact_worker.bridge import CALLER_VARIABLE
+from codeact_worker.output import Output
+from codeact_worker.processes import kill_session, shell_status
+from codeact_worker.result import Refusal, Result
+from codeact_worker.session import Session
+
+
+async def run_program(session: Session, argv: list[str], stdin: str, timeout: float, max_chars: int | None) -> Result:
+    reading_end, writing_end = os.pipe()
+    os.set_blocking(reading_end, False)
+    output = Output(reading_end, session.archive, max_chars or session.max_chars)
+    try:
+        process = await _start(argv, stdin, writing_end, session.usable_directory())
+        exited = asyncio.ensure_future(process.wait())
+        try:
+            await asyncio.wait([exited], timeout=timeout)
+        finally:
+            if not exited.done():
+                kill_session(process.pid)
+        if not exited.done():
+            return {"output": output.take(), "notes": [f"Killed after {timeout:g} s"], "is_error": True}
+        return {"output": output.take(), "exit_code": shell_status(exited.result())}
+    finally:
+        asyncio.get_running_loop().remove_reader(reading_end)
+        os.close(reading_end)
+        os.close(writing_end)
+
+
+async def _start(argv: list[str], stdin: str, output: int, directory: str) -> asyncio.subprocess.Process:
+    try:
+        with tempfile.TemporaryFile() as file:
+            file.write(stdin.encode(errors="replace"))
+            file.seek(0)
+            return await asyncio.create_subprocess_exec(
+                *argv,
+                stdin=file,
+                stdout=output,
+                stderr=output,
+                cwd=directory,
+                env={**os.environ, CALLER_VARIABLE: "process"},
+                start_new_session=True,
+            )
+    except OSError as error:
+        raise Refusal(f"Could not run {argv[0]}: {error.strerror}.") from None
