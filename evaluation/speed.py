@@ -4,7 +4,9 @@ Times are medians. Run it on an idle machine, and compare figures only within on
 """
 
 import argparse
+import itertools
 import json
+import os
 import shlex
 import statistics
 import subprocess
@@ -14,8 +16,9 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 
-from codeact import Sandbox
+from codeact import Agent, Sandbox
 from codeact.config.schema import Backend
+from codeact.testing import ScriptedModel, call
 
 from .figures import Figure, megabytes, report, times_of
 
@@ -79,6 +82,28 @@ def big_output(box: Sandbox) -> Iterator[Figure]:
         yield Figure(f"100 MB of output, {side}'s growth", new - old, "MB", 30)
 
 
+def add_one(n: int) -> int:
+    return n + 1
+
+
+def text_of(size: int) -> str:
+    return "x" * size
+
+
+def imported_tools(workspace: str, backend: Backend) -> Iterator[Figure]:
+    """In a conversation, so that every call is logged."""
+    cells = {
+        "1,000 tool calls from one cell": ("assert sum(map(add_one, range(1000))) == 500500", 1.5),
+        "a 10 MB result of a tool": ("assert len(text_of(10_000_000)) == 10_000_000", 0.5),
+    }
+    for name, (code, target) in cells.items():
+        model = ScriptedModel(*(call("execute_ipython_cell", code=f"{code}  # {n}") for n in range(_LAUNCHES)), "Done.")
+        with Agent(model=model, tools=[add_one, text_of], workspace=workspace, sandbox=backend) as agent:
+            results = [each for each in agent.stream("Go") if each.type == "tool_result" and not each.parent]
+        assert not any(each.is_error for each in results)
+        yield Figure(name, statistics.median(b.time - a.time for a, b in itertools.pairwise(results)), "s", target)
+
+
 def launches(workspace: str, backend: Backend) -> Iterator[Figure]:
     in_process, whole = [], []
     for _ in range(_LAUNCHES):
@@ -100,10 +125,12 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--sandbox", choices=["docker", "bubblewrap"], default="docker")
     backend = parser.parse_args().sandbox
-    with tempfile.TemporaryDirectory() as workspace:
+    with tempfile.TemporaryDirectory() as workspace, tempfile.TemporaryDirectory() as home:
+        os.environ["CODEACT_HOME"] = home
         with Sandbox(workspace, backend=backend) as box:
             for measure in (commands, big_output, cells):
                 report(measure(box))
+        report(imported_tools(workspace, backend))
         report(launches(workspace, backend))
 
 

@@ -1,10 +1,10 @@
 import re
+import runpy
 
 import pytest
 
-from codeact import Agent
 from codeact.config.keys import KEYS
-from tests.support.commands import ROOT
+from tests.support.commands import ROOT, codeact
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
@@ -26,16 +26,29 @@ def test_python_example_runs(code, model):
 
 
 @pytest.mark.parametrize("text", examples("toml"))
-def test_settings_example_loads_without_a_warning(text, model, home):
+def test_settings_example_loads_without_a_warning(text, workspace, home):
     (home / "config.toml").write_text(text)
+    done = codeact("config")
+    assert (done.returncode, done.stderr) == (0, "")
+
+
+def test_settings_reference_is_current_and_whole():
+    page = (ROOT / "docs" / "settings.md").read_text()
+    assert runpy.run_path(ROOT / "scripts" / "document_settings.py")["page"]() == page
+    assert len(re.findall(r"^\| `\w+` \|", page, re.MULTILINE)) == len(KEYS)
+
+
+def test_links_lead_somewhere():
+    for page in PAGES:
+        for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
+            path = page.parent / target if target else page
+            assert path.exists(), (page, target)
+            headings = re.findall(r"^#+ (.*)", path.read_text(), re.MULTILINE) if anchor else []
+            assert anchor in ["", *(re.sub(r"[^\w -]", "", each).lower().replace(" ", "-") for each in headings)]
+
+
+@pytest.mark.parametrize("path", sorted((ROOT / "examples").glob("tool_*.py")), ids=lambda path: path.stem)
+def test_tool_example_runs(path, model, capsys):
     model.always("Done.")
-    with Agent() as agent:
-        assert not [event for event in agent.stream("Go") if event.type == "notice" and "config.toml" in event.text]
-
-
-def test_reference_lists_exactly_the_settings():
-    _, *sections = re.split(r"^## `\[(\w+)\]`", (ROOT / "docs" / "settings.md").read_text(), flags=re.MULTILINE)
-    tables = zip(sections[::2], sections[1::2], strict=True)
-    assert {f"{name}.{key}" for name, text in tables for key in re.findall(r"^\| `(\w+)`", text, re.MULTILINE)} == set(
-        KEYS
-    )
+    runpy.run_path(path, run_name="__main__")
+    assert capsys.readouterr().out.endswith("Done.\n")

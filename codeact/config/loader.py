@@ -19,6 +19,7 @@ from codeact.text import well_formed
 _EXAMPLES = {
     "core.workspace_mount_path_in_sandbox": "an absolute path, such as /workspace",
     "llm.base_url": "a URL, such as http://localhost:8000/v1",
+    "sandbox.allow_hosts": "hosts, such as example.org, *.example.org or localhost:5432",
     "sandbox.base_container_image": "an image's name, such as python:3.12-slim",
     "sandbox.env": 'a table of variables, such as {"CI": "1"}',
     "sandbox.memory": "a size, such as 512m or 4g",

@@ -1,10 +1,21 @@
-"""Every setting, with its type and default."""
+"""Every setting, with its type, default and meaning. scripts/document_settings.py copies them into the docs."""
 
 import json
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, SecretStr, StringConstraints, model_validator
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    SecretStr,
+    StringConstraints,
+    model_validator,
+)
+
+from codeact.config.hosts import HostRule
 
 
 def _lower_case(value: Any) -> Any:
@@ -22,6 +33,12 @@ def _table(value: Any) -> Any:
     return json.loads(value) if isinstance(value, str) else value
 
 
+def _hosts(rules: tuple[str, ...]) -> tuple[str, ...]:
+    for rule in rules:
+        HostRule.parse(rule)
+    return rules
+
+
 Names = Annotated[tuple[str, ...], BeforeValidator(as_names)]
 Seconds = Annotated[float, Field(gt=0, le=7 * 24 * 3600)]
 Price = Annotated[float, Field(ge=0)]
@@ -37,65 +54,110 @@ class Section(BaseModel):
 
 class CoreSettings(Section):
     max_iterations: int = Field(default=100, gt=0)
+    """Replies in one run."""
     max_budget_per_task: Price | None = None
+    """US dollars for the conversation, checked before each request."""
     workspace_base: Path = Path()
+    """The folder to work in."""
     workspace_mount_path_in_sandbox: str = Field(default="/workspace", pattern=r"^/[^/.\x00][^\x00]*$")
+    """Where the sandbox sees it. bubblewrap keeps its own path if this one would cover codeact's install."""
 
 
 class AgentSettings(Section):
     codeact_enable_browsing: bool = True
+    """Accepted; this version has no browser to switch."""
     codeact_enable_jupyter: bool = True
+    """Offer `execute_ipython_cell`."""
     codeact_enable_llm_editor: bool = False
+    """Accepted, with a warning; this version has only `str_replace_editor`."""
     disabled_tools: Names = ()
+    """Names of tools to leave out."""
     llm_config: str | None = None
+    """The [profile](models.md#profiles-and-fallbacks) to use."""
 
 
 class ModelSettings(Section):
     model: str | None = None
+    """litellm's `provider/name`, `local/...` or a profile's name; else [chosen by key](models.md)."""
     api_key: SecretStr | None = None
+    """Else the provider's own variable."""
     base_url: str | None = Field(default=None, pattern=_URL)
+    """Another endpoint."""
     api_version: str | None = None
+    """For Azure."""
     temperature: float | None = Field(default=None, ge=0)
+    """Unset means the provider's default."""
     top_p: float | None = Field(default=None, gt=0, le=1)
+    """Likewise."""
     reasoning_effort: Annotated[str, BeforeValidator(_lower_case)] | None = None
+    """Such as `low` or `high`."""
     timeout: Seconds = 300
+    """Seconds to wait for each piece of a reply."""
     max_input_tokens: int | None = Field(default=None, ge=1000)
+    """The context window; else litellm's figure, else 128,000."""
     max_output_tokens: int | None = Field(default=None, gt=0)
+    """The longest reply."""
     max_message_chars: int = Field(default=30_000, ge=500, le=2_000_000)
+    """The longest tool result."""
     num_retries: int = Field(default=5, ge=0)
+    """After a failure that may pass."""
     retry_min_wait: float = Field(default=1, ge=0)
+    """Seconds before the first retry; it doubles each time."""
     retry_max_wait: float = Field(default=60, ge=0)
+    """The most that it doubles to."""
     fallbacks: Names = ()
+    """Profiles or models to try in turn when this one fails."""
     caching_prompt: bool = True
+    """Send cache markers to Claude."""
     supports_vision: bool | None = None
+    """Whether to send images; else litellm's table decides."""
     input_cost_per_token: Price | None = None
+    """US dollars; else from litellm's table."""
     output_cost_per_token: Price | None = None
+    """Likewise."""
     tool_calling: Annotated[CallFormatName, BeforeValidator(_lower_case)] = "auto"
+    """The [call format](models.md#call-formats). Its alias `native_tool_calling` takes true or false."""
 
 
 class SandboxSettings(Section):
     backend: Annotated[Backend, BeforeValidator(_lower_case)] = "auto"
+    """Docker where an engine answers, else bubblewrap; or `docker`, `bubblewrap`, `none`."""
     base_container_image: str = Field(default="python:3.12-slim", pattern=r"^\w[\w./:@-]*$")
+    """Docker only."""
     build_network: str | None = None
+    """Docker only: the build's network, such as `host`."""
     runtime_extra_deps: str = ""
+    """Docker only: a shell command to run while the image is built."""
     network: Annotated[Literal["direct", "none"], BeforeValidator(_lower_case)] = "direct"
-    allow_hosts: Names = ()
+    """Or `none`, for loopback only."""
+    allow_hosts: Annotated[Names, AfterValidator(_hosts)] = ()
+    """Names, wildcards or `address:port` that the network filter also allows."""
     memory: str | None = Field(default=None, pattern=r"^(?i)\d+(\.\d+)?[kmg]b?$")
+    """Docker only: a limit, such as `4g`."""
     env: Annotated[dict[_VariableName, str], BeforeValidator(_table)] = {}
+    """Variables to set in the sandbox."""
     timeout: Seconds = 120
+    """Seconds until a command hands back control, or a cell is interrupted."""
     quiet_timeout: Seconds = 30
+    """Seconds of silence until a command hands back control."""
 
 
 class ToolSettings(Section):
     load: Names = ()
+    """Python files, modules or managers' files with [your tools](own-tools.md)."""
     as_functions: bool = False
+    """Also offer your tools as ordinary function calls."""
     timeout: Seconds = 600
+    """Seconds until a call of one of your tools is given up."""
 
 
 class SearchSettings(Section):
     provider: Annotated[Literal["ddgs", "tavily", "you"], BeforeValidator(_lower_case)] = "ddgs"
+    """For `WebSearch`: `ddgs`, which needs no key, `tavily` or `you`."""
     api_key: SecretStr | None = None
+    """Else `TAVILY_API_KEY` or `YDC_API_KEY`."""
     base_url: str | None = Field(default=None, pattern=_URL)
+    """Another endpoint."""
 
 
 class McpServer(Section):
@@ -114,11 +176,14 @@ class McpServer(Section):
 
 class McpSettings(Section):
     servers: Annotated[dict[str, McpServer], BeforeValidator(_table)] = {}
+    """A table `[mcp.servers.NAME]` for each, with `command`, `args` and `env`, or `url` and `headers`."""
 
 
 class SecuritySettings(Section):
     confirmation_mode: bool | None = None
+    """Ask before each call that changes something. Unset, it is on only without a sandbox."""
     allow: Names = ()
+    """Calls that need no approval: a tool's name, or `execute_bash: WORDS`, where a last `*` is any more words."""
 
 
 class Settings(Section):

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from typing import Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
+from pydantic._internal._model_construction import ModelMetaclass
 from pydantic.fields import FieldInfo
 
 from codeact.errors import DefinitionError
@@ -44,13 +45,13 @@ def _input(name: str, given: Mapping[str, Any]) -> Input:
     return Input(annotation, REQUIRED if argument.required else OMITTED, unwrapped(argument.description))
 
 
-class _AcceptsBareOverrides(type(BaseModel)):  # type: ignore[misc]
+class _AcceptsBareOverrides(ModelMetaclass):
     """Pydantic would refuse `description = "..."` without its annotation."""
 
     def __new__(mcs, name: str, bases: tuple[type, ...], namespace: dict[str, Any], **options: Any) -> Any:
         inherited = {key: field for base in bases for key, field in getattr(base, "model_fields", {}).items()}
         bare = {key: namespace.pop(key) for key in inherited if key in namespace and key in BaseTool.model_fields}
-        made = super().__new__(mcs, name, bases, namespace, **options)
+        made: Any = super().__new__(mcs, name, bases, namespace, **options)
         for key, value in bare.items():
             made.model_fields[key] = FieldInfo.from_annotated_attribute(inherited[key].annotation, value)
         if bare:

@@ -16,7 +16,7 @@ from codeact.tools.schema import Schema
 from codeact.tools.tool import Tool
 
 # With the words round them, each is under 1,500 tokens.
-_MAX_DECLARATION_CHARS, _MAX_INDEX_CHARS = 4500, 2800
+_MAX_DECLARATION_CHARS, _MAX_INDEX_CHARS = 4500, 2200
 _MAX_NESTING = 12
 _SCALARS = {"string": "str", "integer": "int", "number": "float", "boolean": "bool", "null": "None"}
 _FORMATS = {
@@ -126,10 +126,10 @@ class _Writer:
         def inner(schema: Any) -> str:
             return self._type(schema, root, depth + 1)
 
-        kind = schema.get("type")
+        kind: Any = schema.get("type")
         if "$ref" in schema:
             key = str(schema["$ref"]).rpartition("/")[2]
-            target = root.get("$defs", root.get("definitions", {})).get(key, {})
+            target = (root.get("$defs") or root.get("definitions") or {}).get(key, {})
             return self._class(key, target, root, depth) if "properties" in target else inner(target)
         if choices := schema.get("enum", [schema["const"]] if "const" in schema else None):
             return f"Literal[{', '.join(map(_literal, choices))}]"

@@ -4,7 +4,7 @@ import functools
 import inspect
 from collections.abc import Callable, Coroutine, Mapping
 from dataclasses import dataclass, field
-from typing import Annotated, Any, NamedTuple, NotRequired
+from typing import Annotated, Any, NamedTuple, NotRequired, cast
 
 from pydantic import ConfigDict, Field, TypeAdapter
 from typing_extensions import TypedDict
@@ -52,7 +52,7 @@ class Tool:
     def adapter(self) -> TypeAdapter[dict[str, Any]]:
         """A TypedDict and not a model, since that takes any name as a field's."""
         fields = {name: each.declaration for name, each in self.inputs.items()}
-        arguments: Any = TypedDict(f"{self.name}_arguments", fields)  # type: ignore[misc]
+        arguments = cast(Any, TypedDict)(f"{self.name}_arguments", fields)
         arguments.__pydantic_config__ = ConfigDict(extra="forbid", coerce_numbers_to_str=True)
         return TypeAdapter(arguments)
 

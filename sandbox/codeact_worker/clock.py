@@ -34,6 +34,8 @@ class Clock:
     def alarm(self, seconds: float, ring: Callable[[], object]) -> Iterator[None]:
         loop, due, paused_before = asyncio.get_running_loop(), time.monotonic() + seconds, self._time_paused()
 
+        timer: asyncio.TimerHandle
+
         def check() -> None:
             nonlocal timer
             left = due + min(self._time_paused() - paused_before, MAX_PAUSE_SECONDS) - time.monotonic()

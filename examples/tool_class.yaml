@@ -1,0 +1,4 @@
+tools:
+  - name: AddTax
+    percent: ${env|TAX_PERCENT, 20}
+  - Calculator
