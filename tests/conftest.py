@@ -40,6 +40,7 @@ def workspace(tmp_path, monkeypatch, home):
     path = tmp_path / "work space"
     path.mkdir()
     monkeypatch.chdir(path)
+    monkeypatch.setenv("SECURITY_CONFIRMATION_MODE", "false")
     return path
 
 
@@ -48,7 +49,7 @@ def model(monkeypatch, workspace):
     """The scripted model, set as a user would set theirs. Tests of the loop need no isolation."""
     server = ModelServer()
     variables = {"LLM_MODEL": "openai/scripted", "LLM_BASE_URL": server.url, "LLM_API_KEY": "sk-test-key-1234"}
-    variables |= {"LLM_RETRY_MIN_WAIT": "0.01", "SANDBOX_BACKEND": "none", "SECURITY_CONFIRMATION_MODE": "false"}
+    variables |= {"LLM_RETRY_MIN_WAIT": "0.01", "SANDBOX_BACKEND": "none"}
     for name, value in variables.items():
         monkeypatch.setenv(name, value)
     yield server

@@ -105,7 +105,7 @@ def test_tools_are_what_the_model_is_sent(agent, model):
 
 def test_doctor(model, monkeypatch):
     done = codeact("doctor")
-    assert (done.returncode, done.stdout.count("ok    ")) == (0, 3)
+    assert (done.returncode, done.stdout.count("ok    ")) == (0, 4)
     monkeypatch.setenv("DOCKER_HOST", "unix:///absent.sock")
     done = codeact("doctor", "--sandbox", "docker", "--model", "nameless")
     assert done.returncode == 1

@@ -108,7 +108,8 @@ class Bash:
 
     def _status_request(self) -> str:
         # `set -e` is meant for one script. Left on, any later failure would end the shell.
-        return f"{self._report(str(self._number))}; \\builtin set +e"
+        # A script that closed bash's saved descriptors has left the prompt on the terminal.
+        return f"{self._report(str(self._number))}; \\builtin set +e; \\command exec 2>/dev/null"
 
     def _report(self, label: str) -> str:
         fields = f'{label} "$?" "${{PWD-}}" "${{VIRTUAL_ENV-}}"'
