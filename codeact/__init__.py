@@ -19,6 +19,15 @@ if TYPE_CHECKING:
     from codeact.events import Event as Event
     from codeact.events import Result as Result
     from codeact.events import ToolResult as ToolResult
+    from codeact.planning.app import with_planning as with_planning
+    from codeact.planning.models import ExecutionContext as ExecutionContext
+    from codeact.planning.models import FinalResult as FinalResult
+    from codeact.planning.models import PartialPlanResult as PartialPlanResult
+    from codeact.planning.models import Plan as Plan
+    from codeact.planning.models import PlanResult as PlanResult
+    from codeact.planning.models import Step as Step
+    from codeact.planning.models import StepResult as StepResult
+    from codeact.planning.tree import watch as watch
     from codeact.tools.chain import chain as chain
     from codeact.tools.classes import ArgSchema as ArgSchema
     from codeact.tools.classes import BaseTool as BaseTool
@@ -26,6 +35,11 @@ if TYPE_CHECKING:
     from codeact.tools.function import tool as tool
     from codeact.tools.manager import ToolManager as ToolManager
     from codeact.tools.registry import registry as registry
+    from codeact.tracing.otel import OpenTelemetryTracer as OpenTelemetryTracer
+    from codeact.tracing.spans import Tracer as Tracer
+    from codeact.tracing.spans import set_tracer as set_tracer
+    from codeact.tracing.spans import trace as trace
+    from codeact.tracing.weave import WeaveTracer as WeaveTracer
 
 # Each is imported on first use, so that `import codeact` and `codeact --help` stay quick.
 _NAMES = {
@@ -33,6 +47,12 @@ _NAMES = {
     "agent.sandbox": "Sandbox",
     "errors": "CodeactError ConfigError DefinitionError ModelError SandboxError StorageError ToolError",
     "events": "Event Result ToolResult",
+    "planning.app": "with_planning",
+    "planning.models": "ExecutionContext FinalResult PartialPlanResult Plan PlanResult Step StepResult",
+    "planning.tree": "watch",
+    "tracing.otel": "OpenTelemetryTracer",
+    "tracing.spans": "Tracer set_tracer trace",
+    "tracing.weave": "WeaveTracer",
     "tools.chain": "chain",
     "tools.classes": "ArgSchema BaseTool",
     "tools.dependency": "Dependency",

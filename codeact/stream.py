@@ -2,7 +2,7 @@
 
 import asyncio
 import queue
-from collections.abc import AsyncIterator, Callable, Coroutine, Iterator
+from collections.abc import AsyncGenerator, AsyncIterator, Callable, Coroutine, Iterator
 from typing import Any, Generic, TypeVar
 
 from codeact.portal import for_async_caller, for_sync_caller
@@ -15,6 +15,7 @@ class Stream(Generic[T]):
 
     def __init__(self, work: Callable[[Callable[[T], None]], Coroutine[Any, Any, object]]) -> None:
         self._work = work
+        self._stepped: AsyncGenerator[T] | None = None
 
     def __iter__(self) -> Iterator[T]:
         events: queue.SimpleQueue[T | None] = queue.SimpleQueue()
@@ -26,7 +27,19 @@ class Stream(Generic[T]):
         finally:
             job.stop()
 
-    async def __aiter__(self) -> AsyncIterator[T]:
+    def __aiter__(self) -> AsyncIterator[T]:
+        return self._stepped or self._iterate()  # Not kept, so that `break` ends it.
+
+    async def __anext__(self) -> T:
+        self._stepped = self._stepped or self._iterate()
+        return await anext(self._stepped)
+
+    async def aclose(self) -> None:
+        """Ends a run that `anext` began."""
+        if self._stepped is not None:
+            await self._stepped.aclose()
+
+    async def _iterate(self) -> AsyncGenerator[T]:
         loop = asyncio.get_running_loop()
         events: asyncio.Queue[T | None] = asyncio.Queue()
 

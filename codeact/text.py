@@ -1,8 +1,13 @@
-"""Making text from files, users, models and tools safe to use."""
+"""Making text from files, users, models and any value of a tool's safe to use."""
 
 import codecs
+import json
 import re
+import reprlib
 from pathlib import Path
+from typing import Any
+
+from pydantic_core import PydanticSerializationError, to_json
 
 from codeact.errors import ConfigError
 
@@ -48,3 +53,20 @@ def clipped(text: str, max_chars: int) -> str:
 def inert(text: str) -> str:
     """With each control code spelt out."""
     return _CONTROL.sub(lambda code: code[0].encode("unicode_escape").decode(), text.replace("\r\n", "\n"))
+
+
+def as_text(value: Any, max_chars: int) -> str:
+    return well_formed(clipped(value if isinstance(value, str) else as_json(value), max_chars))
+
+
+def as_json(value: Any) -> str:
+    for bytes_mode in ("utf8", "base64"):
+        try:
+            return to_json(value, bytes_mode=bytes_mode, fallback=_simplified).decode()
+        except (PydanticSerializationError, ValueError):
+            continue
+    return json.dumps(reprlib.repr(value))
+
+
+def _simplified(value: Any) -> Any:
+    return value.tolist() if hasattr(value, "tolist") else str(value)

@@ -5,7 +5,7 @@ from hypothesis import HealthCheck, settings
 
 from codeact import Agent
 from codeact.config.keys import ALIASES, KEYS, variable_name
-from tests.support.server import ModelServer
+from evaluation.speed.server import ModelServer
 
 settings.register_profile(
     "quick", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
@@ -52,9 +52,8 @@ def model(monkeypatch, workspace):
     variables |= {"LLM_RETRY_MIN_WAIT": "0.01", "SANDBOX_BACKEND": "none"}
     for name, value in variables.items():
         monkeypatch.setenv(name, value)
-    yield server
-    server.shutdown()
-    server.server_close()
+    with server:
+        yield server
 
 
 @pytest.fixture

@@ -5,9 +5,9 @@ import sys
 
 import pytest
 
+from evaluation.speed.server import bash, call, cell, error, reply
 from tests.support.commands import COMMAND, codeact, events_of, wait_until
 from tests.support.needs import containers_of, need_backend
-from tests.support.server import bash, call, cell, error, reply
 
 
 def test_run_in_docker_gives_only_the_answer_on_stdout(model, workspace):

@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from codeact import Agent
 from codeact.events import Call
 from codeact.llm.formats.code import CodeFormat
-from tests.support.server import reply
+from evaluation.speed.server import reply
 
 
 @pytest.fixture

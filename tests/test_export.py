@@ -1,7 +1,5 @@
 import importlib.util
 import json
-import os
-import shutil
 import subprocess
 import sys
 
@@ -14,7 +12,7 @@ from codeact import Agent
 from codeact.testing import ScriptedModel, call
 from tests.conformance.test_kernel import PIXEL
 from tests.support.commands import codeact, events_of
-from tests.support.needs import need
+from tests.support.needs import chromium_page
 
 HOSTILE = "[/tmp/x] <b & [red] </pre><script>document.title='run'</script> ``` \x1b[2J"
 
@@ -52,26 +50,10 @@ def test_history(conversation, home):
 
 
 def test_page_shows_text_as_text_in_chromium(conversation, tmp_path):
-    chromium = shutil.which("chromium") or shutil.which("chromium-browser")
-    need(chromium, "Chromium is not installed")
     codeact("export", conversation, "--output", tmp_path / "page.html")
-    quiet = [
-        "--disable-gpu",
-        "--disable-background-networking",
-        "--disable-component-update",
-        "--disable-sync",
-        "--no-first-run",
-    ]
-    command = [
-        chromium,
-        "--headless",
-        *quiet,
-        *["--no-sandbox"] * (os.getuid() == 0),
-        f"--user-data-dir={tmp_path}/profile",
-    ]
-    page = subprocess.run(
-        [*command, "--dump-dom", (tmp_path / "page.html").as_uri()], capture_output=True, text=True, check=True
-    ).stdout
+    with chromium_page() as tab:
+        tab.goto((tmp_path / "page.html").as_uri())
+        page = tab.content()
     assert "<script" not in page
     assert page.count("&lt;b &amp; [red] &lt;/pre&gt;") == 4
     assert f'src="data:image/png;base64,{PIXEL}"' in page

@@ -6,7 +6,7 @@ import threading
 import pytest
 
 from codeact import Agent
-from tests.support.server import ModelServer, Raw, bash, call, error, reply
+from evaluation.speed.server import ModelServer, Raw, bash, call, error, reply
 
 
 def notices(events):

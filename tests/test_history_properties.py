@@ -9,8 +9,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from codeact import Agent
+from evaluation.speed.server import Raw, bash, call, error, reply
 from tests.support.histories import assert_extends, assert_valid
-from tests.support.server import Raw, bash, call, error, reply
 
 SLOW = "sleep 900"
 calls = st.sampled_from(

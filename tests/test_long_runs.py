@@ -5,9 +5,9 @@ import pytest
 
 from codeact import Agent
 from codeact.testing import ScriptedModel, call
+from evaluation.speed.server import bash, error, reply
+from evaluation.speed.server import call as served_call
 from tests.support.histories import assert_valid, is_for_a_summary
-from tests.support.server import bash, error, reply
-from tests.support.server import call as served_call
 
 
 def size(request):

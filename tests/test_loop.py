@@ -4,9 +4,9 @@ import json
 import pytest
 
 from codeact import Agent, ConfigError
+from evaluation.speed.server import bash, call, cell, reply
 from tests.conformance.test_kernel import PIXEL
 from tests.support.commands import events_of, wait_until
-from tests.support.server import bash, call, cell, reply
 
 
 def test_acts_then_answers(agent, model, workspace):

@@ -9,8 +9,8 @@ import re
 import pytest
 
 from codeact import Agent
+from evaluation.speed.server import Raw, bash, reply
 from tests.support.recordings import body_of, recorded, served
-from tests.support.server import Raw, bash, reply
 
 CLAUDE, GEMINI = "anthropic/claude-haiku-4-5", "gemini/gemini-3.1-pro-preview"
 

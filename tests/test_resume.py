@@ -9,10 +9,10 @@ import pytest
 
 from codeact import Agent, ConfigError, StorageError
 from codeact.testing import ScriptedModel, call
+from evaluation.speed.server import bash
 from tests.support.commands import COMMAND, ROOT, codeact, events_of, wait_until
 from tests.support.histories import assert_valid
 from tests.support.needs import containers_of, need_backend, need_root
-from tests.support.server import bash
 
 OPTIONS = {"sandbox": "none", "settings": {"agent.enable_jupyter": False}}
 

@@ -6,7 +6,7 @@ from codeact import Agent
 from codeact.events import Call
 from codeact.llm.formats.text import TextFormat
 from codeact.llm.library import load_litellm
-from tests.support.server import reply
+from evaluation.speed.server import reply
 
 TOUCH = "<function=execute_bash>\n<parameter=command>touch made</parameter>\n"
 

@@ -27,7 +27,7 @@ from codeact import (
     registry,
     tool,
 )
-from tests.support.server import call
+from evaluation.speed.server import call
 
 pytestmark = pytest.mark.usefixtures("workspace")
 

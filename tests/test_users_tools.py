@@ -7,8 +7,8 @@ import pytest
 
 from codeact import Agent, Sandbox
 from codeact.llm.library import load_litellm
+from evaluation.speed.server import bash, call, cell
 from tests.support.commands import codeact, events_of
-from tests.support.server import bash, call, cell
 
 TOOL_FILE = """
 from codeact import tool

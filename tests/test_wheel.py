@@ -3,9 +3,9 @@ import subprocess
 import sys
 import zipfile
 
+from evaluation.speed.server import cell
 from tests.support.commands import ROOT, codeact
 from tests.support.needs import need_backend
-from tests.support.server import cell
 
 
 def test_wheel_runs_a_task_away_from_the_checkout(model, tmp_path):

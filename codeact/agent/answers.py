@@ -1,17 +1,15 @@
 """Checks a final answer for being whole, and of the type that the caller asked for."""
 
-import contextlib
-import re
 from typing import Any
 
 from pydantic import PydanticUserError, TypeAdapter, ValidationError
 
 from codeact.errors import ConfigError, ModelError
 from codeact.events import Feedback
+from codeact.llm.json_reply import Unfit, read_json
 from codeact.prompts import render
 
 _MAX_REPAIRS = 3
-_WRAPPED_JSON = (re.compile(r"```\w*\n(.*?)```", re.DOTALL), re.compile(r"([\[{].*[\]}])", re.DOTALL))
 
 
 class AnswerCheck:
@@ -40,20 +38,10 @@ class AnswerCheck:
         """The answer, or the `Feedback` that asks for a better one."""
         if self._adapter is None:
             return text
-        wrapped = [match[1] for pattern in _WRAPPED_JSON if (match := pattern.search(text))]
-        errors = []
-        for candidate in (text, *wrapped):
-            try:
-                return self._adapter.validate_json(candidate)
-            except ValidationError as error:
-                errors.append(error.errors())
-        with contextlib.suppress(ValidationError):
-            return self._adapter.validate_python(text)  # A date or a choice, written without its quotes.
-        telling = min(errors, key=lambda each: each[0]["type"] == "json_invalid")
-        problems = "; ".join(
-            f"{'.'.join(map(str, each['loc'])) or 'the value'}: {each['msg']}" for each in telling[:10]
-        )
-        return self._repair(render("bad_answer", problems=problems), f"does not fit output_type ({problems})")
+        try:
+            return read_json(text, self._adapter)
+        except Unfit as problems:
+            return self._repair(render("bad_answer", problems=problems), f"does not fit output_type ({problems})")
 
     def cut_off(self) -> Feedback:
         """Half a reply is no answer."""

@@ -3,9 +3,9 @@
 import contextlib
 
 from codeact.agent.history import History
-from codeact.agent.ledger import Ledger
-from codeact.errors import Stopped, StorageError
-from codeact.events import Delta, Event, Listener, Notice, Progress, Result
+from codeact.errors import StorageError
+from codeact.events import Delta, Event, Listener, Progress, Result
+from codeact.llm.ledger import Ledger
 from codeact.store.log import Log
 
 
@@ -15,7 +15,6 @@ class Conversation:
         self.history = History()
         self.ledger = Ledger()
         self.listener: Listener | None = None
-        self._unpriced_and_said: set[str] = set()
 
     @classmethod
     def resumed(cls, log: Log) -> "Conversation":
@@ -39,16 +38,6 @@ class Conversation:
         self._apply(event)
         if self.listener:
             self.listener(event)
-
-    def check_budget(self, budget: float | None) -> None:
-        if budget is None:
-            return
-        if self.ledger.known_cost >= budget:
-            raise Stopped("limit", f"Stopped at the limit of ${budget:g}. Raise it with --max-cost.")
-        for model in self.ledger.unpriced_models - self._unpriced_and_said:
-            self._unpriced_and_said.add(model)
-            advice = "Set llm.input_cost_per_token and llm.output_cost_per_token."
-            self.record(Notice(text=f"The price of {model} is unknown, so the money limit cannot hold. {advice}"))
 
     def _apply(self, event: Event) -> None:
         self.history.apply(event)

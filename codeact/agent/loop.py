@@ -18,6 +18,7 @@ from codeact.portal import together
 from codeact.prompts import render
 from codeact.text import well_formed
 from codeact.tools.dispatch import conclude
+from codeact.tracing.spans import span
 
 
 class Loop:
@@ -46,8 +47,9 @@ class Loop:
                 return self._end("finished", answer=check.restored(self._history.finished.answer))
             try:
                 try:
-                    await self._begin(task, check)
-                    answer = await self._work(check)
+                    with span("agent", {"task": task}) as traced:
+                        await self._begin(task, check)
+                        answer = traced.output = await self._work(check)
                 finally:  # Code left running may not call tools between turns.
                     await self.toolbox.runtime.callers.dismiss()
                 return self._end("finished", answer=answer)

@@ -8,7 +8,7 @@ from typing import Any, Self
 from codeact.agent.options import Options, StrPath
 from codeact.builtin.toolbox import Toolbox
 from codeact.config.schema import Backend
-from codeact.events import Call, Event, Notice, Progress, ToolResult
+from codeact.events import Call, ToolResult
 from codeact.portal import run_async, run_sync
 from codeact.tools.scope import Scope
 
@@ -35,7 +35,7 @@ class Sandbox:
         configuration = Options(
             config, settings, {"workspace": workspace, "backend": backend, "image": image}
         ).configure()
-        self._toolbox = Toolbox(Scope.alone(configuration.settings, _log), tools or ())
+        self._toolbox = Toolbox(Scope.alone(configuration.settings), tools or ())
         self._numbers = itertools.count(1)
         for warning in (*configuration.warnings, *self._toolbox.warnings):
             _logger.warning(warning)
@@ -81,8 +81,3 @@ class Sandbox:
 
     async def _run(self, tool: str, arguments: dict[str, Any]) -> ToolResult:
         return await self._toolbox.run(Call(id=str(next(self._numbers)), name=tool, arguments=arguments))
-
-
-def _log(event: Event) -> None:
-    if isinstance(event, Notice | Progress):
-        _logger.log(logging.WARNING if isinstance(event, Notice) else logging.INFO, "%s", event.text)

@@ -57,6 +57,6 @@ def _assemble(
     notices = [Notice(text=warning) for warning in configuration.warnings]
     if script is None and (why_chosen := choose_model(chosen_models(settings)[0])[1]):
         notices.append(Notice(level="info", text=why_chosen))
-    models = Models(settings, record, lambda: conversation.check_budget(settings.core.max_budget_per_task), script)
+    models = Models(settings, record, conversation.ledger, script)
     scope = Scope(settings, record, models, approve=Approver(settings, record, ask))
     return Loop(conversation, Toolbox(scope, tools), models.get(), notices)

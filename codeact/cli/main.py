@@ -65,6 +65,18 @@ def export(
 
 
 @app.command()
+def generate(
+    name: Annotated[str | None, typer.Option(metavar="N", help="The app's name.")] = None,
+    description: Annotated[str | None, typer.Option(metavar="D", help="What it is for.")] = None,
+    outdir: Annotated[str | None, typer.Option(metavar="O", help="Where its folder goes.")] = None,
+) -> None:
+    """Write a project that holds a planned app, with a test and a web page."""
+    from codeact.cli.generate import generate_project
+
+    generate_project(name, description, outdir)
+
+
+@app.command()
 @with_flags
 def config(flags: Flags) -> None:
     """Show every setting, and where its value comes from."""

@@ -30,6 +30,7 @@ _UNWANTED = _pattern(
     r"|unexpected|deprecated|requires --|no endpoints|cannot both|may only|only the default"
 )
 _MALFORMED_CALL = _pattern(r"tool_use_failed|failed to (call a function|parse tool call)")
+_SCHEMA = _pattern(r"schema|grammar")
 _RETRY_STATUSES = {408, 409, 425, 429}
 
 
@@ -78,6 +79,8 @@ def diagnose(error: Exception, key: str | None, optional: Collection[str], promp
         return Failure("condense", cause)
     if is_about_request and _UNWANTED.search(text) and (parameter := _named_in(text, optional)):
         return Failure("omit", cause, parameter=parameter)
+    if "response_format" in optional and (status in (400, 422) or (is_about_request and _SCHEMA.search(text))):
+        return Failure("omit", cause, parameter="response_format")  # Each provider refuses other schemas.
     if status == 404:
         return Failure("stop", cause, "Check llm.model and llm.base_url.")
     if status in _RETRY_STATUSES or status >= 500 or _MALFORMED_CALL.search(text):

@@ -1,6 +1,6 @@
 """All the models that one conversation uses. They share its ledger and its budget."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 from pydantic import ValidationError
@@ -11,6 +11,7 @@ from codeact.errors import ConfigError
 from codeact.events import Listener
 from codeact.llm.defaults import choose_model
 from codeact.llm.endpoint import Endpoint
+from codeact.llm.ledger import Ledger
 from codeact.llm.model import Model
 from codeact.llm.scripted import ScriptedEndpoint, ScriptedModel
 
@@ -22,14 +23,17 @@ class Models:
         self,
         settings: Settings,
         record: Listener,
-        check_budget: Callable[[], None],
+        ledger: Ledger,
         script: ScriptedModel | None = None,
     ) -> None:
         self.script = script
-        self.check_budget = check_budget
+        self._ledger = ledger
         self._settings = settings
         self._record = record
         self._made: dict[str, Model] = {}
+
+    def check_budget(self) -> None:
+        self._ledger.check(self._settings.core.max_budget_per_task, self._record)
 
     def get(self, choice: ModelChoice = None, arguments: Mapping[str, Any] | None = None) -> Model:
         """By a model's or a profile's name, else the main one. It is kept, with what it has learnt of its server."""

@@ -1,6 +1,6 @@
 """What a model is asked, before any call format or provider has shaped it."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol
 
@@ -32,3 +32,7 @@ class Prompt:
     tokens: int = 0
     """An estimate of its size."""
     max_tokens: int | None = None
+    schema: Mapping[str, Any] | None = None
+    """Holds the reply to this JSON Schema, where the provider can."""
+    follow: Callable[[], Callable[[str], None]] | None = None
+    """Called as each try begins. What it gives is told each piece of that try's text."""

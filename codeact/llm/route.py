@@ -1,6 +1,7 @@
 """One model with its call format, and the one retry loop."""
 
 import asyncio
+import copy
 import dataclasses
 from collections.abc import Callable
 
@@ -13,6 +14,7 @@ from codeact.llm.formats.code import CodeFormat
 from codeact.llm.formats.native import NativeFormat
 from codeact.llm.formats.text import TextFormat
 from codeact.llm.prompt import Prompt
+from codeact.tracing.spans import span
 
 _SMALL_WINDOW_TOKENS = 8192
 _LONGEST_WAIT_SECONDS = 600
@@ -82,12 +84,22 @@ class Route:
         )
         if prompt.max_tokens:
             request["max_tokens"] = prompt.max_tokens
-        completion = await self.endpoint.complete(request, self._show_text if is_step else lambda _: None)
+        if self._constrains(prompt):
+            schema = {"name": prompt.purpose, "schema": copy.deepcopy(prompt.schema)}
+            request["response_format"] = {"type": "json_schema", "json_schema": schema}
+        on_text = prompt.follow() if prompt.follow else self._show_text if is_step else lambda _: None
+        with span("model", {"model": name, "purpose": prompt.purpose, "messages": request["messages"]}) as traced:
+            completion = await self.endpoint.complete(request, on_text)
+            traced.output = {"message": completion.message, "usage": completion.usage, "cost": completion.cost}
         self._emit(Spend(model=name, purpose=prompt.purpose, usage=completion.usage, cost=completion.cost))
         reply = call_format.decode(completion.message, completion.was_cut)
         if not reply.text.strip() and not (reply.calls and (is_step or prompt.tools)):
             raise BadReply("the reply was blank")
         return reply.model_copy(update={"model": name, "was_cut": completion.was_cut})
+
+    def _constrains(self, prompt: Prompt) -> bool:
+        is_unable = self.endpoint.is_local or self.endpoint.facts.get("supports_response_schema") is False
+        return prompt.schema is not None and not is_unable and "response_format" not in self.endpoint.refused
 
     def _format_for(self, prompt: Prompt) -> CallFormat:
         """Only in a step is code a call. Other prompts get a format of their own, as it keeps what it encoded."""
@@ -107,6 +119,7 @@ class Route:
         key = self._settings.api_key
         sends_tools = bool(prompt.tools) and isinstance(self._format, NativeFormat)
         omissible = [*self.endpoint.omissible, *(["tools"] if sends_tools else [])]
+        omissible += ["response_format"] if self._constrains(prompt) else []
         return diagnose(error, key.get_secret_value() if key else None, omissible, prompt.tokens)
 
     def _omit(self, failure: Failure) -> None:

@@ -2,12 +2,13 @@
 
 import contextlib
 import json
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import Any
 
 from pydantic import ValidationError
 
 from codeact.errors import ToolError
+from codeact.llm.json_reply import problems_of
 from codeact.tools.schema import Schema
 from codeact.tools.tool import REQUIRED, Tool
 
@@ -15,7 +16,8 @@ from codeact.tools.tool import REQUIRED, Tool
 _IGNORED = {"security_risk", "summary"}
 
 
-def validated(tool: Tool, arguments: Mapping[str, Any] | str) -> dict[str, Any]:
+def validated(tool: Tool, arguments: Mapping[str, Any] | str, unchecked: Collection[str] = ()) -> dict[str, Any]:
+    """`unchecked` names arguments that are yet to come. With any, the result is of no use."""
     if isinstance(arguments, str):
         raise ToolError(
             f"Nothing ran: the call was cut off, or its arguments are not valid JSON. It ended: {arguments[-80:]}\n"
@@ -35,12 +37,10 @@ def validated(tool: Tool, arguments: Mapping[str, Any] | str) -> dict[str, Any]:
     try:
         return tool.adapter.validate_python(meant, by_alias=True, by_name=True)
     except ValidationError as error:
-        names = ", ".join(tool.inputs) or "none"
-        raise ToolError(f"Nothing ran. {problems_of(error)}. The arguments of {tool.name} are: {names}.") from None
-
-
-def problems_of(error: ValidationError) -> str:
-    return "; ".join(f"{'.'.join(map(str, each['loc'])) or 'the value'}: {each['msg']}" for each in error.errors()[:10])
+        if problems := problems_of([each for each in error.errors() if each["loc"][0] not in unchecked]):
+            names = ", ".join(tool.inputs) or "none"
+            raise ToolError(f"Nothing ran. {problems}. The arguments of {tool.name} are: {names}.") from None
+        return {}
 
 
 def _kinds(schema: Schema, root: Schema) -> set[str]:

@@ -9,8 +9,9 @@ from pydantic._internal._model_construction import ModelMetaclass
 from pydantic.fields import FieldInfo
 
 from codeact.errors import DefinitionError
+from codeact.llm.json_reply import problems_of
 from codeact.portal import run_async, run_sync
-from codeact.tools.arguments import problems_of, validated
+from codeact.tools.arguments import validated
 from codeact.tools.function import call_users_code, unwrapped
 from codeact.tools.tool import OMITTED, REQUIRED, Input, Tool
 
@@ -40,7 +41,7 @@ def _input(name: str, given: Mapping[str, Any]) -> Input:
     try:
         argument = _Argument.model_validate(given)
     except ValidationError as error:
-        raise DefinitionError(f"ArgSchema's argument {name} is not valid: {problems_of(error)}.") from None
+        raise DefinitionError(f"ArgSchema's argument {name} is not valid: {problems_of(error.errors())}.") from None
     annotation = Literal[tuple(argument.enum)] if argument.enum else _TYPES[argument.type]
     return Input(annotation, REQUIRED if argument.required else OMITTED, unwrapped(argument.description))
 

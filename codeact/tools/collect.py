@@ -11,7 +11,7 @@ from typing import Any
 from pydantic import ValidationError
 
 from codeact.errors import ConfigError, DefinitionError
-from codeact.tools.arguments import problems_of
+from codeact.llm.json_reply import problems_of
 from codeact.tools.classes import BaseTool
 from codeact.tools.function import is_marked, tool_of
 from codeact.tools.modules import import_source
@@ -103,7 +103,7 @@ def _configured(thing: Any, settings: dict[str, Any]) -> Any:
     try:
         return thing(**{str(key): value for key, value in settings.items()})
     except ValidationError as error:
-        raise ConfigError(f"The settings of {thing.__name__} are not valid: {problems_of(error)}.") from None
+        raise ConfigError(f"The settings of {thing.__name__} are not valid: {problems_of(error.errors())}.") from None
 
 
 def _renamed(made: Tool, name: str) -> Tool:

@@ -7,10 +7,12 @@ from typing import Any, NamedTuple
 
 from codeact.errors import SandboxError, Stopped, StorageError, ToolError
 from codeact.events import Call, Observation, ToolCall, ToolResult
+from codeact.text import as_text
 from codeact.tools.arguments import validated
-from codeact.tools.results import as_result, as_text, recordable
+from codeact.tools.results import as_result, recordable
 from codeact.tools.scope import Scope
 from codeact.tools.tool import Tool
+from codeact.tracing.spans import span
 
 # The model never reads a nested call's result, and a loop can make thousands.
 _NESTED_CHARS = 2000
@@ -44,7 +46,8 @@ class Dispatcher:
     async def _dispatch(self, call: Call, arguments: Mapping[str, Any] | str, scope: Scope, max_chars: int) -> Outcome:
         scope.record(ToolCall(**vars(call), parent=scope.parent))
         try:
-            value = await self._run(call, arguments, scope)
+            with span(call.name, {"arguments": call.arguments}) as traced:
+                value = traced.output = await self._run(call, arguments, scope)
             outcome = Outcome(as_result(value, max_chars), value)
         except asyncio.CancelledError:
             task = asyncio.current_task()

@@ -43,6 +43,8 @@ def tool(function: F | None = None, /, *, can_use_prior_results: bool = False) -
     scope = callers_names()
 
     def decorate(function: F) -> F:
+        if is_marked(function):
+            return marked(function, dataclasses.replace(tool_of(function), can_use_prior_results=can_use_prior_results))
         return marked(function, from_function(function, scope, can_use_prior_results=can_use_prior_results), scope)
 
     return decorate if function is None else decorate(function)
@@ -55,7 +57,7 @@ def callers_names() -> Mapping[str, Any]:
 
 
 def marked(function: F, made: Tool, scope: Mapping[str, Any] | None = None) -> F:
-    if inspect.isfunction(function):
+    if not (inspect.ismethod(function) or inspect.isbuiltin(function)):
         marking: Any = function
     else:  # A bound method takes no attribute.
         marking = functools.wraps(function)(functools.partial(function))

@@ -3,7 +3,6 @@
 import asyncio
 import base64
 import contextlib
-import importlib
 import json
 import re
 import tempfile
@@ -15,9 +14,10 @@ from referencing import Registry
 from codeact.config.schema import McpServer
 from codeact.errors import ConfigError, ToolError
 from codeact.events import Image, ToolResult
+from codeact.extras import import_extra
 from codeact.paths import config_folder
 from codeact.portal import in_thread
-from codeact.tools.results import as_json
+from codeact.text import as_json
 from codeact.tools.tool import OMITTED, REQUIRED, Input, Tool
 from codeact_worker.result import MAX_IMAGE_BYTES
 
@@ -44,8 +44,6 @@ class McpConnection:
                     listed += page.tools
                     if not (cursor := page.next_cursor):
                         break
-        except ImportError:
-            raise ConfigError("MCP servers need codeact's `mcp` extra: pip install 'codeact[mcp]'.") from None
         except Exception as error:
             raise ConfigError(
                 f"The MCP server {self.name} did not start: {_cause(error)}. Check [mcp.servers.{self.name}]."
@@ -67,7 +65,7 @@ class McpConnection:
         """The SDK wants a session closed by the task that opened it."""
         with tempfile.TemporaryFile("w+", errors="replace") as errors:
             try:
-                mcp = await in_thread(importlib.import_module, "mcp")
+                mcp = await in_thread(import_extra, "mcp", "mcp")
                 async with contextlib.AsyncExitStack() as stack:
                     transport = await self._transport(stack, errors)
                     connected.set_result(await stack.enter_async_context(mcp.Client(transport)))

@@ -1,31 +1,17 @@
-"""Any value as the text or JSON that a model reads and the log keeps."""
+"""A call's arguments and its value, as the log keeps them."""
 
 import json
-import reprlib
 from collections.abc import Mapping
 from typing import Any
 
-from pydantic_core import PydanticSerializationError, to_json
-
 from codeact.events import ToolResult
-from codeact.text import clipped, well_formed
+from codeact.text import as_json, as_text, clipped, well_formed
+
+_MOST_BRACKETS = 64  # The log cannot read back what nests much deeper.
 
 
 def as_result(value: Any, max_chars: int) -> ToolResult:
     return value if isinstance(value, ToolResult) else ToolResult(output=as_text(value, max_chars))
-
-
-def as_text(value: Any, max_chars: int) -> str:
-    return well_formed(clipped(value if isinstance(value, str) else as_json(value), max_chars))
-
-
-def as_json(value: Any) -> str:
-    for bytes_mode in ("utf8", "base64"):
-        try:
-            return to_json(value, bytes_mode=bytes_mode, fallback=_simplified).decode()
-        except (PydanticSerializationError, ValueError):
-            continue
-    return json.dumps(reprlib.repr(value))
 
 
 def recordable(arguments: Mapping[str, Any], max_chars: int) -> dict[str, Any]:
@@ -39,10 +25,3 @@ def recordable(arguments: Mapping[str, Any], max_chars: int) -> dict[str, Any]:
         return json.loads(text) if is_small else clipped(text, max_chars)
 
     return {well_formed(str(name)): kept(value) for name, value in arguments.items()}
-
-
-_MOST_BRACKETS = 64  # The log cannot read back what nests much deeper.
-
-
-def _simplified(value: Any) -> Any:
-    return value.tolist() if hasattr(value, "tolist") else str(value)

@@ -6,6 +6,7 @@ planned app, whose events and cost still belong to the conversation.
 
 import contextlib
 import dataclasses
+import logging
 from collections.abc import Awaitable, Callable, Iterator
 from contextvars import ContextVar
 from dataclasses import dataclass
@@ -14,8 +15,10 @@ from typing import Protocol
 from codeact.config.loader import load
 from codeact.config.schema import Settings
 from codeact.errors import ToolError
-from codeact.events import Call, Listener, ToolResult
+from codeact.events import Call, Event, Listener, Notice, Progress, ToolResult
+from codeact.llm.ledger import Ledger
 from codeact.llm.models import Models
+from codeact.llm.scripted import ScriptedModel
 
 MAX_DEPTH = 8
 
@@ -40,9 +43,17 @@ class Scope:
     depth: int = 0
 
     @classmethod
-    def alone(cls, settings: Settings, listener: Listener = lambda _: None) -> "Scope":
-        """Outside any conversation."""
-        return cls(settings, listener, Models(settings, listener, lambda: None))
+    def alone(cls, settings: Settings, script: ScriptedModel | None = None) -> "Scope":
+        """Outside any conversation. It has a ledger of its own, and what the user should know goes to a logger."""
+        ledger = Ledger()
+
+        def record(event: Event) -> None:
+            ledger.apply(event)
+            if isinstance(event, Notice | Progress):
+                level = logging.WARNING if isinstance(event, Notice) else logging.INFO
+                logging.getLogger("codeact").log(level, "%s", event.text)
+
+        return cls(settings, record, Models(settings, record, ledger, script))
 
     def under(self, call: str) -> "Scope":
         if self.depth >= MAX_DEPTH:

@@ -1,5 +1,6 @@
 """What tests need of the machine. With CODEACT_TEST_REQUIRE_ALL set, a lack is a failure and not a skip."""
 
+import contextlib
 import functools
 import importlib.util
 import os
@@ -41,3 +42,18 @@ def need_local_extra():
 def containers_of(workspace):
     filters = {"label": f"codeact.workspace={workspace}"}
     return docker.from_env().api.containers(all=True, filters=filters)
+
+
+def need_chromium():
+    need(program := shutil.which("chromium") or shutil.which("chromium-browser"), "Chromium is not installed")
+    return program
+
+
+@contextlib.contextmanager
+def chromium_page():
+    """It can resolve no name, so it stays on loopback."""
+    from playwright.sync_api import sync_playwright
+
+    offline = ["--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"]
+    with sync_playwright() as driver, driver.chromium.launch(executable_path=need_chromium(), args=offline) as browser:
+        yield browser.new_page()

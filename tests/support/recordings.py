@@ -4,8 +4,8 @@ import json
 
 import pytest
 
+from evaluation.speed.server import Raw, reply
 from tests.support.commands import ROOT
-from tests.support.server import Raw, reply
 
 FOLDER = ROOT.parent / "shared" / "data" / "provider-replies"
 

@@ -1,26 +1,19 @@
-"""Measures the sandbox's own overhead through Docker: python -m evaluation.speed
+"""The sandbox's own overhead. Times are medians."""
 
-Times are medians. Run it on an idle machine, and compare figures only within one run.
-"""
-
-import argparse
 import itertools
 import json
-import os
 import shlex
 import statistics
 import subprocess
 import sys
-import tempfile
 import time
 from collections.abc import Iterator
 from pathlib import Path
 
 from codeact import Agent, Sandbox
-from codeact.config.schema import Backend
 from codeact.testing import ScriptedModel, call
 
-from .figures import Figure, megabytes, report, times_of
+from .figures import Figure, megabytes, times_of
 
 _ROUNDS, _CALLS_A_ROUND, _LAUNCHES = 5, 100, 7
 
@@ -42,7 +35,7 @@ for _ in sys.stdin:
 """
 _FIRST_RESULT = """
 import sys, time, codeact
-with codeact.Sandbox(sys.argv[1], backend=sys.argv[2]) as box:
+with codeact.Sandbox(sys.argv[1]) as box:
     box.bash("true")
     print(time.time())
 """
@@ -90,7 +83,7 @@ def text_of(size: int) -> str:
     return "x" * size
 
 
-def imported_tools(workspace: str, backend: Backend) -> Iterator[Figure]:
+def imported_tools(workspace: str) -> Iterator[Figure]:
     """In a conversation, so that every call is logged."""
     cells = {
         "1,000 tool calls from one cell": ("assert sum(map(add_one, range(1000))) == 500500", 1.5),
@@ -98,41 +91,30 @@ def imported_tools(workspace: str, backend: Backend) -> Iterator[Figure]:
     }
     for name, (code, target) in cells.items():
         model = ScriptedModel(*(call("execute_ipython_cell", code=f"{code}  # {n}") for n in range(_LAUNCHES)), "Done.")
-        with Agent(model=model, tools=[add_one, text_of], workspace=workspace, sandbox=backend) as agent:
+        with Agent(model=model, tools=[add_one, text_of], workspace=workspace) as agent:
             results = [each for each in agent.stream("Go") if each.type == "tool_result" and not each.parent]
         assert not any(each.is_error for each in results)
         yield Figure(name, statistics.median(b.time - a.time for a, b in itertools.pairwise(results)), "s", target)
 
 
-def launches(workspace: str, backend: Backend) -> Iterator[Figure]:
+def launches(workspace: str) -> Iterator[Figure]:
     in_process, whole = [], []
     for _ in range(_LAUNCHES):
         started = time.perf_counter()
-        with Sandbox(workspace, backend=backend) as box:
+        with Sandbox(workspace) as box:
             box.bash("true")
             in_process.append(time.perf_counter() - started)
         started = time.time()
-        whole.append(
-            float(subprocess.check_output([sys.executable, "-c", _FIRST_RESULT, workspace, backend])) - started
-        )
+        whole.append(float(subprocess.check_output([sys.executable, "-c", _FIRST_RESULT, workspace])) - started)
     yield Figure("first result, from the sandbox's launch", statistics.median(in_process), "s", 0.6)
     yield Figure("first result, from Python's start", statistics.median(whole), "s")
     times = times_of(lambda: subprocess.check_output([sys.executable, "-m", "codeact", "--help"]), _LAUNCHES)
     yield Figure("--help", statistics.median(times), "s", 0.3)
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--sandbox", choices=["docker", "bubblewrap"], default="docker")
-    backend = parser.parse_args().sandbox
-    with tempfile.TemporaryDirectory() as workspace, tempfile.TemporaryDirectory() as home:
-        os.environ["CODEACT_HOME"] = home
-        with Sandbox(workspace, backend=backend) as box:
-            for measure in (commands, big_output, cells):
-                report(measure(box))
-        report(imported_tools(workspace, backend))
-        report(launches(workspace, backend))
-
-
-if __name__ == "__main__":
-    main()
+def measure(workspace: str) -> Iterator[Figure]:
+    with Sandbox(workspace) as box:
+        for figures in (commands, big_output, cells):
+            yield from figures(box)
+    yield from imported_tools(workspace)
+    yield from launches(workspace)

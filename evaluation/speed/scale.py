@@ -1,12 +1,10 @@
-"""Measures how our own cost grows with a run's length: python -m evaluation.scale
+"""How our own cost grows with a run's length.
 
 The model is scripted in process, so no time is litellm's or a provider's. Each step runs a real
 command with 1 kB of output, and the window is the default one, so the run is condensed on its way.
 """
 
-import os
 import statistics
-import tempfile
 import time
 from collections.abc import Iterator
 from pathlib import Path
@@ -16,7 +14,7 @@ from codeact import Agent
 from codeact.events import Call
 from codeact.testing import ScriptedModel, call
 
-from .figures import Figure, megabytes, report, times_of
+from .figures import Figure, megabytes, times_of
 
 _SAMPLE = 50
 _EVENTS_A_STEP = 4
@@ -60,12 +58,6 @@ def resuming(workspace: str) -> Iterator[Figure]:
     yield Figure("opening a log of 10,000 events", statistics.median(times), "s", 1)
 
 
-def main() -> None:
-    with tempfile.TemporaryDirectory() as home, tempfile.TemporaryDirectory() as workspace:
-        os.environ["CODEACT_HOME"] = home
-        report(long_run(workspace))
-        report(resuming(workspace))
-
-
-if __name__ == "__main__":
-    main()
+def measure(workspace: str) -> Iterator[Figure]:
+    yield from long_run(workspace)
+    yield from resuming(workspace)

@@ -1,7 +1,7 @@
 """What the speed benchmarks share."""
 
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import NamedTuple
 
 
@@ -10,6 +10,12 @@ class Figure(NamedTuple):
     value: float
     unit: str
     target: float | None = None
+    """The most that it may be."""
+
+    def __str__(self) -> str:
+        is_met = self.target is None or self.value <= self.target
+        verdict = "" if self.target is None else f"target {self.target:g}: {'met' if is_met else 'MISSED'}"
+        return f"{self.name:<56}{self.value:9.2f} {self.unit:<7}{verdict}"
 
 
 def times_of(action: Callable[[], object], count: int) -> list[float]:
@@ -23,9 +29,3 @@ def times_of(action: Callable[[], object], count: int) -> list[float]:
 
 def megabytes(process_status: str, field: str) -> float:
     return int(process_status.partition(f"{field}:")[2].split()[0]) * 1024 / 1e6
-
-
-def report(figures: Iterator[Figure]) -> None:
-    for name, value, unit, target in figures:
-        verdict = "" if target is None else f"target {target:g}: {'met' if value <= target else 'MISSED'}"
-        print(f"{name:<44}{value:8.2f} {unit:<4}{verdict}", flush=True)

@@ -1,0 +1,30 @@
+"""Asks a model for something that code can check, and sends back what is wrong with it."""
+
+import dataclasses
+from collections.abc import Callable
+from typing import TypeVar
+
+from codeact.errors import ModelError
+from codeact.events import Feedback
+from codeact.llm.json_reply import Unfit
+from codeact.llm.model import Model
+from codeact.llm.prompt import Prompt
+from codeact.prompts import render
+
+T = TypeVar("T")
+
+
+async def ask(model: Model, prompt: Prompt, read: Callable[[str], T], max_repairs: int) -> T:
+    """`read` raises `Unfit`. The template `bad_PURPOSE` tells the model so."""
+    repairs = 0
+    while True:
+        reply = await model.reply(prompt)
+        try:
+            if reply.was_cut:
+                raise Unfit("It was cut off at the length limit (llm.max_output_tokens).")
+            return read(reply.text)
+        except Unfit as problems:
+            if repairs == max_repairs:
+                raise ModelError(f"After {repairs} repairs the {prompt.purpose} is still wrong: {problems}") from None
+            feedback = Feedback(reason="answer", text=render(f"bad_{prompt.purpose}", problems=problems))
+            repairs, prompt = repairs + 1, dataclasses.replace(prompt, items=[*prompt.items, reply, feedback])

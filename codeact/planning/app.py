@@ -1,0 +1,108 @@
+"""`@with_planning`: a typed function as an application."""
+
+import dataclasses
+import functools
+import inspect
+import os
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+from pydantic import PydanticUserError
+
+from codeact.errors import DefinitionError
+from codeact.llm.models import ModelChoice
+from codeact.planning.draft import Form
+from codeact.planning.executor import Limits
+from codeact.planning.models import ExecutionContext, Plan, Step, Update, stored_plan
+from codeact.planning.run import Definition, Role, Run
+from codeact.stream import Stream
+from codeact.tools.collect import collect
+from codeact.tools.dependency import Dependency
+from codeact.tools.function import callers_names, checked, describe, marked
+from codeact.tools.scope import current_scope
+from codeact.tools.tool import Tool
+
+
+class App:
+    """Call it as the function was declared, and iterate over the run with `async for` or `for`."""
+
+    def __init__(self, function: Callable[..., Any], definition: Definition) -> None:
+        functools.update_wrapper(self, function)
+        self._signature = inspect.signature(function)
+        self._definition = definition
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Stream[Update]:
+        return self._stream(self._signature.bind(*args, **kwargs), None)
+
+    def replay(self, plan: Plan | str | os.PathLike[str], /, *args: Any, **kwargs: Any) -> Stream[Update]:
+        """Run a plan, or the file that it was saved to, without the planner. The arguments go to the composer."""
+        saved = plan.model_dump(mode="json", by_alias=True) if isinstance(plan, Plan) else stored_plan(plan)
+        return self._stream(self._signature.bind(*args, **kwargs), saved)
+
+    def _stream(self, bound: inspect.BoundArguments, saved: dict[str, Any] | None) -> Stream[Update]:
+        bound.apply_defaults()
+        scope = current_scope()
+
+        async def work(emit: Callable[[Update], None]) -> None:
+            arguments = dict(bound.arguments)
+            for name, parameter in self._signature.parameters.items():
+                if isinstance(holder := parameter.default, Dependency) and (value := arguments.pop(name)) is not holder:
+                    holder.set(value)
+            await Run(self._definition, arguments, scope, emit).execute(saved)
+
+        return Stream(work)
+
+
+def with_planning(
+    step_class: type[Step] = Step,
+    plan_class: type[Plan] = Plan,
+    generate_plan_prompt_generator: Callable[[ExecutionContext, dict[str, Any]], Sequence[str]] | None = None,
+    combine_steps_prompt_generator: Callable[[ExecutionContext, Any, list[Any]], Sequence[str]] | None = None,
+    tools: Any = (),
+    generate_plan_temperature: float = 0.0,
+    combine_steps_temperature: float = 0.0,
+    generate_plan_llm_model: ModelChoice = None,
+    combine_steps_llm_model: ModelChoice = None,
+    generate_plan_llm_args: Mapping[str, Any] | None = None,
+    combine_steps_llm_args: Mapping[str, Any] | None = None,
+    can_use_prior_results: bool | None = None,
+    *,
+    eager: bool = True,
+    max_parallel_steps: int = 16,
+    step_timeout: float | None = None,
+    step_retries: int = 0,
+    max_repairs: int = 2,
+) -> Callable[[Callable[..., Any]], App]:
+    """The function's body never runs: its parameters are the inputs, and its return annotation is the output.
+
+    The app is itself a tool, which takes the results of earlier steps unless `can_use_prior_results` is False.
+    With `eager=False` no step runs until the whole plan has been checked.
+    """
+    if not (isinstance(step_class, type) and issubclass(step_class, Step) and issubclass(plan_class, Plan)):
+        raise DefinitionError("Write @with_planning(tools=[...]). Its classes must descend from Step and Plan.")
+    if max_parallel_steps < 1 or min(step_retries, max_repairs, step_timeout or 0) < 0:
+        raise DefinitionError("max_parallel_steps must be 1 or more, and with_planning's other limits 0 or more.")
+    timed = [dataclasses.replace(tool, keeps_own_time=True) if step_timeout else tool for tool in collect(tools or ())]
+    names, form = callers_names(), Form(plan_class, step_class, {tool.name: tool for tool in timed})
+    planner_args = {"temperature": generate_plan_temperature, **(generate_plan_llm_args or {})}
+    composer_args = {"temperature": combine_steps_temperature, **(combine_steps_llm_args or {})}
+    planner = Role(generate_plan_prompt_generator, generate_plan_llm_model, planner_args)
+    composer = Role(combine_steps_prompt_generator, combine_steps_llm_model, composer_args)
+    limits = Limits(max_parallel_steps, step_timeout or None, step_retries)
+
+    def decorate(function: Callable[..., Any]) -> App:
+        name, description, inputs, output = describe(function, names)
+        definition = Definition(name, description, output, form, planner, composer, limits, eager, max_repairs)
+        try:
+            definition.output.json_schema()
+        except PydanticUserError:
+            raise DefinitionError(f"{name} cannot be an app: a model cannot write its output, {output!r}.") from None
+
+        async def handle(**arguments: Any) -> Any:
+            return await Run(definition, arguments, current_scope(), lambda _: None).execute()
+
+        takes_results = can_use_prior_results is not False
+        made = Tool(name, description, inputs, output, handle, can_use_prior_results=takes_results, keeps_own_time=True)
+        return marked(App(function, definition), checked(made))
+
+    return decorate

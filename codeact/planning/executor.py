@@ -1,0 +1,109 @@
+"""Runs each step as soon as its inputs exist."""
+
+import asyncio
+import json
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from codeact.errors import ToolError
+from codeact.planning.models import StepResult
+from codeact.planning.references import replaced
+from codeact.planning.wiring import Wired
+from codeact.portal import together
+from codeact.tools.dispatch import Dispatcher
+from codeact.tools.scope import Scope
+from codeact.tracing.spans import span
+
+_FIRST_RETRY_SECONDS, _LONGEST_RETRY_SECONDS = 0.1, 10
+
+
+@dataclass(frozen=True)
+class Limits:
+    max_parallel_steps: int
+    step_timeout: float | None
+    step_retries: int
+
+
+class _Outcome(NamedTuple):
+    value: Any = None
+    error: str | None = None
+
+
+class Executor:
+    """A plan may be written several times. A step that comes again with the same inputs does not run again."""
+
+    def __init__(self, scope: Scope, limits: Limits, emit: Callable[[StepResult], None]) -> None:
+        self._scope = scope
+        self._limits = limits
+        self._emit = emit
+        self._slots = asyncio.Semaphore(limits.max_parallel_steps)
+        self._runs: dict[tuple[str, int], asyncio.Task[_Outcome]] = {}
+        self._reported: set[tuple[int, asyncio.Task[_Outcome]]] = set()
+        self._draft: list[tuple[Wired, asyncio.Task[_Outcome]]] = []
+        self._repeats = Counter[str]()
+
+    def begin_draft(self) -> None:
+        self._draft, self._repeats = [], Counter()
+
+    def add(self, wired: Wired) -> None:
+        inputs = {each.step: self._draft[each.step][1] for each in wired.references}
+        arguments = replaced(wired.arguments, lambda each: {"run": id(inputs[each.step]), "field": each.field})
+        call = json.dumps([wired.tool.name, arguments], sort_keys=True)
+        self._repeats[call] += 1  # A plan that rolls a die twice means two rolls.
+        if (key := (call, self._repeats[call])) not in self._runs:
+            self._runs[key] = asyncio.create_task(self._run(wired, inputs))
+        index, run = len(self._draft), self._runs[key]
+        self._draft.append((wired, run))
+        run.add_done_callback(lambda _: self._report(index, run))
+
+    async def results(self) -> list[StepResult]:
+        """Of the last draft. Steps that only an earlier one had are cancelled."""
+        wanted = {run for _, run in self._draft}
+        for run in set(self._runs.values()) - wanted:
+            run.cancel()
+        await together(*(asyncio.wait_for(run, None) for run in wanted))
+        return [self._result(index) for index in range(len(self._draft))]
+
+    async def close(self) -> None:
+        for run in self._runs.values():
+            run.cancel()
+        await asyncio.gather(*self._runs.values(), return_exceptions=True)
+
+    def _result(self, index: int) -> StepResult:
+        wired, run = self._draft[index]
+        return StepResult(run.result().value, wired.step, index, run.result().error)
+
+    def _report(self, index: int, run: asyncio.Task[_Outcome]) -> None:
+        is_current = index < len(self._draft) and self._draft[index][1] is run
+        if is_current and not (run.cancelled() or run.exception()) and (index, run) not in self._reported:
+            self._reported.add((index, run))
+            self._emit(self._result(index))
+
+    async def _run(self, wired: Wired, inputs: dict[int, asyncio.Task[_Outcome]]) -> _Outcome:
+        for index, run in inputs.items():
+            if (await run).error is not None:
+                return _Outcome(error=f"Skipped, since it needs step {index}, which gave no result.")
+        try:
+            arguments = replaced(wired.arguments, lambda each: each.pick(inputs[each.step].result().value))
+        except ToolError as error:
+            return _Outcome(error=str(error))
+        async with self._slots:
+            with span("step", {"step": wired.step}) as traced:
+                outcome = await self._try(wired, arguments)
+                for retry in range(self._limits.step_retries):
+                    if outcome.error is not None:
+                        await asyncio.sleep(min(_FIRST_RETRY_SECONDS * 2**retry, _LONGEST_RETRY_SECONDS))
+                        outcome = await self._try(wired, arguments)
+                traced.output = outcome._asdict()
+        return outcome
+
+    async def _try(self, wired: Wired, arguments: dict[str, Any]) -> _Outcome:
+        seconds, tool = self._limits.step_timeout, wired.tool
+        try:
+            async with asyncio.timeout(seconds):
+                outcome = await Dispatcher([tool]).invoke(tool.name, arguments, self._scope)
+        except TimeoutError:
+            return _Outcome(error=f"It was given up after {seconds:g} s.")
+        return _Outcome(error=outcome.result.text) if outcome.result.is_error else _Outcome(outcome.value)

@@ -1,0 +1,114 @@
+"""A plan, and what an app yields while it runs one."""
+
+import json
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Generic, Self, TypeVar
+
+from pydantic import BaseModel, ConfigDict, SerializeAsAny, SerializerFunctionWrapHandler, ValidationError
+from pydantic import model_serializer as serializer
+
+from codeact.errors import ConfigError
+from codeact.llm.json_reply import problems_of
+from codeact.text import read_text
+from codeact.tools.tool import Tool
+
+T = TypeVar("T")
+
+_FORMAT, _FORMAT_VERSION = "codeact-plan", 1
+
+
+class PlannedCall(BaseModel):
+    """`type` names the tool. Its arguments are the other attributes."""
+
+    model_config = ConfigDict(extra="allow")
+    type: str
+
+
+class Step(BaseModel):
+    """Subclass it to have the planner fill in more fields. It writes them before the call."""
+
+    tool_call: PlannedCall
+
+    @serializer(mode="wrap")
+    def _call_last(self, dump: SerializerFunctionWrapHandler) -> Any:
+        return dict(sorted(dump(self).items(), key=lambda pair: pair[0] == "tool_call"))
+
+
+class Plan(BaseModel):
+    """Subclass it to have the planner fill in more fields. It writes them before the steps."""
+
+    rationale: str
+    steps: list[SerializeAsAny[Step]]
+
+    @serializer(mode="wrap")
+    def _steps_last(self, dump: SerializerFunctionWrapHandler) -> Any:
+        return dict(sorted(dump(self).items(), key=lambda pair: pair[0] == "steps"))
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """As JSON, for an app's `replay`."""
+        stored = {"format": _FORMAT, "version": _FORMAT_VERSION, **self.model_dump(mode="json", by_alias=True)}
+        draft = Path(f"{os.fspath(path)}.part")
+        draft.write_text(json.dumps(stored, indent=2, ensure_ascii=False) + "\n", encoding="utf-8")
+        draft.replace(path)
+
+    @classmethod
+    def load(cls, path: str | os.PathLike[str]) -> Self:
+        try:
+            return cls.model_validate(stored_plan(path))
+        except ValidationError as error:
+            raise ConfigError(f"{path} is not a plan: {problems_of(error.errors())}.") from None
+
+
+def stored_plan(path: str | os.PathLike[str]) -> dict[str, Any]:
+    try:
+        stored = json.loads(read_text(Path(path)))
+    except (ValueError, RecursionError) as error:
+        raise ConfigError(f"{path} is not valid JSON: {error}. A plan's `save` writes such a file.") from None
+    if not isinstance(stored, dict):
+        raise ConfigError(f"{path} is not a plan: it holds no JSON object.")
+    if stored.pop("format", None) and stored.pop("version", _FORMAT_VERSION) != _FORMAT_VERSION:
+        raise ConfigError(f"{path} was written by a later version of codeact. Upgrade to open it.")
+    return stored
+
+
+@dataclass(frozen=True)
+class ExecutionContext:
+    """What an app's prompt generators are given."""
+
+    plan_class: type[Plan]
+    tools: Sequence[Tool]
+    output_model: Any
+    application_args: dict[str, Any]
+
+
+@dataclass(frozen=True)
+class PartialPlanResult:
+    """The plan so far: its whole steps, and None for the fields that are yet to come."""
+
+    result: Plan
+
+
+@dataclass(frozen=True)
+class PlanResult:
+    result: Plan
+
+
+@dataclass(frozen=True)
+class StepResult:
+    """`error` says why a step failed or was skipped. Then `result` is None."""
+
+    result: Any
+    step: Step
+    index: int
+    error: str | None = None
+
+
+@dataclass(frozen=True)
+class FinalResult(Generic[T]):
+    result: T
+
+
+Update = PartialPlanResult | PlanResult | StepResult | FinalResult[Any]

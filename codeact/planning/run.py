@@ -1,0 +1,180 @@
+"""One run of an app: plan, execute, compose."""
+
+import functools
+import json
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from pydantic import TypeAdapter
+
+from codeact.errors import ConfigError
+from codeact.events import UserMessage
+from codeact.llm.asking import ask
+from codeact.llm.json_reply import Unfit, read_json
+from codeact.llm.model import Model
+from codeact.llm.models import ModelChoice
+from codeact.llm.prompt import Prompt
+from codeact.planning.draft import Draft, Form
+from codeact.planning.executor import Executor, Limits
+from codeact.planning.models import (
+    ExecutionContext,
+    FinalResult,
+    PartialPlanResult,
+    Plan,
+    PlanResult,
+    StepResult,
+    Update,
+)
+from codeact.planning.reader import PlanReader
+from codeact.planning.schema import plan_schema
+from codeact.prompts import render
+from codeact.text import as_json, as_text
+from codeact.tools.function import call_users_code
+from codeact.tools.schema import Schema, compact_schema
+from codeact.tools.scope import Scope
+from codeact.tools.signatures import declarations
+from codeact.tracing.spans import span
+
+_OBJECT = TypeAdapter(dict[str, Any])
+
+
+@dataclass(frozen=True)
+class Role:
+    """The planner or the composer."""
+
+    prompt_generator: Callable[..., Sequence[str]] | None
+    model: ModelChoice
+    llm_args: Mapping[str, Any]
+
+
+@dataclass(frozen=True)
+class Definition:
+    name: str
+    description: str
+    output_type: Any
+    form: Form
+    planner: Role
+    composer: Role
+    limits: Limits
+    is_eager: bool
+    max_repairs: int
+
+    @functools.cached_property
+    def plan_schema(self) -> Schema:
+        return plan_schema(self.form.plan_class, self.form.step_class, list(self.form.tools.values()))
+
+    @functools.cached_property
+    def plan_format(self) -> str:
+        """Always in the prompt, since a server that enforces a schema need not show it to the model."""
+        tools = self.form.tools.values()
+        return render(
+            "plan_format",
+            declarations=declarations(tools),
+            schema=json.dumps(plan_schema(self.form.plan_class, self.form.step_class)),
+            takers=[tool.name for tool in tools if tool.can_use_prior_results],
+            has_type_argument=any("type" in tool.inputs for tool in tools),
+        )
+
+    @functools.cached_property
+    def output(self) -> TypeAdapter[Any]:
+        return TypeAdapter(self.output_type)
+
+
+class Run:
+    def __init__(
+        self, app: Definition, arguments: dict[str, Any], scope: Scope, emit: Callable[[Update], None]
+    ) -> None:
+        self._app = app
+        self._scope = scope
+        self._emit = emit
+        self._context = ExecutionContext(app.form.plan_class, list(app.form.tools.values()), app.output_type, arguments)
+        self._executor = Executor(scope, app.limits, emit)
+        self._facts = {"name": app.name, "description": app.description, "arguments": as_json(arguments)}
+
+    async def execute(self, saved: dict[str, Any] | None = None) -> Any:
+        with self._scope.entered(), span(self._app.name, self._context.application_args) as traced:
+            try:
+                plan = await self._plan() if saved is None else self._replay(saved)
+                self._emit(PlanResult(plan))
+                results = await self._executor.results()
+            finally:
+                await self._executor.close()
+            traced.output = await self._compose(plan, results)
+        self._emit(FinalResult(traced.output))
+        return traced.output
+
+    async def _plan(self) -> Plan:
+        app, arguments = self._app, self._context.application_args
+        with span("planner", arguments) as traced:
+            system, *requests = await self._messages(app.planner, arguments) or [
+                render("plan", **self._facts),
+                render("plan_request", **self._facts),
+            ]
+            items = [UserMessage(text=text) for text in requests or [render("plan_request", **self._facts)]]
+            instructions = f"{system}\n\n{app.plan_format}"
+            prompt = Prompt(instructions, items, purpose="plan", schema=app.plan_schema, follow=self._follow)
+            plan = await ask(
+                self._model(app.planner), prompt, lambda text: self._adopt(read_json(text, _OBJECT)), app.max_repairs
+            )
+            traced.output = plan
+        return plan
+
+    def _follow(self) -> Callable[[str], None]:
+        self._executor.begin_draft()
+        reader = PlanReader()
+        draft = Draft(self._app.form, self._executor.add) if self._app.is_eager else Draft(self._app.form)
+
+        def read(piece: str) -> None:
+            head, steps = reader.head, list(reader.feed(piece))
+            for step in steps:
+                draft.add(step)
+            if steps or reader.head != head:
+                self._emit(PartialPlanResult(draft.so_far(reader.head)))
+
+        return read
+
+    def _adopt(self, written: dict[str, Any]) -> Plan:
+        draft = Draft(self._app.form)
+        plan = draft.complete(written)
+        self._executor.begin_draft()
+        for wired in draft.wired:
+            self._executor.add(wired)
+        return plan
+
+    def _replay(self, saved: dict[str, Any]) -> Plan:
+        try:
+            return self._adopt(saved)
+        except Unfit as problems:
+            raise ConfigError(f"The plan does not fit {self._app.name}, so nothing ran. {problems}") from None
+
+    async def _compose(self, plan: Plan, results: list[StepResult]) -> Any:
+        app, max_chars = self._app, self._scope.settings.llm.max_message_chars
+        with span("composer", {"plan": plan}) as traced:
+            values = [each.result if each.error is None else f"[No result: {each.error}]" for each in results]
+            steps = [
+                (as_json(each.step), as_text(value, max_chars)) for each, value in zip(results, values, strict=True)
+            ]
+            default = render("compose_request", rationale=plan.rationale, steps=steps, **self._facts)
+            system, *requests = await self._messages(app.composer, plan, values) or [render("compose", **self._facts)]
+            schema = None if app.output_type in (str, Any) else compact_schema(app.output)
+            failures = [each for each in results if each.error is not None]
+            form = render("compose_format", schema=schema and json.dumps(schema), failures=failures)
+            prompt = Prompt(
+                f"{system}\n\n{form}".strip(),
+                [UserMessage(text=text) for text in requests or [default]],
+                purpose="answer",
+                schema=schema if schema and schema.get("type") == "object" else None,  # Providers take no other.
+            )
+            read = functools.partial(read_json, adapter=app.output) if schema else str.strip
+            traced.output = await ask(self._model(app.composer), prompt, read, app.max_repairs)
+        return traced.output
+
+    async def _messages(self, role: Role, *arguments: Any) -> list[str]:
+        generated = (
+            await call_users_code(role.prompt_generator, self._context, *arguments) if role.prompt_generator else []
+        )
+        return [generated] if isinstance(generated, str) else list(generated)
+
+    def _model(self, role: Role) -> Model:
+        return self._scope.models.get(role.model, role.llm_args)

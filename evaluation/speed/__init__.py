@@ -1,0 +1,1 @@
+"""Measures our own overhead: python -m evaluation.speed [GROUP...]"""

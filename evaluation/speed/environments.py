@@ -1,0 +1,36 @@
+"""Each peer in a virtual environment of its own."""
+
+import os
+import shutil
+import subprocess
+from pathlib import Path
+
+import platformdirs
+
+_PACKAGES = {
+    "autoplan": ["autoplan==0.1.3"],
+}
+
+
+def python_of(peer: str) -> str:
+    """Installs it on first use. Peers need Python 3.12: on PATH, or named by CODEACT_PEERS_PYTHON."""
+    folder = platformdirs.user_cache_path("codeact") / "peers" / peer
+    python, stamp = folder / "bin" / "python", folder / "installed"
+    if not stamp.exists() or stamp.read_text().split() != _PACKAGES[peer]:
+        if not (base := shutil.which(os.environ.get("CODEACT_PEERS_PYTHON", "python3.12"))):
+            raise SystemExit("The peers need Python 3.12. Put it on PATH, or name it in CODEACT_PEERS_PYTHON.")
+        subprocess.run([base, "-m", "venv", "--clear", folder], check=True)
+        subprocess.run([python, "-m", "pip", "install", "--quiet", *_PACKAGES[peer]], check=True)
+        stamp.write_text(" ".join(_PACKAGES[peer]))
+    return str(python)
+
+
+def program(name: str) -> str:
+    return str(Path(__file__).with_name("programs") / f"{name}.py")
+
+
+def variables(url: str) -> dict[str, str]:
+    """Points any of them at the scripted server, and at nothing else."""
+    ours = {"LLM_MODEL": "openai/scripted", "LLM_BASE_URL": url, "LLM_API_KEY": "none"}
+    theirs = {"OPENAI_BASE_URL": url, "OPENAI_API_BASE": url, "OPENAI_API_KEY": "none"}
+    return {**os.environ, **ours, **theirs, "LITELLM_LOCAL_MODEL_COST_MAP": "True", "WANDB_ERROR_REPORTING": "false"}
