@@ -12,7 +12,7 @@ from codeact import Agent
 from codeact.testing import ScriptedModel, call
 from tests.conformance.test_kernel import PIXEL
 from tests.support.commands import codeact, events_of
-from tests.support.needs import chromium_page
+from tests.support.needs import chromium_page, need
 
 HOSTILE = "[/tmp/x] <b & [red] </pre><script>document.title='run'</script> ``` \x1b[2J"
 

@@ -46,8 +46,8 @@ def test_every_layer_is_a_span_under_its_caller(model, spans):
         return f"{path(by_id[span.parent.span_id])}/{span.name}" if span.parent else span.name
 
     found = {path(span): span.attributes for span in spans()}
-    assert {"agent/model", "agent/app/app/planner/model", "agent/app/app/composer/model"} < set(found)
-    assert dict(found["agent/app/app/step/invert/inverse"]) == {"input.value": '{"n":4}', "output.value": "0.25"}
+    assert {"agent/model", "agent/app/planner/model", "agent/app/composer/model"} < set(found)
+    assert dict(found["agent/app/step/invert/inverse"]) == {"input.value": '{"n":4}', "output.value": "0.25"}
     assert "sk-test-key" not in repr(list(map(dict, found.values())))
 
 
@@ -77,6 +77,7 @@ def test_variable_turns_on_weave(model, monkeypatch):
         variables = {"WEAVE_PROJECT_ID": "team/p", "WANDB_API_KEY": "k" * 40, "WANDB_ERROR_REPORTING": "false"}
         for name, value in (variables | {"WANDB_BASE_URL": site.url, "WF_TRACE_SERVER_URL": site.url}).items():
             monkeypatch.setenv(name, value)
+        monkeypatch.setenv("HTTPS_PROXY", site.url)  # It looks for a newer version of itself.
         model.script("The answer.")
         subprocess.run([sys.executable, "-m", "codeact", "run", "The task"], check=True)
     sent = [json.loads(each.body) for each in site.requests if "call" in each.path]

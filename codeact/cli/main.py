@@ -1,5 +1,6 @@
 """Commands and their flags. Each imports its work when it runs, so that `--help` is quick."""
 
+import atexit
 import contextlib
 import os
 import signal
@@ -118,6 +119,7 @@ def main() -> None:
 
         say_error(str(error))
         status = 2 if isinstance(error, ConfigError) else 1
+    atexit._run_exitfuncs()  # Tracers and the user's tools may have something to flush.
     for stream in (sys.stdout, sys.stderr):
         with contextlib.suppress(OSError):
             stream.flush()

@@ -13,7 +13,7 @@ from codeact.errors import DefinitionError
 from codeact.llm.models import ModelChoice
 from codeact.planning.draft import Form
 from codeact.planning.executor import Limits
-from codeact.planning.models import ExecutionContext, Plan, Step, Update, stored_plan
+from codeact.planning.models import ExecutionContext, FinalResult, Plan, Step, Update, stored_plan
 from codeact.planning.run import Definition, Role, Run
 from codeact.stream import Stream
 from codeact.tools.collect import collect
@@ -21,6 +21,7 @@ from codeact.tools.dependency import Dependency
 from codeact.tools.function import callers_names, checked, describe, marked
 from codeact.tools.scope import current_scope
 from codeact.tools.tool import Tool
+from codeact.tracing.spans import span
 
 
 class App:
@@ -48,7 +49,9 @@ class App:
             for name, parameter in self._signature.parameters.items():
                 if isinstance(holder := parameter.default, Dependency) and (value := arguments.pop(name)) is not holder:
                     holder.set(value)
-            await Run(self._definition, arguments, scope, emit).execute(saved)
+            with scope.entered(), span(self._definition.name, arguments) as traced:
+                traced.output = await Run(self._definition, arguments, scope, emit).execute(saved)
+            emit(FinalResult(traced.output))
 
         return Stream(work)
 

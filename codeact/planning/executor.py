@@ -1,6 +1,7 @@
 """Runs each step as soon as its inputs exist."""
 
 import asyncio
+import contextvars
 import json
 from collections import Counter
 from collections.abc import Callable
@@ -38,6 +39,7 @@ class Executor:
         self._scope = scope
         self._limits = limits
         self._emit = emit
+        self._context = contextvars.copy_context()  # Or a step would be traced under the planner.
         self._slots = asyncio.Semaphore(limits.max_parallel_steps)
         self._runs: dict[tuple[str, int], asyncio.Task[_Outcome]] = {}
         self._reported: set[tuple[int, asyncio.Task[_Outcome]]] = set()
@@ -53,7 +55,7 @@ class Executor:
         call = json.dumps([wired.tool.name, arguments], sort_keys=True)
         self._repeats[call] += 1  # A plan that rolls a die twice means two rolls.
         if (key := (call, self._repeats[call])) not in self._runs:
-            self._runs[key] = asyncio.create_task(self._run(wired, inputs))
+            self._runs[key] = asyncio.create_task(self._run(wired, inputs), context=self._context.copy())
         index, run = len(self._draft), self._runs[key]
         self._draft.append((wired, run))
         run.add_done_callback(lambda _: self._report(index, run))

@@ -33,6 +33,8 @@ class PlanReader:
             elif self._in_string:
                 self._in_string = self._is_escaped or char != '"'
                 self._is_escaped = char == "\\" and not self._is_escaped
+            elif self._in_steps and self._depth == 2 and char not in "{], \t\r\n":
+                self._has_ended = True  # That is no step, and those after it would be misnumbered.
             elif char == '"':
                 self._in_string = True
             elif char in "{[":

@@ -19,7 +19,6 @@ from codeact.planning.draft import Draft, Form
 from codeact.planning.executor import Executor, Limits
 from codeact.planning.models import (
     ExecutionContext,
-    FinalResult,
     PartialPlanResult,
     Plan,
     PlanResult,
@@ -93,16 +92,13 @@ class Run:
         self._facts = {"name": app.name, "description": app.description, "arguments": as_json(arguments)}
 
     async def execute(self, saved: dict[str, Any] | None = None) -> Any:
-        with self._scope.entered(), span(self._app.name, self._context.application_args) as traced:
-            try:
-                plan = await self._plan() if saved is None else self._replay(saved)
-                self._emit(PlanResult(plan))
-                results = await self._executor.results()
-            finally:
-                await self._executor.close()
-            traced.output = await self._compose(plan, results)
-        self._emit(FinalResult(traced.output))
-        return traced.output
+        try:
+            plan = await self._plan() if saved is None else self._replay(saved)
+            self._emit(PlanResult(plan))
+            results = await self._executor.results()
+        finally:
+            await self._executor.close()
+        return await self._compose(plan, results)
 
     async def _plan(self) -> Plan:
         app, arguments = self._app, self._context.application_args

@@ -16,12 +16,12 @@ class Answer(BaseModel):
     text: str
 
 
-async def wait(seconds: float, after: int) -> int:
+async def wait(seconds: float, after: str) -> str:
     """Wait."""
     started = time.time()
     await asyncio.sleep(seconds)
     times.append((started, time.time()))
-    return 0
+    return ""
 
 
 async def declared() -> Answer:
