@@ -79,6 +79,8 @@ class Start(_Event):
     instructions: str
     code_instructions: str
     """Used instead in the `code` format."""
+    guidance: str = ""
+    """The part of both that microagents gave."""
 
 
 class UserMessage(_Event):
@@ -91,8 +93,15 @@ class Feedback(_Event):
     """What we tell the model, outside any tool's result."""
 
     type: Literal["feedback"] = "feedback"
-    reason: Literal["restart", "loop", "answer", "summary"]
+    reason: Literal["restart", "loop", "answer", "summary", "microagent", "setup", "mode"]
     text: str
+
+
+class MicroagentFired(_Event):
+    type: Literal["microagent"] = "microagent"
+    name: str
+    kind: Literal["always", "knowledge", "task", "skill"]
+    path: str
 
 
 class Condensed(_Event):
@@ -102,6 +111,8 @@ class Condensed(_Event):
     upto: int
     summary: str | None = None
     max_chars: int = 0
+    tool: str | None = None
+    """Only this tool's results are cut."""
 
 
 class Reply(_Event):
@@ -183,6 +194,7 @@ Event = Annotated[
     Start
     | UserMessage
     | Feedback
+    | MicroagentFired
     | Condensed
     | Reply
     | Spend

@@ -22,6 +22,11 @@ def state_folder() -> Path:
     return _home() or platformdirs.user_state_path("codeact")
 
 
+def is_file_inside(path: Path, folder: Path) -> bool:
+    """The agent can put a link or a pipe anywhere in the workspace."""
+    return os.path.isfile(path) and Path(os.path.realpath(path)).is_relative_to(folder)
+
+
 def _home() -> Path | None:
     home = os.environ.get("CODEACT_HOME")
     return Path(home).expanduser().absolute() if home else None

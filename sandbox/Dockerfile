@@ -4,11 +4,16 @@ ARG BASE_IMAGE=python:3.12-slim
 FROM ${BASE_IMAGE}
 USER root
 
-COPY install-tools.sh /opt/codeact/
+COPY image/installers.sh image/install-tools.sh /opt/codeact/
 RUN ["bash", "/opt/codeact/install-tools.sh"]
 
-COPY install-kernel.sh requirements.txt /opt/codeact/
-RUN ["bash", "/opt/codeact/install-kernel.sh"]
+COPY image/requirements.txt /opt/codeact/
+RUN ["bash", "-c", "cd /opt/codeact; source installers.sh; add_libraries lib --requirement requirements.txt"]
+
+# Empty unless the setting agent.codeact_enable_browsing is on.
+ARG BROWSER=""
+COPY image/install-browser.sh /opt/codeact/
+RUN ["bash", "-c", "[[ -z $BROWSER ]] || bash /opt/codeact/install-browser.sh"]
 
 # The setting sandbox.runtime_extra_deps.
 ARG EXTRA_DEPS=""
@@ -18,5 +23,5 @@ COPY codeact_worker /opt/codeact/worker/codeact_worker
 RUN ["bash", "-c", "/opt/codeact/python -m compileall -q /opt/codeact/worker"]
 
 HEALTHCHECK NONE
-ENTRYPOINT ["/opt/codeact/python", "-I", "-S", "/opt/codeact/worker/codeact_worker", "/opt/codeact/lib"]
+ENTRYPOINT ["/opt/codeact/python", "-I", "-S", "/opt/codeact/worker/codeact_worker", "/opt/codeact/lib", "/opt/codeact/browser"]
 CMD []

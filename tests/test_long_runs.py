@@ -8,6 +8,7 @@ from codeact.testing import ScriptedModel, call
 from evaluation.speed.server import bash, error, reply
 from evaluation.speed.server import call as served_call
 from tests.support.histories import assert_valid, is_for_a_summary
+from tests.support.needs import need_chromium
 
 
 def size(request):
@@ -133,3 +134,14 @@ def test_a_new_message_clears_a_loop(workspace):
     with Agent(model=ScriptedModel(*[command("cat nope")] * 7, "Done."), sandbox="none") as agent:
         assert warnings_and_status(agent) == (1, "stuck")
         assert warnings_and_status(agent, "Try twice more") == (0, "finished")
+
+
+def test_old_trees_leave_the_prompt_first(workspace):
+    need_chromium()
+    (workspace / "page.html").write_text("<p>A line of a long page" * 100)
+    visits = [call("browser", code=f"goto('{workspace}/page.html?{n}')") for n in range(9)]
+    model = ScriptedModel(command("seq 100"), *visits, "Done.")
+    with Agent(model=model, sandbox="none", settings={"llm.max_input_tokens": 9000}) as agent:
+        agent.run("Go")
+    counted, oldest, *_, newest = (each["content"] for each in model.requests[-1]["messages"] if each["role"] == "tool")
+    assert ["dropped" in each for each in (counted, oldest, newest)] == [False, True, False]

@@ -57,7 +57,7 @@ class Agent:
     @property
     def conversation(self) -> str:
         """The id to resume it by."""
-        return self._loop.conversation.log.id
+        return self._loop.conversation.id
 
     def run(self, task: str | None = None, *, output_type: Any = None) -> Result:
         """Work until there is an answer. A model or sandbox that fails gives the status `error`.

@@ -94,8 +94,15 @@ class Condenser:
         return max(0, round(self._window / self._tokens_a_char) - self._fixed_chars - self._history.request_chars)
 
     async def _shrink(self, target: int) -> None:
-        """Works on old steps only. A summary is made where cutting their results would leave much of them."""
+        """Old pages go first, then old results. A summary is made where that would leave much of the old steps."""
         history = self._history
+        trees = [n for n, item in enumerate(history.items) if isinstance(item, Observation) and item.name == "browser"]
+        if (
+            trees
+            and self._apply(Condensed(upto=trees[-1], max_chars=_OLD_RESULT_CHARS, tool="browser"))
+            and self._step_chars <= target
+        ):
+            return
         old = _start_of_recent(history.items, target // 2)
         trimming = Condensed(upto=old, max_chars=_OLD_RESULT_CHARS)
         recent_chars = size_of([item for item in history.items[old:] if not isinstance(item, UserMessage)])

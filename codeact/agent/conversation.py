@@ -4,7 +4,7 @@ import contextlib
 
 from codeact.agent.history import History
 from codeact.errors import StorageError
-from codeact.events import Delta, Event, Listener, Progress, Result
+from codeact.events import Delta, Event, Listener, Notice, Observation, Progress, Result, Spend, ToolCall
 from codeact.llm.ledger import Ledger
 from codeact.store.log import Log
 
@@ -15,6 +15,13 @@ class Conversation:
         self.history = History()
         self.ledger = Ledger()
         self.listener: Listener | None = None
+
+    @property
+    def id(self) -> str:
+        return self.log.id
+
+    def close(self) -> None:
+        self.log.close()
 
     @classmethod
     def resumed(cls, log: Log) -> "Conversation":
@@ -42,3 +49,25 @@ class Conversation:
     def _apply(self, event: Event) -> None:
         self.history.apply(event)
         self.ledger.apply(event)
+
+
+class SubConversation(Conversation):
+    """A sub-agent's. Its history is its own; its calls and cost are its parent's, under the call that began it."""
+
+    def __init__(self, parent: Conversation, call: str) -> None:
+        super().__init__(parent.log)
+        self.ledger = parent.ledger
+        self._parent = parent
+        self._call = call
+
+    def close(self) -> None:
+        pass
+
+    def record(self, event: Event) -> None:
+        self.history.apply(event)
+        if isinstance(event, ToolCall | Observation):
+            self._parent.record(event.model_copy(update={"parent": event.parent or self._call}))
+        elif isinstance(event, Spend):
+            self._parent.record(event.model_copy(update={"purpose": "delegate"}))
+        elif isinstance(event, Notice):
+            self._parent.record(event)

@@ -8,6 +8,7 @@ from codeact.events import (
     Condensed,
     Event,
     Feedback,
+    MicroagentFired,
     Observation,
     Reply,
     Result,
@@ -34,6 +35,7 @@ class History:
         self.open_calls: list[Call] = []
         """The calls of the last reply that have no result yet."""
         self.started: set[str] = set()
+        self.microagents: set[str] = set()
         self.counts_on_sandbox = False
         """Whether the model has used the sandbox, and has not been told since that it is gone."""
         self.finished: Result | None = None
@@ -70,6 +72,8 @@ class History:
             case Condensed():
                 self.items = self.condensed(event)
                 self.chars = size_of(self.items)
+            case MicroagentFired():
+                self.microagents.add(event.name)
             case Start():
                 self.start = event
             case Result(status="finished"):
@@ -79,7 +83,7 @@ class History:
     def condensed(self, how: Condensed) -> list[Item]:
         old, recent = self.items[: how.upto], self.items[how.upto :]
         if how.summary is None:
-            return [*(_trimmed(item, how.max_chars) for item in old), *recent]
+            return [*(_trimmed(item, how) for item in old), *recent]
         state = "open" if self._newest_request is self._first_request else "done" if self._first_is_done else "followed"
         notes = Feedback(
             reason="summary", text=render("summary", summary=how.summary, first_request=state), time=how.time
@@ -104,8 +108,8 @@ def _unseen_size(item: Item) -> int:
     return _IMAGE_CHARS * len(item.images) if isinstance(item, Observation) else 0
 
 
-def _trimmed(item: Item, max_chars: int) -> Item:
-    if not isinstance(item, Observation):
+def _trimmed(item: Item, how: Condensed) -> Item:
+    if not isinstance(item, Observation) or how.tool not in (None, item.name):
         return item
     notes = (*item.notes, "An image was dropped to save room") if item.images else item.notes
-    return item.model_copy(update={"output": clipped(item.output, max_chars), "images": (), "notes": notes})
+    return item.model_copy(update={"output": clipped(item.output, how.max_chars), "images": (), "notes": notes})

@@ -2,7 +2,6 @@
 
 import asyncio
 import contextlib
-import re
 from collections.abc import Sequence
 from typing import Any
 
@@ -10,11 +9,11 @@ from codeact.agent.answers import AnswerCheck
 from codeact.agent.condenser import Condenser
 from codeact.agent.conversation import Conversation
 from codeact.agent.repetition import RepetitionGuard
+from codeact.agent.startup import start
 from codeact.builtin.toolbox import Toolbox
 from codeact.errors import CodeactError, ConfigError, Stopped, StorageError
-from codeact.events import Feedback, Listener, Notice, Reply, Result, Start, Status, ToolResult, UserMessage
-from codeact.llm.model import Model
-from codeact.portal import together
+from codeact.events import Feedback, Listener, Notice, Reply, Result, Status, ToolResult, UserMessage
+from codeact.microagents.library import Library
 from codeact.prompts import render
 from codeact.text import well_formed
 from codeact.tools.dispatch import conclude
@@ -22,15 +21,18 @@ from codeact.tracing.spans import span
 
 
 class Loop:
-    def __init__(self, conversation: Conversation, toolbox: Toolbox, model: Model, notices: Sequence[Notice]) -> None:
+    def __init__(
+        self, conversation: Conversation, toolbox: Toolbox, library: Library, notices: Sequence[Notice] = ()
+    ) -> None:
         self.conversation = conversation
         self.toolbox = toolbox
         self._settings = toolbox.scope.settings
-        self._model = model
+        self.library = library
+        self._model = model = toolbox.scope.models.get()
         self._record = conversation.record
         self._history = conversation.history
         self._condenser = Condenser(self._history, model, self._record)
-        self._notices = list(notices)
+        self._notices = notices
         self._one_turn = asyncio.Lock()
         self._turn: asyncio.Task[Any] | None = None
         self._has_started = False
@@ -65,7 +67,7 @@ class Loop:
         if self._turn is not None and self._turn.cancel():
             await asyncio.wait([self._turn])
         await self.toolbox.close()
-        self.conversation.log.close()
+        self.conversation.close()
         self._has_started = False
 
     async def _work(self, check: AnswerCheck) -> Any:
@@ -104,39 +106,14 @@ class Loop:
             self._record(Feedback(reason="restart", text=render("restart")))
         if task is not None:
             self._record(UserMessage(text=well_formed(task), answer_schema=check.schema))
+            for event in self.library.fired_by(task, self._history.microagents):
+                self._record(event)
         self._model.begin_turn()
         if not self._has_started:
-            await self._start()
-
-    async def _start(self) -> None:
-        toolbox, runtime = self.toolbox, self.toolbox.runtime
-        launcher = await runtime.launcher()
-        while self._notices:
-            self._record(self._notices.pop(0))
-        await together(toolbox.start(warm_kernel=True), self._model.load())
-        for warning in toolbox.warnings:
-            self._record(Notice(text=warning))
-        self._condenser.offer(toolbox.tools)
-        # Nothing here changes from run to run, since providers cache by exact prefix.
-        facts = {
-            "workspace": launcher.setup["workspace"],
-            "sandbox": launcher.name,
-            "is_offline": runtime.is_offline,
-            "tools": toolbox.names,
-            "users_tools": toolbox.overview,
-        }
-        start = Start(
-            conversation=self.conversation.log.id,
-            workspace=str(self._settings.core.workspace_base),
-            model=self._model.name,
-            profile=self._settings.agent.llm_config,
-            base_url=re.sub(r"(?<=//)[^/]*@", "", self._settings.llm.base_url or "") or None,  # Less any password.
-            sandbox=launcher.name,
-            instructions=render("system", **facts),
-            code_instructions=render("system_code", **facts),
-        )
-        self._record(start)
-        self._has_started = True
+            notices, self._notices = self._notices, ()
+            await start(self.conversation, self.toolbox, self._model, self.library, notices)
+            self._condenser.offer(self.toolbox.tools)
+            self._has_started = True
 
     def _close_open_calls(self) -> None:
         """Providers refuse a history in which a call has no result."""
@@ -150,7 +127,7 @@ class Loop:
     def _end(self, status: Status, answer: Any = None, error: str | None = None) -> Result:
         with contextlib.suppress(StorageError):  # Then the next turn does it.
             self._close_open_calls()
-        ledger, conversation = self.conversation.ledger, self.conversation.log.id
+        ledger, conversation = self.conversation.ledger, self.conversation.id
         result = Result(
             status=status,
             answer=answer,

@@ -3,9 +3,9 @@
 from typing import Any
 
 from codeact.agent.conversation import Conversation
+from codeact.agent.delegation import equipped_toolbox
 from codeact.agent.loop import Loop
 from codeact.agent.options import Options
-from codeact.builtin.toolbox import Toolbox
 from codeact.config.loader import Configuration
 from codeact.config.profiles import chosen_models
 from codeact.config.sources import Entry
@@ -13,6 +13,7 @@ from codeact.events import Notice
 from codeact.llm.defaults import choose_model
 from codeact.llm.models import Models
 from codeact.llm.scripted import ScriptedModel
+from codeact.microagents.library import Library
 from codeact.store import catalog
 from codeact.store.log import Log
 from codeact.tools.approval import Approver, Ask
@@ -59,4 +60,5 @@ def _assemble(
         notices.append(Notice(level="info", text=why_chosen))
     models = Models(settings, record, conversation.ledger, script)
     scope = Scope(settings, record, models, approve=Approver(settings, record, ask))
-    return Loop(conversation, Toolbox(scope, tools), models.get(), notices)
+    library = Library(settings)
+    return Loop(conversation, equipped_toolbox(conversation, scope, library, tools), library, notices)

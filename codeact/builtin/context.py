@@ -17,3 +17,7 @@ class Context:
     runtime: Runtime
     answer: str | None = None
     """Set by `finish`."""
+
+    @property
+    def max_chars(self) -> int:
+        return self.settings.llm.max_message_chars

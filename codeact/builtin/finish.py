@@ -4,6 +4,7 @@ from typing import Annotated, Any
 from pydantic import BeforeValidator
 
 from codeact.builtin.context import Context
+from codeact.events import ToolResult
 
 
 def _as_text(value: Any) -> str:
@@ -11,11 +12,11 @@ def _as_text(value: Any) -> str:
     return value if isinstance(value, str) else json.dumps(value)
 
 
-async def finish(context: Context, message: Annotated[str, BeforeValidator(_as_text)] = "") -> str:
+async def finish(context: Context, message: Annotated[str, BeforeValidator(_as_text)] = "") -> ToolResult:
     """End your turn, when the task is done or you cannot go on.
 
     Args:
         message: Your answer to the user.
     """
     context.answer = message
-    return "Finished."
+    return ToolResult(output="Finished.")

@@ -4,6 +4,7 @@ from codeact.errors import ToolError
 from codeact.events import ToolResult
 from codeact.portal import run_async
 from codeact.runtime.runtime import Runtime
+from codeact.runtime.supervisor import Supervisor
 from codeact.tools.classes import ArgSchema, BaseTool
 from codeact.tools.registry import registry
 from codeact.tools.scope import Programs, current_scope
@@ -34,7 +35,7 @@ def _sandbox() -> Programs:
         return scope.sandbox
     key = repr((scope.settings.core, scope.settings.sandbox))
     if key not in _standalone:
-        _standalone[key] = Runtime(scope.settings, lambda _: None)
+        _standalone[key] = Runtime(scope.settings, Supervisor(scope.settings, scope.record))
     return _standalone[key]
 
 

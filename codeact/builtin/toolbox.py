@@ -4,14 +4,25 @@ import asyncio
 import dataclasses
 import functools
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
-from codeact.builtin import execute_bash, execute_ipython_cell, finish, str_replace_editor, think
+from codeact.builtin import (
+    browser,
+    edit_file,
+    execute_bash,
+    execute_ipython_cell,
+    finish,
+    str_replace_editor,
+    think,
+    web_read,
+)
 from codeact.builtin.context import Context
+from codeact.config.schema import AgentSettings
 from codeact.errors import ConfigError
 from codeact.events import Call, ToolResult
 from codeact.runtime.runtime import Runtime
+from codeact.runtime.supervisor import Supervisor
 from codeact.tools import from_code
 from codeact.tools.collect import collect, from_source
 from codeact.tools.dispatch import Dispatcher
@@ -19,6 +30,7 @@ from codeact.tools.function import describe
 from codeact.tools.scope import Scope
 from codeact.tools.signatures import module_source, overview, python_name
 from codeact.tools.tool import Handler, Tool
+from codeact_worker.channel import MAIN_SEAT
 
 CELL = "execute_ipython_cell"
 
@@ -26,20 +38,31 @@ _BUILTINS: dict[Handler, dict[str, Any]] = {
     execute_bash.execute_bash: {"aliases": ("bash", "terminal"), "is_harmless": execute_bash.only_waits_or_stops},
     execute_ipython_cell.execute_ipython_cell: {},
     str_replace_editor.str_replace_editor: {"aliases": ("file_editor",), "is_harmless": str_replace_editor.only_views},
+    edit_file.edit_file: {"argument_aliases": {"new_content_draft": "content"}},
+    browser.browser: {},
+    web_read.web_read: {},
     think.think: {"is_harmless": lambda _: True},
     finish.finish: {"is_harmless": lambda _: True},
 }
 
 
 class Toolbox:
-    def __init__(self, scope: Scope, given: Any = ()) -> None:
-        """`given` is whatever `Agent` takes as `tools`."""
+    def __init__(
+        self, scope: Scope, given: Any = (), extras: Sequence[Tool] = (), parent: "Toolbox | None" = None
+    ) -> None:
+        """`given` is whatever `Agent` takes as `tools`. A parent shares its sandbox and the user's tools."""
         self._settings = settings = scope.settings
-        self.runtime = Runtime(settings, scope.record, lambda name, text: from_code.serve(self._for_code, name, text))
+        supervisor = parent.runtime.supervisor if parent else Supervisor(settings, scope.record)
+        self.runtime: Runtime = Runtime(
+            settings, supervisor, lambda name, text: from_code.serve(self._for_code, name, text)
+        )
         self.scope = dataclasses.replace(scope, sandbox=self.runtime)
         self.context = Context(settings, self.runtime)
-        self._given = collect([given, *map(from_source, settings.tools.load)])
-        self._servers = _connections(scope)
+        self._extras = extras
+        self._given: list[Tool] = (
+            parent.users_tools if parent else collect([given, *map(from_source, settings.tools.load)])
+        )
+        self._servers = [] if parent else _connections(scope)
         self._is_loaded = False
         self._arrange(self._given)
 
@@ -61,33 +84,51 @@ class Toolbox:
 
     async def start(self, *, warm_kernel: bool = False) -> None:
         await self.load()
-        await self.runtime.start(warm_kernel=warm_kernel and CELL in self.names)
+        await self.runtime.supervisor.start(warm_kernel=warm_kernel and CELL in self.names)
 
     async def run(self, call: Call) -> ToolResult:
         await self.load()
         return (await self._for_model.dispatch(call, self.scope)).result
 
+    async def run_for(self, purpose: str, name: str, **arguments: Any) -> ToolResult:
+        """A call of our own or the user's, which stays out of the model's history."""
+        return (await self._for_model.invoke(name, arguments, self.scope.under(purpose))).result
+
     async def close(self) -> None:
         await asyncio.gather(self.runtime.close(), *(server.close() for server in self._servers))
 
     def _arrange(self, users: list[Tool]) -> None:
-        agent, every = self._settings.agent, [self._built_in(*entry) for entry in _BUILTINS.items()]
-        disabled = {*agent.disabled_tools, *([] if agent.codeact_enable_jupyter else [CELL])}
+        every = [*(self._built_in(*entry) for entry in _BUILTINS.items()), *self._extras]
+        disabled = _disabled(self._settings.agent)
         own, self.users_tools = (
             [t for t in tools if disabled.isdisjoint([t.name, *t.aliases])] for tools in (every, users)
         )
         _refuse_clashes([*own, *self.users_tools])
         as_functions = self._settings.tools.as_functions or CELL in disabled
         self.tools = [*own, *(self.users_tools if as_functions else ())]
-        unknown = disabled.difference(*([tool.name, *tool.aliases] for tool in (*every, *users)))
+        unknown = disabled.difference(
+            ["delegate", "read_skill"], *([tool.name, *tool.aliases] for tool in (*every, *users))
+        )
         self.warnings = [f"agent.disabled_tools names no such tool: {', '.join(sorted(unknown))}."] if unknown else []
         for_code = [*(tool for tool in own if tool.name != CELL), *self.users_tools]
         self._for_model, self._for_code = Dispatcher([*own, *self.users_tools]), Dispatcher(for_code)
-        self.runtime.tools_module = module_source(for_code, printing=[tool.name for tool in own])
+        if self.runtime.seat == MAIN_SEAT:
+            self.runtime.supervisor.tools_module = module_source(for_code)
 
     def _built_in(self, function: Handler, traits: dict[str, Any]) -> Tool:
         handler = functools.partial(function, self.context)
         return Tool(*describe(handler), handler, keeps_own_time=True, **traits)
+
+
+def _disabled(agent: AgentSettings) -> set[str]:
+    switches = {
+        CELL: agent.codeact_enable_jupyter,
+        "browser": agent.codeact_enable_browsing,
+        "web_read": agent.codeact_enable_browsing,
+        "edit_file": agent.codeact_enable_llm_editor,
+        "str_replace_editor": not agent.codeact_enable_llm_editor,
+    }
+    return {*agent.disabled_tools, *(name for name, is_on in switches.items() if not is_on)}
 
 
 def _connections(scope: Scope) -> list[Any]:

@@ -62,7 +62,7 @@ def _tools(settings: Settings) -> str:
 
 def _sandbox(settings: Settings) -> str:
     name, remark = choose_launcher(settings).name, ""
-    if name == "docker" and not image.is_built(engine.connect(), settings.sandbox):
+    if name == "docker" and not image.is_built(engine.connect(), settings):
         base = settings.sandbox.base_container_image
         return f"docker at {engine.endpoint()}; the first run builds its image over {base}"
     if name == "bubblewrap" and settings.sandbox.backend == "auto":

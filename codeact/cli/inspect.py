@@ -3,11 +3,15 @@
 import json
 from typing import Any
 
+from codeact.agent.conversation import Conversation
+from codeact.agent.delegation import equipped_toolbox
 from codeact.builtin.toolbox import Toolbox
 from codeact.cli.console import say_warning, write_line
 from codeact.config.loader import Configuration
 from codeact.config.schema import Settings
+from codeact.microagents.library import Library
 from codeact.portal import run_sync
+from codeact.store.log import Log
 from codeact.tools.scope import Scope
 from codeact.tools.tool import Tool
 
@@ -34,7 +38,7 @@ def _as_toml(value: Any) -> str:
 
 
 def loaded_toolbox(settings: Settings) -> Toolbox:
-    toolbox = Toolbox(Scope.alone(settings))
+    toolbox = equipped_toolbox(Conversation(Log()), Scope.alone(settings), Library(settings))
     try:
         run_sync(toolbox.load())
     finally:

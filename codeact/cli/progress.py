@@ -12,6 +12,7 @@ from codeact.events import (
     Delta,
     Event,
     Feedback,
+    MicroagentFired,
     Notice,
     Observation,
     Progress,
@@ -68,6 +69,8 @@ class ProgressView:
                     else "Condensed: bulky results were cut.",
                     "dim",
                 )
+            case MicroagentFired():
+                say(f"Microagent: {event.name}", "dim")
             case Start():
                 say(f"Model {event.model}, sandbox {event.sandbox}, workspace {event.workspace}", "dim")
             case Reply() if event.calls and event.text.strip():

@@ -12,7 +12,6 @@ ALIASES = {key.replace("codeact_", ""): key for key in KEYS if key.startswith("a
 
 # OpenHands has these. They look like slips of ours, but are not.
 _FOREIGN = {
-    "agent.disabled_microagents",
     "agent.enable_editor",
     "core.runtime",
     "core.workspace_mount_path",
@@ -38,6 +37,8 @@ _OPEN_TO_WORKSPACE = {
     "sandbox.base_container_image",
     "sandbox.timeout",
     "sandbox.quiet_timeout",
+    "sandbox.browser_timeout",
+    "sandbox.enable_auto_lint",
     "tools.as_functions",
 } - {"llm.api_key", "llm.base_url"}
 

@@ -13,7 +13,7 @@ from codeact.config.profiles import provider_of
 from codeact.config.schema import SECTIONS, Settings
 from codeact.config.sources import Entry
 from codeact.errors import ConfigError
-from codeact.paths import config_folder
+from codeact.paths import config_folder, is_file_inside
 from codeact.text import well_formed
 
 _EXAMPLES = {
@@ -46,7 +46,7 @@ def load(
 
     workspace = _workspace([*users, *resumed, *given])
     workspaces_file, workspaces = workspace.value / "codeact.toml", []
-    if os.path.isfile(workspaces_file) and not (named_file and named_file.samefile(workspaces_file)):
+    if is_file_inside(workspaces_file, workspace.value) and not (named_file and named_file.samefile(workspaces_file)):
         workspaces = sources.from_workspace(workspaces_file, warnings)
 
     entries = _winners([*users, *workspaces, *resumed, *given, workspace])

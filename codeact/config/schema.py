@@ -65,11 +65,19 @@ class CoreSettings(Section):
 
 class AgentSettings(Section):
     codeact_enable_browsing: bool = True
-    """Accepted; this version has no browser to switch."""
+    """Offer `browser` and `web_read`. Under Docker, this adds Chromium to the image."""
     codeact_enable_jupyter: bool = True
     """Offer `execute_ipython_cell`."""
     codeact_enable_llm_editor: bool = False
-    """Accepted, with a warning; this version has only `str_replace_editor`."""
+    """Offer `edit_file` instead of `str_replace_editor`."""
+    enable_delegation: bool = True
+    """Offer `delegate`."""
+    max_delegation_depth: int = Field(default=1, ge=1, le=3)
+    """How deep sub-agents may nest."""
+    use_microagents: bool = True
+    """Load [microagents](microagents.md)."""
+    disabled_microagents: Names = ()
+    """Names of microagents to leave out."""
     disabled_tools: Names = ()
     """Names of tools to leave out."""
     llm_config: str | None = None
@@ -140,6 +148,10 @@ class SandboxSettings(Section):
     """Seconds until a command hands back control, or a cell is interrupted."""
     quiet_timeout: Seconds = 30
     """Seconds of silence until a command hands back control."""
+    browser_timeout: Seconds = 30
+    """Seconds until a page that does not answer is closed."""
+    enable_auto_lint: bool = False
+    """Have both editors report the lint errors that an edit adds to a Python file."""
 
 
 class ToolSettings(Section):

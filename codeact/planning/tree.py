@@ -19,7 +19,8 @@ _SHOWN_CHARS = 400
 def watch(run: Iterable[Update]) -> Any:
     """Draw the plan and its steps on stderr as they come, and give the app's output."""
     view = _View()
-    with Live(view, console=Console(file=sys.stderr), redirect_stdout=False, refresh_per_second=10):
+    console = Console(file=sys.stderr)
+    with Live(view, console=console, redirect_stdout=False, transient=True, refresh_per_second=10):
         for update in run:
             if isinstance(update, StepResult):
                 view.results[update.index] = update
@@ -27,6 +28,7 @@ def watch(run: Iterable[Update]) -> Any:
                 view.output = update.result
             else:
                 view.plan = update.result
+    console.print(view)
     return view.output
 
 

@@ -14,8 +14,8 @@ from codeact.runtime.process import PYTHON, WORKER_FOLDER, ProcessLink, library_
 _SYSTEM_FOLDERS = ("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/nix/store")
 # The rest of /etc may hold keys and passwords.
 _SYSTEM_SETTINGS = """
-    alternatives ca-certificates crypto-policies debian_version fonts gai.conf group host.conf hosts java* ld.so.*
-    locale.alias localtime magic manpath.config man_db.conf mime.types nsswitch.conf os-release passwd perl
+    alternatives ca-certificates chromium* crypto-policies debian_version fonts gai.conf group host.conf hosts java*
+    ld.so.* locale.alias localtime magic manpath.config man_db.conf mime.types nsswitch.conf os-release passwd perl
     pki/ca-trust pki/tls/cert.pem pki/tls/certs pki/tls/openssl.cnf protocols python3* resolv.conf services
     ssl/cert.pem ssl/certs ssl/openssl.cnf terminfo
 """.split()  # noqa: SIM905

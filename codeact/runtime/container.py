@@ -33,7 +33,7 @@ class DockerLauncher:
         self.setup = Setup(workspace=mount_path, user=user, scratch_folder=SCRATCH_FOLDER, layer_python=False)
 
     def prepare(self, report: Callable[[str], None]) -> None:
-        self._image = ensure_image(self.api, self._settings.sandbox, report)
+        self._image = ensure_image(self.api, self._settings, report)
 
     def launch(self) -> Link:
         sandbox, workspace = self._settings.sandbox, str(self._settings.core.workspace_base)

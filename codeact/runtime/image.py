@@ -10,20 +10,19 @@ from collections.abc import Callable
 import docker
 from docker.errors import NotFound
 
-from codeact.config.schema import SandboxSettings
+from codeact.config.schema import Settings
 from codeact.errors import SandboxError
 from codeact.paths import bundled
 from codeact.runtime.engine import explaining
 from codeact.runtime.process import WORKER_FOLDER
 
-_RECIPE = ("Dockerfile", "install-tools.sh", "install-kernel.sh", "requirements.txt")
 _SILENT_BUILD_SECONDS = 900
 _BUILDER_CHATTER = re.compile(r"--->|Removing intermediate|Successfully (built|tagged)")
 _COLOUR = re.compile(r"\x1b\[\d*m")
 
 
-def ensure_image(api: docker.APIClient, settings: SandboxSettings, report: Callable[[str], None]) -> str:
-    base = settings.base_container_image
+def ensure_image(api: docker.APIClient, settings: Settings, report: Callable[[str], None]) -> str:
+    base = settings.sandbox.base_container_image
     with explaining(f"find or pull the image {base}", "Check its name, or choose another with --image."):
         base_id = _image_id(api, base) or _pull(api, base, report)
     tag = _tag(base_id, settings)
@@ -34,9 +33,9 @@ def ensure_image(api: docker.APIClient, settings: SandboxSettings, report: Calla
     return tag
 
 
-def is_built(api: docker.APIClient, settings: SandboxSettings) -> bool:
+def is_built(api: docker.APIClient, settings: Settings) -> bool:
     with explaining("list its images"):
-        base_id = _image_id(api, settings.base_container_image)
+        base_id = _image_id(api, settings.sandbox.base_container_image)
         return bool(base_id and _image_id(api, _tag(base_id, settings)))
 
 
@@ -59,32 +58,39 @@ def _pull(api: docker.APIClient, name: str, report: Callable[[str], None]) -> st
 
 
 def _context() -> dict[str, bytes]:
-    files = {name: (bundled("sandbox") / name).read_bytes() for name in _RECIPE}
-    for path in sorted(WORKER_FOLDER.rglob("*.py")):
+    recipe = bundled("sandbox")
+    paths = [recipe / "Dockerfile", *sorted((recipe / "image").iterdir())]
+    files = {path.relative_to(recipe).as_posix(): path.read_bytes() for path in paths}
+    for path in sorted([*WORKER_FOLDER.rglob("*.py"), *WORKER_FOLDER.rglob("*.js")]):
         files[path.relative_to(WORKER_FOLDER.parent).as_posix()] = path.read_bytes()
     return files
 
 
-def _tag(base_id: str, settings: SandboxSettings) -> str:
-    ingredients = repr((base_id, settings.runtime_extra_deps, _context()))
+def _arguments(settings: Settings) -> dict[str, str]:
+    browser = "yes" if settings.agent.codeact_enable_browsing else ""
+    return {"BROWSER": browser, "EXTRA_DEPS": settings.sandbox.runtime_extra_deps}
+
+
+def _tag(base_id: str, settings: Settings) -> str:
+    ingredients = repr((base_id, _arguments(settings), _context()))
     return f"codeact-sandbox:{hashlib.sha256(ingredients.encode()).hexdigest()[:16]}"
 
 
-def _build(api: docker.APIClient, settings: SandboxSettings, tag: str, report: Callable[[str], None]) -> None:
+def _build(api: docker.APIClient, settings: Settings, tag: str, report: Callable[[str], None]) -> None:
     recent: deque[str] = deque(maxlen=8)
     for update in api.build(
         fileobj=_archive(_context()),
         custom_context=True,
         tag=tag,
-        buildargs={"BASE_IMAGE": settings.base_container_image, "EXTRA_DEPS": settings.runtime_extra_deps},
-        network_mode=settings.build_network,
+        buildargs={"BASE_IMAGE": settings.sandbox.base_container_image, **_arguments(settings)},
+        network_mode=settings.sandbox.build_network,
         timeout=_SILENT_BUILD_SECONDS,
         forcerm=True,
         decode=True,
     ):
         if "error" in update:
             raise SandboxError(
-                f"The sandbox's image could not be built over {settings.base_container_image}:\n"
+                f"The sandbox's image could not be built over {settings.sandbox.base_container_image}:\n"
                 + "".join(f"  {line}\n" for line in [*recent, update["error"]])
                 + "The base needs bash, and the build needs a network: try --set sandbox.build_network=host."
             )

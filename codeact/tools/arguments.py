@@ -24,7 +24,8 @@ def validated(tool: Tool, arguments: Mapping[str, Any] | str, unchecked: Collect
             "Send it again, in smaller parts if it was long."
         )
     meant = {}
-    for name, value in arguments.items():
+    for written, value in arguments.items():
+        name = tool.argument_aliases.get(written, written)
         if name in tool.inputs:
             kinds = _kinds(tool.parameters["properties"].get(name, {}), tool.parameters)
             value = _from_text(value) if isinstance(value, str) and kinds.isdisjoint(("string", "any")) else value

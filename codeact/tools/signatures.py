@@ -7,7 +7,7 @@ import keyword
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from codeact.events import ToolResult
@@ -61,9 +61,9 @@ def overview(tools: Sequence[Tool]) -> str:
     return render("tool_index", count=len(tools), names=index, words="")
 
 
-def module_source(tools: Sequence[Tool], printing: Collection[str]) -> str:
+def module_source(tools: Sequence[Tool]) -> str:
     writer = _Writer()
-    functions = [writer.definition(tool, tool.name in printing or tool.output_type is ToolResult) for tool in tools]
+    functions = [writer.definition(tool, tool.output_type is ToolResult) for tool in tools]
     classes = [
         "\n    ".join([f"@_stubs.record\nclass {name}(_stubs.Record):", repr(description), *fields])
         for name, (fields, description) in writer.classes.items()

@@ -40,6 +40,7 @@ class Tool:
     handler: Handler
     """Takes the validated arguments by name, on the core's loop."""
     aliases: tuple[str, ...] = ()
+    argument_aliases: Mapping[str, str] = field(default_factory=dict)
     can_use_prior_results: bool = False
     keeps_own_time: bool = False
     """Whether it has limits of its own, so that `tools.timeout` does not apply."""

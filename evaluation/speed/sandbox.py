@@ -75,6 +75,13 @@ def big_output(box: Sandbox) -> Iterator[Figure]:
         yield Figure(f"100 MB of output, {side}'s growth", new - old, "MB", 30)
 
 
+def clicks(box: Sandbox) -> Iterator[Figure]:
+    box.call("browser", code="goto('data:text/html,<button onclick=this.append(1)>Go</button>')")
+    times = times_of(lambda: box.call("browser", code="click('1')"), 30)
+    assert f"Go{'1' * 30}" in box.call("browser", code="noop(0)").output
+    yield Figure("a click in the browser, with its tree", 1000 * statistics.median(times), "ms", 150)
+
+
 def add_one(n: int) -> int:
     return n + 1
 
@@ -114,7 +121,7 @@ def launches(workspace: str) -> Iterator[Figure]:
 
 def measure(workspace: str) -> Iterator[Figure]:
     with Sandbox(workspace) as box:
-        for figures in (commands, big_output, cells):
+        for figures in (commands, big_output, cells, clicks):
             yield from figures(box)
     yield from imported_tools(workspace)
     yield from launches(workspace)

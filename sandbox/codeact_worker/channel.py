@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import itertools
+import os
 from collections.abc import Awaitable, Callable, Mapping
 from typing import Any
 
@@ -11,6 +12,7 @@ from codeact_worker.framing import Decoder, FrameError, encode
 from codeact_worker.result import Refusal
 
 Handler = Callable[..., Awaitable[Any]]
+MAIN_SEAT = "main"
 _MAX_ERROR_CHARS = 100_000
 
 
@@ -114,3 +116,11 @@ async def connect_pipes(channel: Channel, incoming: Any, outgoing: Any) -> None:
     loop = asyncio.get_running_loop()
     await loop.connect_write_pipe(lambda: channel, outgoing)
     await loop.connect_read_pipe(lambda: channel, incoming)
+
+
+async def connect_stdio(channel: Channel) -> None:
+    """The channel moves off descriptors 0 and 1, where a stray print would corrupt it."""
+    incoming, outgoing = open(os.dup(0), "rb", 0), open(os.dup(1), "wb", 0)  # noqa: SIM115
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    os.dup2(2, 1)
+    await connect_pipes(channel, incoming, outgoing)

@@ -35,6 +35,14 @@ class Archive:
         self._files.append(OutputFile(self._folder / f"output-{next(self._numbers)}.txt"))
         return self._files[-1]
 
+    def fitted(self, text: str, max_chars: int) -> str:
+        """Its head and tail if it is too long, with the name of a file that holds it."""
+        if len(text) <= max_chars:
+            return text
+        file, data = self.new_file(), text.encode(errors="replace")
+        file.append(data)
+        return _joined(text, text, len(data), file, max_chars)
+
 
 class OutputFile:
     def __init__(self, path: Path) -> None:
@@ -75,6 +83,10 @@ class Output:
         self.last_arrival = 0.0
         asyncio.get_running_loop().add_reader(descriptor, self.drain)
 
+    def close(self) -> None:
+        asyncio.get_running_loop().remove_reader(self._descriptor)
+        os.close(self._descriptor)
+
     def drain(self) -> None:
         """Read what is waiting, but no more than a pipe holds: the writer may never pause."""
         unread = 4 * _READ_BYTES
@@ -95,7 +107,11 @@ class Output:
         self.drain()
         held = _unfinished_end(self._recent) if more_follows else b""
         del self._recent[len(self._recent) - len(held) :]
-        text = self._whole() if self._file is None else self._ends(self._flush())
+        text = (
+            self._archive.fitted(_as_shown(self._recent), self._max_chars)
+            if self._file is None
+            else self._ends(self._flush())
+        )
         self._recent, self._size = bytearray(held), len(held)
         self._head, self._file, self._archived = b"", None, 0
         return text
@@ -109,29 +125,22 @@ class Output:
         self._archived = len(self._recent)
         return self._file
 
-    def _whole(self) -> str:
-        text = _as_shown(self._recent)
-        if len(text) <= self._max_chars:
-            return text
-        file = self._archive.new_file()
-        file.append(text.encode())
-        return self._join(text, text, file)
-
     def _ends(self, file: OutputFile) -> str:
         whole_lines, _, open_line = self._head.rpartition(b"\n")
         head = whole_lines if b"\r" in open_line else self._head  # It is overwritten later.
-        return self._join(_as_shown(head), _as_shown(self._recent), file)
+        return _joined(_as_shown(head), _as_shown(self._recent), self._size, file, self._max_chars)
 
-    def _join(self, head: str, tail: str, file: OutputFile) -> str:
-        gap = f"\n[... cut from {self._size:,} bytes; {file.describe()} ...]\n"
-        share = max(1, (self._max_chars - len(gap)) // 2)
-        head, tail = head[:share], tail[-share:]
-        # Half a line reads like a whole one, so cut at a line end where one is near.
-        if (end := head.rfind("\n")) > share // 2:
-            head = head[:end]
-        if len(tail) == share and 0 <= (start := tail.find("\n")) < share // 2:
-            tail = tail[start + 1 :]
-        return head + gap + tail
+
+def _joined(head: str, tail: str, size: int, file: OutputFile, max_chars: int) -> str:
+    gap = f"\n[... cut from {size:,} bytes; {file.describe()} ...]\n"
+    share = max(1, (max_chars - len(gap)) // 2)
+    head, tail = head[:share], tail[-share:]
+    # Half a line reads like a whole one, so cut at a line end where one is near.
+    if (end := head.rfind("\n")) > share // 2:
+        head = head[:end]
+    if len(tail) == share and 0 <= (start := tail.find("\n")) < share // 2:
+        tail = tail[start + 1 :]
+    return head + gap + tail
 
 
 def _as_shown(data: bytes | bytearray) -> str:

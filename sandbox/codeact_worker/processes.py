@@ -40,6 +40,15 @@ def kill_session(leader: int) -> None:
         signal_group(group, signal.SIGKILL)
 
 
+def kill_tree(root: int) -> None:
+    """Also the descendants that have sessions of their own."""
+    processes, family = list(all_processes()), [root]
+    for pid in family:
+        family += [process.pid for process in processes if process.parent == pid]
+    for group in {root, *(process.group for process in processes if process.pid in family)}:
+        signal_group(group, signal.SIGKILL)
+
+
 def shell_status(returncode: int) -> int:
     """A return code as a shell gives it: death by a signal is 128 plus its number."""
     return returncode if returncode >= 0 else 128 - returncode

@@ -6,7 +6,6 @@ import asyncio
 import os
 import tempfile
 
-from codeact_worker.bridge import CALLER_VARIABLE
 from codeact_worker.output import Output
 from codeact_worker.processes import kill_session, shell_status
 from codeact_worker.result import Refusal, Result
@@ -18,7 +17,7 @@ async def run_program(session: Session, argv: list[str], stdin: str, timeout: fl
     os.set_blocking(reading_end, False)
     output = Output(reading_end, session.archive, max_chars or session.max_chars)
     try:
-        process = await _start(argv, stdin, writing_end, session.usable_directory())
+        process = await _start(argv, stdin, writing_end, session)
         exited = asyncio.ensure_future(process.wait())
         try:
             await asyncio.wait([exited], timeout=timeout)
@@ -29,12 +28,11 @@ async def run_program(session: Session, argv: list[str], stdin: str, timeout: fl
             return {"output": output.take(), "notes": [f"Killed after {timeout:g} s"], "is_error": True}
         return {"output": output.take(), "exit_code": shell_status(exited.result())}
     finally:
-        asyncio.get_running_loop().remove_reader(reading_end)
-        os.close(reading_end)
+        output.close()
         os.close(writing_end)
 
 
-async def _start(argv: list[str], stdin: str, output: int, directory: str) -> asyncio.subprocess.Process:
+async def _start(argv: list[str], stdin: str, output: int, session: Session) -> asyncio.subprocess.Process:
     try:
         with tempfile.TemporaryFile() as file:
             file.write(stdin.encode(errors="replace"))
@@ -44,8 +42,8 @@ async def _start(argv: list[str], stdin: str, output: int, directory: str) -> as
                 stdin=file,
                 stdout=output,
                 stderr=output,
-                cwd=directory,
-                env={**os.environ, CALLER_VARIABLE: "process"},
+                cwd=session.usable_directory(),
+                env=session.variables("process"),
                 start_new_session=True,
             )
     except OSError as error:

@@ -1,4 +1,4 @@
-"""What the shell, the kernel and the editor share."""
+"""What one agent's shell, kernel, editor and browser share."""
 
 from __future__ import annotations
 
@@ -6,6 +6,7 @@ import os
 from dataclasses import dataclass
 from pathlib import Path
 
+from codeact_worker.bridge import CALLER_VARIABLE, SOCKET_VARIABLE
 from codeact_worker.output import Archive
 
 
@@ -17,23 +18,40 @@ class Location:
     virtualenv: str = ""
 
 
-class Session:
-    def __init__(self, workspace: str, scratch: Path, max_chars: int, tools_module: str) -> None:
-        self.workspace = workspace
-        self.scratch = scratch
-        self.max_chars = max_chars
-        self.location = Location(workspace)
-        self.archive = Archive(scratch)
-        self.modules = scratch / "modules"
-        self._tools_module = tools_module
+@dataclass(frozen=True)
+class Surroundings:
+    """What is the same for every agent in the sandbox."""
+
+    workspace: str
+    scratch: Path
+    python: str
+    libraries: list[str]
+    max_chars: int
+    lints: bool
+    tools_module: str
 
     def install_tools_module(self) -> None:
         """Again for each new kernel, since a command may have deleted it."""
-        self.modules.mkdir(parents=True, exist_ok=True)
-        if not (module := self.modules / "codeact_tools.py").exists():
-            module.write_text(self._tools_module, encoding="utf-8")
-        if not (link := self.modules / __package__).exists():
+        (modules := self.scratch / "modules").mkdir(parents=True, exist_ok=True)
+        if not (module := modules / "codeact_tools.py").exists():
+            module.write_text(self.tools_module, encoding="utf-8")
+        if not (link := modules / __package__).exists():
             link.symlink_to(Path(__file__).parent)
+
+
+class Session:
+    def __init__(self, surroundings: Surroundings, name: str) -> None:
+        self.surroundings = surroundings
+        self.workspace = surroundings.workspace
+        self.max_chars = surroundings.max_chars
+        self.scratch = surroundings.scratch / name
+        self.scratch.mkdir(parents=True, exist_ok=True)
+        self.bridge = self.scratch / "bridge"
+        self.location = Location(self.workspace)
+        self.archive = Archive(self.scratch)
+
+    def variables(self, caller: str) -> dict[str, str]:
+        return {**os.environ, SOCKET_VARIABLE: str(self.bridge), CALLER_VARIABLE: caller}
 
     def usable_directory(self) -> str:
         """Where a new process starts: the shell's directory, unless that was deleted."""

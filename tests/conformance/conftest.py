@@ -36,7 +36,7 @@ def box(shared, folder):
     return sandbox
 
 
-@pytest.fixture
+@pytest.fixture(scope="package")
 def isolating(backend):
     """The backend, for tests of what `none` does not promise."""
     return backend

@@ -9,6 +9,7 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from codeact_worker.editor.encoding import printable
 from codeact_worker.editor.view import numbered
 from codeact_worker.result import Refusal
 
@@ -53,7 +54,7 @@ def replace(text: str, old: str, new: str) -> Edit:
 
 
 def insert(text: str, after_line: int, new: str) -> Edit:
-    total = len(_lines(text))
+    total = line_count(text)
     if not 0 <= after_line <= total:
         raise Refusal(f"Nothing changed: insert_line must be from 0 (the top) to {total} (the end), not {after_line}.")
     start = len(text) - len(text.split("\n", after_line)[-1]) if after_line <= text.count("\n") else len(text)
@@ -62,6 +63,26 @@ def insert(text: str, after_line: int, new: str) -> Edit:
     if start and text[start - 1] != "\n":  # The file does not end in a line break.
         return _spliced(text, start, start, line_break + (new or line_break))
     return _spliced(text, start, start, new.removesuffix(line_break) + line_break)
+
+
+def replace_lines(text: str, first: int, old: str, new: str) -> Edit:
+    """`old` is how the lines from `first` on were read. Those that stay the same keep their bytes."""
+    lines, old_lines, new_lines = re.findall(r"[^\n]*\n|[^\n]+", text), _lines(old), _lines(new)
+    start = sum(map(len, lines[: first - 1]))
+    current = lines[first - 1 : first - 1 + len(old_lines)]
+    if _lines(printable("".join(current))) != old_lines:
+        raise Refusal("Nothing changed: something else changed the file during the merge. Try again.")
+    line_break, end = _line_break_near(text, start), start + sum(map(len, current))
+    result = [line + line_break for line in new_lines]
+    for at, to, size in difflib.SequenceMatcher(None, old_lines, new_lines, autojunk=False).get_matching_blocks():
+        result[to : to + size] = [
+            line if line.endswith("\n") else line + line_break for line in current[at : at + size]
+        ]
+    return _spliced(text, start, end, "".join(result).removesuffix("" if text[:end].endswith("\n") else line_break))
+
+
+def line_count(text: str) -> int:
+    return len(_lines(text))
 
 
 def _spliced(text: str, start: int, end: int, new: str) -> Edit:

@@ -1,4 +1,4 @@
-"""Notices when an edit breaks the syntax of a Python, JSON, TOML or shell file."""
+"""Notices when an edit breaks the syntax of a Python, JSON, TOML or shell file, or adds lint to a Python one."""
 
 from __future__ import annotations
 
@@ -8,9 +8,11 @@ import importlib
 import json
 import subprocess
 import warnings
+from collections import Counter
 from pathlib import Path
 
 _MAX_CHECKED_BYTES = 1024 * 1024
+_MAX_LINT_ERRORS = 10
 
 
 def introduced_error(path: Path, before: bytes | None, after: bytes) -> str | None:
@@ -19,6 +21,28 @@ def introduced_error(path: Path, before: bytes | None, after: bytes) -> str | No
         return None
     error = _error(path.suffix.lower(), after)
     return None if error is None or (before and _error(path.suffix.lower(), before)) else error
+
+
+def introduced_lint(path: Path, before: bytes | None, after: bytes) -> list[str]:
+    if path.suffix.lower() != ".py" or len(after) > _MAX_CHECKED_BYTES:
+        return []
+    known, new = Counter(text for _, text, _ in _lint(before or b"")), []
+    for line, text, message in _lint(after):
+        known[text] -= 1
+        if known[text] < 0:
+            new.append(f"line {line}: {message}")
+    return new[:_MAX_LINT_ERRORS]
+
+
+def _lint(data: bytes) -> list[tuple[int, str, str]]:
+    """For each finding: its line, what tells it from others wherever it moves, and its message."""
+    try:
+        found = importlib.import_module("pyflakes.checker").Checker(ast.parse(data)).messages
+    except (ImportError, SyntaxError, ValueError, RecursionError):
+        return []
+    return sorted(
+        (each.lineno, f"{each.message}{each.message_args[:1]}", each.message % each.message_args) for each in found
+    )
 
 
 def _error(suffix: str, data: bytes) -> str | None:

@@ -12,7 +12,7 @@ from typing import Any, TypeVar
 from codeact_worker.editor import edits, storage
 from codeact_worker.editor.encoding import Decoded, printable
 from codeact_worker.editor.history import History
-from codeact_worker.editor.syntax import introduced_error
+from codeact_worker.editor.syntax import introduced_error, introduced_lint
 from codeact_worker.editor.view import view
 from codeact_worker.result import Refusal, Result
 from codeact_worker.session import Session
@@ -31,8 +31,15 @@ class Editor:
         result["output"] = result["output"][: self._session.max_chars + 1]
         return result
 
-    async def read(self, path: str) -> Result:
-        return await self._on_file("read", path, lambda target: Result(output=storage.read_text(target).text))
+    async def read(self, path: str, may_be_missing: bool = False) -> Result:
+        """A file that may be missing, and is, has the exit code 1."""
+
+        def work(target: Path) -> Result:
+            if may_be_missing and not target.exists():
+                return Result(output="", exit_code=1)
+            return Result(output=storage.read_text(target).text)
+
+        return await self._on_file("read", path, work)
 
     async def _on_file(self, verb: str, path: str, work: Callable[[Path], Result]) -> Result:
         if not path or "\0" in path:
@@ -71,6 +78,11 @@ class Editor:
             if command == "insert":
                 line, new = _needed("insert_line", insert_line), _needed("new_str", new_str)
                 return self._edit(path, lambda text: edits.insert(text, line, new))
+            if command == "append_lines":
+                return self._edit(path, lambda text: edits.insert(text, edits.line_count(text), new_str or ""))
+            if command == "replace_lines":
+                first = _needed("insert_line", insert_line)
+                return self._edit(path, lambda text: edits.replace_lines(text, first, old_str or "", new_str or ""))
             if command == "undo_edit":
                 return self._undo(path)
         raise Refusal(f"There is no command {command!r}. Use view, create, str_replace, insert or undo_edit.")
@@ -94,7 +106,10 @@ class Editor:
         storage.write(real_path, after)
         self._history.record(real_path, before, after)
         error = introduced_error(path, before, after)
-        return [f"Saved, but the file now has a syntax error: {error}"] if error else []
+        if error:
+            return [f"Saved, but the file now has a syntax error: {error}"]
+        found = introduced_lint(path, before, after) if self._session.surroundings.lints else []
+        return [f"New lint error at {each}" for each in found]
 
     def _undo(self, path: Path) -> Result:
         real_path = _followed(path)

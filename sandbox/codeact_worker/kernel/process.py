@@ -10,9 +10,9 @@ import signal
 from pathlib import Path
 from typing import Any
 
-from codeact_worker.bridge import CALLER_VARIABLE
 from codeact_worker.processes import kill_session, signal_group
 from codeact_worker.result import Image
+from codeact_worker.session import Session
 
 _SUBSCRIBE_SECONDS = 0.05
 
@@ -22,8 +22,9 @@ class KernelProcess:
     _client: Any
     exit: asyncio.Future[int]
 
-    async def start(self, python: str, libraries: list[str], scratch: Path, directory: str, output: int) -> None:
+    async def start(self, session: Session, output: int) -> None:
         """Returns when the kernel answers or has exited. `output` takes its stdout and stderr."""
+        python, libraries, scratch = session.surroundings.python, session.surroundings.libraries, session.scratch
         # In a thread, since the import is slow and the shell must not wait for it.
         jupyter = await asyncio.to_thread(importlib.import_module, "jupyter_client")
         connection_file, connection = jupyter.write_connection_file(
@@ -36,8 +37,8 @@ class KernelProcess:
                 stdin=asyncio.subprocess.DEVNULL,
                 stdout=output,
                 stderr=output,
-                cwd=directory,
-                env={"PYTHONIOENCODING": "utf-8:replace", **os.environ, CALLER_VARIABLE: "cell"},
+                cwd=session.usable_directory(),
+                env={"PYTHONIOENCODING": "utf-8:replace", **session.variables("cell")},
                 pass_fds=[kernels_end],
                 start_new_session=True,
             )

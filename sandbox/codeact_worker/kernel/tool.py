@@ -21,10 +21,8 @@ _LOST = "Its variables and imports are gone; the next cell runs in a new kernel"
 
 
 class Kernel:
-    def __init__(self, session: Session, python: str, libraries: list[str]) -> None:
+    def __init__(self, session: Session) -> None:
         self._session = session
-        self._python = python
-        self._libraries = libraries
         self.clock = Clock()
         reading_end, self._writing_end = os.pipe()
         os.set_blocking(reading_end, False)
@@ -39,6 +37,12 @@ class Kernel:
 
     def kill(self) -> None:
         self._process.kill()
+
+    def close(self) -> None:
+        self.kill()
+        self._process.disconnect()
+        self._output.close()
+        os.close(self._writing_end)
 
     async def execute(self, code: str, timeout: float) -> Result:
         async with self._lock:
@@ -76,7 +80,7 @@ class Kernel:
         if failure is not None:
             raise Refusal(
                 f"The Python kernel could not start: {failure}\nThe shell and the editor still work. "
-                f"Run Python through the shell, or mend {self._python} and try again."
+                f"Run Python through the shell, or mend {self._session.surroundings.python} and try again."
             )
         cause = _cause(self._process.exit.result())
         await self._ensure_running()
@@ -87,10 +91,8 @@ class Kernel:
         self._process.disconnect()
         session, self._process = self._session, KernelProcess()
         try:
-            session.install_tools_module()
-            directory = session.usable_directory()
-            start = self._process.start(self._python, self._libraries, session.scratch, directory, self._writing_end)
-            await asyncio.wait_for(start, _START_SECONDS)
+            session.surroundings.install_tools_module()
+            await asyncio.wait_for(self._process.start(session, self._writing_end), _START_SECONDS)
         except asyncio.TimeoutError:
             self.kill()
             return f"it did not answer within {_START_SECONDS:g} s. {self._output.take()}"

@@ -16,11 +16,10 @@ import os
 import select
 import shlex
 import termios
-from pathlib import Path
 
 from codeact_worker.processes import shell_status
 from codeact_worker.result import Refusal
-from codeact_worker.session import Location
+from codeact_worker.session import Session
 from codeact_worker.shell.terminal import Terminal
 
 _REPORT_FIELDS = 4
@@ -30,10 +29,11 @@ class Bash:
     _process: asyncio.subprocess.Process
     _exit: asyncio.Future[int]
 
-    def __init__(self, terminal: Terminal, folder: Path, location: Location) -> None:
+    def __init__(self, terminal: Terminal, session: Session) -> None:
         self._terminal = terminal
-        self._location = location
-        self._script_path, self._reports_path = folder / "command", folder / "status"
+        self._location = session.location
+        self._variables = session.variables("bash")
+        self._script_path, self._reports_path = session.scratch / "command", session.scratch / "status"
         self._unparsed = b""
         self._number = 0
         self._last_status = 0
@@ -71,7 +71,7 @@ class Bash:
                 stdout=asyncio.subprocess.DEVNULL,
                 stderr=self._terminal.slave,
                 cwd=self._location.directory,
-                env={**os.environ, "PS1": "", "PWD": self._location.directory},
+                env={**self._variables, "PS1": "", "PWD": self._location.directory},
                 start_new_session=True,
                 preexec_fn=lambda: fcntl.ioctl(2, termios.TIOCSCTTY, 0),
             )

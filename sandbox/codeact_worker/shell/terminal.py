@@ -34,6 +34,11 @@ class Terminal:
     def foreground_group(self) -> int:
         return os.tcgetpgrp(self.master)
 
+    def close(self) -> None:
+        """`master` is closed by whoever reads it."""
+        os.close(self.slave)
+        os.close(self._probe)
+
     def restore(self) -> None:
         """Undo what the last command did to the terminal, and drop input that it left unread."""
         self.discard_input()

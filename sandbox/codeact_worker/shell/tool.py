@@ -65,6 +65,11 @@ class Shell:
         while self._shell_pids:
             kill_session(self._shell_pids.pop())
 
+    def close(self) -> None:
+        self.kill()
+        self._output.close()
+        self._terminal.close()
+
     @property
     def _is_running(self) -> bool:
         return self._status is not None and not self._status.done()
@@ -88,7 +93,7 @@ class Shell:
 
     async def _start_shell(self) -> Bash:
         self._location.directory = self._session.usable_directory()
-        bash = Bash(self._terminal, self._session.scratch, self._location)
+        bash = Bash(self._terminal, self._session)
         await bash.start()
         self._shell_pids.append(bash.pid)
         self._bash = bash

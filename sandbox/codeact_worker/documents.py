@@ -1,4 +1,4 @@
-"""Preloaded helpers that print the text of documents."""
+"""The text of documents. The kernel has the `parse_` functions preloaded."""
 
 from __future__ import annotations
 
@@ -12,8 +12,12 @@ from codeact_worker.result import Refusal
 
 def parse_pdf(file_path: str) -> None:
     """Print the text of a PDF file, page by page."""
-    for number, page in enumerate(_library("pypdf", "pypdf").PdfReader(file_path).pages, 1):
-        print(f"[Page {number}]\n{page.extract_text()}")
+    print(pdf_text(file_path))
+
+
+def pdf_text(file_path: str) -> str:
+    pages = _library("pypdf", "pypdf").PdfReader(file_path).pages
+    return "\n".join(f"[Page {number}]\n{page.extract_text()}" for number, page in enumerate(pages, 1))
 
 
 def parse_docx(file_path: str) -> None:

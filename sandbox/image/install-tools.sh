@@ -1,24 +1,6 @@
 #!/usr/bin/env bash
 # Adds what the base lacks through its own package manager, and writes /opt/codeact/python.
-set -euo pipefail
-
-add_packages() {
-  if command -v apt-get >/dev/null; then
-    [[ -n ${updated-} ]] || apt-get update -qq || true
-    updated=yes
-    DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "$@"
-  elif command -v apk >/dev/null; then
-    apk add --no-cache "$@"
-  elif command -v zypper >/dev/null; then
-    zypper --non-interactive install "$@"
-  elif command -v pacman >/dev/null; then
-    pacman -Sy --noconfirm --needed "$@"
-  elif manager=$(command -v dnf || command -v microdnf || command -v tdnf || command -v yum); then
-    "$manager" install -y "$@"
-  else
-    return 1
-  fi
-}
+source /opt/codeact/installers.sh
 
 # The first on PATH, so that cells and commands share their packages wherever it is new enough.
 find_python() {
@@ -56,5 +38,5 @@ fi
 
 # Commands run as the host's user, who needs sudo for packages, and any toolchain under /root.
 mkdir -p /etc/sudoers.d
-printf 'Defaults !use_pty, !fqdn\nDefaults env_keep += DEBIAN_FRONTEND\nALL ALL=(ALL) NOPASSWD: ALL\n' >/etc/sudoers.d/codeact
+printf 'Defaults !use_pty, !fqdn\nDefaults env_keep += "DEBIAN_FRONTEND *_proxy *_PROXY"\nALL ALL=(ALL) NOPASSWD: ALL\n' >/etc/sudoers.d/codeact
 [[ ! -d /root ]] || chmod a+rx /root

@@ -1,0 +1,97 @@
+"""Judges a model's merge of a draft into a file's lines, before anything is written."""
+
+import difflib
+import re
+from collections import Counter
+
+from codeact.llm.json_reply import Unfit
+
+MAX_LINES = 300
+_MARGIN = 20
+_COMMENT = r"(?:#|//|/\*|\{/\*|<!--|--|;|%|\.\.\.|…|\[|\()"
+_STAYS = (
+    r"unchanged|no changes?|as before|as is|(?:the )?same as|(?:stays?|remains?) the same|rest of|omitted"
+    r"|(?:existing|previous|remaining|other|original) (?:code|lines|content|functions|methods|imports|implementation)"
+)
+_PLACEHOLDER = re.compile(
+    rf"\s*(?:{_COMMENT}.{{0,60}}\b(?:{_STAYS})\b.{{0,60}}|{_COMMENT}\s*(?:\.\.\.|…).{{0,60}})", re.IGNORECASE
+)
+_MERGE = re.compile(r"<merged>\r?\n?(.*)</merged>|\A\s*```\w*\r?\n(.*)```\s*\Z", re.DOTALL)
+
+
+def merge_in(reply: str) -> str:
+    if not (found := _MERGE.search(reply)):
+        raise Unfit("It is not between <merged> and </merged>.")
+    return found[1] or found[2] or ""
+
+
+def check(old: list[str], draft: list[str], merged: list[str]) -> None:
+    placeholders = {line for line in draft if _is_placeholder(line, old)}
+    if left := [line for line in merged if _is_placeholder(line, old)]:
+        raise Unfit(f"It still has the placeholder `{left[0].strip()}`.")
+    written = {line.strip() for line in merged}
+    if missing := [line for line in draft if line.strip() and line not in placeholders and line.strip() not in written]:
+        raise Unfit(f"It lacks the draft's line `{missing[0].strip()}`.")
+    kept = {at + n for at, _, size in _matcher(old, merged).get_matching_blocks() for n in range(size)}
+    for at, to, stand_ins in _gaps(old, draft):
+        if indents := [_indent(line) for line in stand_ins if line in placeholders]:
+            rewritten = [line for line in stand_ins if line not in placeholders]
+            _check_gap(old, _blocks(old, at, to, min(indents)), kept, rewritten, min(indents))
+
+
+def likely_ranges(lines: list[str], draft: list[str]) -> list[tuple[int, int]]:
+    """Up to three, where the file has the draft's rarer lines."""
+    wanted, counts = {line.strip() for line in draft if len(line.strip()) > 3}, Counter(map(str.strip, lines))
+    hits = {
+        n: 1 / counts[text] for n, line in enumerate(lines, 1) if (text := line.strip()) in wanted and counts[text] < 9
+    }
+    ranges: list[tuple[int, int]] = []
+    while hits and len(ranges) < 3:
+        best = max(hits, key=hits.__getitem__)
+        near = [n for n in hits if abs(n - best) < MAX_LINES // 2 - _MARGIN]
+        ranges.append((max(1, near[0] - _MARGIN), min(len(lines), near[-1] + _MARGIN)))
+        hits = {n: weight for n, weight in hits.items() if n not in near}
+    return ranges
+
+
+def _is_placeholder(line: str, old: list[str]) -> bool:
+    return bool(_PLACEHOLDER.fullmatch(line)) and line not in old
+
+
+def _gaps(old: list[str], draft: list[str]) -> list[tuple[int, int, list[str]]]:
+    """The stretches of `old` that the draft does not repeat, and what it has in their place. Blank lines aside."""
+    numbers, solid = [n for n, line in enumerate(old) if line.strip()], [line for line in draft if line.strip()]
+    changes = _matcher([old[n] for n in numbers], solid).get_opcodes()
+    return [(numbers[a], numbers[b - 1] + 1, solid[c:d]) for kind, a, b, c, d in changes if kind == "replace"]
+
+
+def _blocks(old: list[str], at: int, to: int, indent: int) -> list[list[int]]:
+    """Each statement at the placeholder's level, with its body. What comes before the first ends a rewritten one."""
+    blocks: list[list[int]] = []
+    for n in range(at, to):
+        if old[n].strip() and _indent(old[n]) <= indent and old[n].strip()[0] not in ")]}":
+            blocks.append([n])
+        elif blocks and old[n].strip():
+            blocks[-1].append(n)
+    return blocks
+
+
+def _check_gap(old: list[str], blocks: list[list[int]], kept: set[int], rewritten: list[str], indent: int) -> None:
+    """A block may differ only if the draft has something like its first line in its place."""
+    heads = [line.strip() for line in rewritten if _indent(line) <= indent]
+    for block in blocks:
+        if lost := [n for n in block if n not in kept]:
+            successors = difflib.get_close_matches(old[block[0]].strip(), heads, n=1, cutoff=0.5)
+            if not successors:
+                raise Unfit(f"It drops `{old[lost[0]].strip()}`, which the draft says is unchanged.")
+            heads.remove(successors[0])
+
+
+def _matcher(one: list[str], other: list[str]) -> "difflib.SequenceMatcher[str]":
+    return difflib.SequenceMatcher(
+        None, [line.strip() for line in one], [line.strip() for line in other], autojunk=False
+    )
+
+
+def _indent(line: str) -> int:
+    return len(line) - len(line.lstrip())

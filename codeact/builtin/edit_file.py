@@ -1,0 +1,81 @@
+import difflib
+import re
+
+from codeact.builtin import drafts
+from codeact.builtin.context import Context
+from codeact.errors import ModelError, ToolError
+from codeact.events import ToolResult, UserMessage
+from codeact.llm.asking import ask
+from codeact.llm.prompt import Prompt
+from codeact.prompts import render
+from codeact.text import clipped
+from codeact.tools.scope import current_scope
+
+_DEADLINE_SECONDS = 120
+_PROFILE = "draft_editor"
+
+
+async def edit_file(context: Context, path: str, content: str, start: int = 1, end: int = -1) -> ToolResult:
+    """Create or edit a file. Your draft is merged into its lines from start to end, 300 at most, and you get the diff.
+
+    Args:
+        content: The new text of those lines. A comment such as `# unchanged` stands for lines that stay.
+        start: From 1. With start=-1 and end=-1, the content is appended.
+        end: Inclusive; -1 is the last line.
+    """
+
+    async def editor(command: str, **arguments: object) -> ToolResult:
+        return await context.runtime.call("editor", _DEADLINE_SECONDS, command=command, path=path, **arguments)
+
+    file = await context.runtime.call("read_file", _DEADLINE_SECONDS, path=path, may_be_missing=True)
+    if file.is_error:
+        return file
+    if file.exit_code:
+        return await editor("create", file_text=content)
+    if (start, end) == (-1, -1) or not file.output:
+        return await editor("append_lines", new_str=content)
+    lines, draft = _lines(file.output), _lines(content)
+    old = _range(lines, start, end, draft)
+    new = await _merged(old, draft)
+    if new == old:
+        raise ToolError("Nothing changed: the draft is the same as those lines.")
+    saved = await editor("replace_lines", insert_line=start, old_str=_text(old), new_str=_text(new))
+    after = [*lines[: start - 1], *new, *lines[start - 1 + len(old) :]]
+    diff = clipped(_text(list(difflib.unified_diff(lines, after, path, path, lineterm=""))), context.max_chars)
+    return saved if saved.is_error else saved.model_copy(update={"output": diff})
+
+
+def _range(lines: list[str], start: int, end: int, draft: list[str]) -> list[str]:
+    if not 1 <= start <= len(lines) or (end != -1 and end < start):
+        raise ToolError(f"Nothing changed: {start} to {end} is no range in a file of {len(lines)} lines.")
+    chosen = lines[start - 1 : None if end == -1 else end]
+    if len(chosen) > drafts.MAX_LINES:
+        likely = " or ".join(f"start={first}, end={last}" for first, last in drafts.likely_ranges(lines, draft))
+        advice = f"The draft seems to belong at {likely}." if likely else "Find the lines first, with grep -n."
+        raise ToolError(
+            f"Nothing changed: the range has {len(chosen)} lines, and {drafts.MAX_LINES} is the most. {advice}"
+        )
+    return chosen
+
+
+async def _merged(old: list[str], draft: list[str]) -> list[str]:
+    def read(reply: str) -> list[str]:
+        merged = _lines(drafts.merge_in(reply))
+        drafts.check(old, draft, merged)
+        return merged
+
+    scope = current_scope()
+    model = scope.models.get(_PROFILE if _PROFILE in scope.settings.profiles else None)
+    request = UserMessage(text=render("merge_request", original=_text(old), draft=_text(draft)))
+    try:
+        return await ask(model, Prompt(render("merge"), [request], purpose="merge"), read, max_repairs=1)
+    except ModelError as error:
+        raise ToolError(f"Nothing changed. {error}\nChoose a smaller range, and write all of its lines out.") from None
+
+
+def _lines(text: str) -> list[str]:
+    return re.split(r"\r?\n", re.sub(r"\r?\n\Z", "", text)) if text else []
+
+
+def _text(lines: list[str]) -> str:
+    return "".join(f"{line}\n" for line in lines)

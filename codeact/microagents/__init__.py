@@ -1,0 +1,1 @@
+"""Markdown files that guide the model: always, on a word, on `/name`, or when it asks."""

@@ -1,0 +1,59 @@
+"""`web_read`: a page as Markdown, in a tab of its own."""
+
+from __future__ import annotations
+
+import re
+from pathlib import Path
+
+from markdownify import markdownify
+from playwright.async_api import Error
+
+from codeact_worker.browser.actions import cause_of
+from codeact_worker.browser.window import Stuck, Window
+from codeact_worker.documents import pdf_text
+from codeact_worker.result import Refusal, Result
+
+_SCRIPT = Path(__file__).with_name("content.js").read_text(encoding="utf-8")
+_MAX_TEXT_BYTES = 16 * 1024 * 1024
+
+
+async def run(window: Window, url: str) -> Result:
+    shown, window.page = await window.current(), await window.context.new_page()
+    window.begin_action()
+    try:
+        text = await _read(window, url.strip())
+        return {
+            "output": text,
+            "notes": [note for note in window.take_notes() if note.startswith(("HTTP", "Down", "A d"))],
+        }
+    except (Error, Stuck) as error:
+        window.take_notes()
+        raise Refusal(f"Could not read {url}: {cause_of(error)}.") from None
+    finally:
+        reading, window.page = window.page, shown
+        if reading is not shown:
+            await reading.close()
+
+
+async def _read(window: Window, url: str) -> str:
+    downloads = len(window.downloads)
+    response = await window.bounded(window.goto(url))
+    await window.settle()
+    if response is None and not url.startswith(("about:", "data:")):
+        return _file_text(await window.bounded(window.download_after(downloads)))
+    if response and "html" not in response.headers.get("content-type", "html"):
+        return _text_of(await window.bounded(response.body()))
+    html, title = await window.bounded(window.page.evaluate(_SCRIPT)), await window.bounded(window.page.title())
+    text = markdownify(html, heading_style="atx", bullets="-", escape_underscores=False, table_infer_header=True)
+    text = re.sub(r"\n\s*\n\s*\n", "\n\n", text).strip()
+    return f"# {title}\n\n{text}" if title and not text.startswith("# ") else text
+
+
+def _file_text(path: Path) -> str:
+    with path.open("rb") as file:
+        data = file.read(_MAX_TEXT_BYTES)
+    return pdf_text(str(path)) if data.startswith(b"%PDF") else _text_of(data)
+
+
+def _text_of(data: bytes) -> str:
+    return "It is a binary file." if b"\0" in data else data.decode(errors="replace")
