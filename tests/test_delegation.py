@@ -11,7 +11,7 @@ def offered(request):
 
 def test_sub_agents_run_at_once_with_their_own_state_on_one_ledger(model):
     def answer(request):
-        _, task, *steps = (each["content"] for each in request["messages"])
+        _, task, *steps = (each.get("content") for each in request["messages"])
         if task == "Go":
             threads = "from concurrent.futures import *; mine = 1; list(ThreadPoolExecutor().map(delegate, 'ab')), mine"
             return [bash("PARENT=1"), cell(threads), "Done."][len(steps) // 2]

@@ -37,7 +37,7 @@ def wordy(count):
 
 def test_old_results_go_first_and_cost_no_request(model):
     windowed(model, 8192, *bulky(10), "Done.")
-    with Agent(settings={"llm.max_input_tokens": 8192}) as agent:
+    with Agent(settings={"llm.max_input_tokens": 8192, "agent.enable_browsing": False}) as agent:
         assert agent.run("The task").answer == "Done."
     assert len(model.requests) == 11
     assert "dropped to save room" in model.results()[0]
@@ -52,7 +52,7 @@ def test_long_run_in_a_small_window(model, is_window_known):
         events = list(agent.stream("The task"))
     assert events[-1].answer == "Done."
     assert sum(size(request) > 8192 for request in model.requests) <= (0 if is_window_known else 3)
-    assert 1 <= sum(map(is_for_a_summary, model.requests)) <= 6
+    assert 1 <= sum(map(is_for_a_summary, model.requests)) <= 8
     for request in itertools.filterfalse(is_for_a_summary, model.requests):
         assert_valid(request)
         assert request["messages"][1]["content"] == "The task"

@@ -77,11 +77,11 @@ def _blocks(old: list[str], at: int, to: int, indent: int) -> list[list[int]]:
 
 
 def _check_gap(old: list[str], blocks: list[list[int]], kept: set[int], rewritten: list[str], indent: int) -> None:
-    """A block may differ only if the draft has something like its first line in its place."""
+    """A block may differ only if the draft has a line in its place: for a long one, a line like its first."""
     heads = [line.strip() for line in rewritten if _indent(line) <= indent]
     for block in blocks:
         if lost := [n for n in block if n not in kept]:
-            successors = difflib.get_close_matches(old[block[0]].strip(), heads, n=1, cutoff=0.5)
+            successors = difflib.get_close_matches(old[block[0]].strip(), heads, n=1, cutoff=0.5 * (len(block) > 1))
             if not successors:
                 raise Unfit(f"It drops `{old[lost[0]].strip()}`, which the draft says is unchanged.")
             heads.remove(successors[0])

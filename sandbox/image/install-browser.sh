@@ -8,6 +8,7 @@ if ! add_libraries /opt/codeact/browser 'playwright>=1.57,<2' 'markdownify>=1.1,
   echo "Going on without the browser: Playwright cannot be installed on this base." >&2
   exit 0
 fi
+/opt/codeact/browser/playwright/driver/node --version || add_packages libatomic1 || add_packages libatomic || true
 has_chromium || add_packages chromium || true
 has_chromium || # Ubuntu's package only points to a snap.
   PYTHONPATH=/opt/codeact/browser PLAYWRIGHT_BROWSERS_PATH=/opt/codeact/chromium \

@@ -74,7 +74,8 @@ def test_form_actions(browser):
 def test_pointer_actions_and_elements_without_a_role(browser):
     browser.open("""
         <div id=a>Plain</div><span class=trash style="cursor:pointer;padding:9px"></span><p draggable=true>Card</p>
-        <p ondragover="event.preventDefault()" ondrop="out.append('dropped ')">Bin</p><p id=out></p><div style="height:9000px"></div>
+        <p ondragover="event.preventDefault()" ondrop="out.append('dropped ')">Bin</p>
+        <p id=out></p><div style="height:9000px"></div>
         <script>
         for (const kind of ["dblclick", "contextmenu"]) a.addEventListener(kind, () => out.append(kind + " "));
         a.addEventListener("mouseenter", () => out.append("hover "), {once: true});
@@ -94,8 +95,11 @@ def test_pointer_actions_and_elements_without_a_role(browser):
 
 def test_ids_last_across_frames_and_shadow_dom_and_are_never_reused(browser):
     browser.open("""
-        <div id=host></div><iframe srcdoc="<button onclick='this.before(`New`)'>Framed</button>"></iframe>
-        <script>host.attachShadow({mode: "closed"}).innerHTML = "<button onclick='this.append(2)'>Shadow</button>"</script>
+        <div id=host></div>
+        <iframe srcdoc="<button onclick='this.before(`New`)'>Framed</button>"></iframe>
+        <script>
+        host.attachShadow({mode: "closed"}).innerHTML = "<button onclick='this.append(2)'>Shadow</button>"
+        </script>
     """)
     framed, shadow = browser.id("button 'Framed'"), browser.id("button 'Shadow'")
     browser(f"click({framed}); click({shadow})")
@@ -157,7 +161,8 @@ def test_code_is_parsed_and_never_evaluated(browser, code):
 def test_web_read_gives_markdown_of_scripted_pages_and_pdfs(browser):
     (browser.folder / "doc.html").write_text("""
         <title>Guide</title><nav>Menu</nav><main id=m></main>
-        <script>m.innerHTML = '<h2>Use</h2><p>See <a href=x>this</a>.<pre>a_b *\\n  c</pre><table><tr><td>k<tr><td>v</table>'</script>
+        <script>m.innerHTML = '<h2>Use</h2><p>See <a href=x>this</a>.<pre>a_b *\\n  c</pre>'
+            + '<table><tr><td>k<tr><td>v</table>'</script>
     """)
     browser.open("Still here")
     assert browser.box.call("web_read", url=f"{browser.url}/doc.html").text == (

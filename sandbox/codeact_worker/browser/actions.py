@@ -132,7 +132,7 @@ async def run(window: Window, code: str) -> Result:
     try:
         output = await window.bounded(_described(window, actions.part))
     except (Error, Stuck) as error:
-        output, failure = "", failure or cause_of(error)
+        output, failure = "", ". ".join(filter(None, [failure, cause_of(error)]))
     notes = [*window.take_notes(), *filter(None, [failure])]
     return {"output": output, "notes": notes, "is_error": failure is not None, "images": actions.images}
 
