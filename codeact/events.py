@@ -87,6 +87,7 @@ class UserMessage(_Event):
     type: Literal["user"] = "user"
     text: str
     answer_schema: dict[str, Any] | None = None
+    during_turn: bool = False
 
 
 class Feedback(_Event):
@@ -113,6 +114,23 @@ class Condensed(_Event):
     max_chars: int = 0
     tool: str | None = None
     """Only this tool's results are cut."""
+
+
+class Checkpoint(_Event):
+    """The workspace's files as a turn begins or ends."""
+
+    type: Literal["checkpoint"] = "checkpoint"
+    moment: Literal["before", "after"]
+    snapshot: str
+
+
+class Undo(_Event):
+    """The last turn, or else the last undo, is taken back. The snapshots are from before and after doing so."""
+
+    type: Literal["undo"] = "undo"
+    is_redo: bool = False
+    before: str
+    after: str
 
 
 class Reply(_Event):
@@ -176,6 +194,13 @@ class Delta(_Event):
     text: str
 
 
+class LiveOutput(_Event):
+    """The last lines that a running command or cell has printed. It is not stored."""
+
+    type: Literal["output"] = "output"
+    text: str
+
+
 class Result(_Event):
     """How a run ended. `steps` counts this run; `cost` and `usage` count the whole conversation."""
 
@@ -196,6 +221,8 @@ Event = Annotated[
     | Feedback
     | MicroagentFired
     | Condensed
+    | Checkpoint
+    | Undo
     | Reply
     | Spend
     | ToolCall
@@ -203,6 +230,7 @@ Event = Annotated[
     | Notice
     | Progress
     | Delta
+    | LiveOutput
     | Result,
     Field(discriminator="type"),
 ]

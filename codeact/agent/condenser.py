@@ -11,6 +11,7 @@ from codeact.agent.history import History, size_of
 from codeact.errors import ContextOverflow
 from codeact.events import Condensed, Feedback, Listener, Observation, Reply, UserMessage
 from codeact.llm.model import Model
+from codeact.llm.models import Models
 from codeact.llm.prompt import Item, Prompt, ToolSpec
 from codeact.prompts import render
 from codeact.text import clipped
@@ -25,9 +26,9 @@ _SPEAKERS = {"user": "User", "tool_result": "Result", "feedback": "Note"}
 
 
 class Condenser:
-    def __init__(self, history: History, model: Model, record: Listener) -> None:
+    def __init__(self, history: History, models: Models, record: Listener) -> None:
         self._history = history
-        self._model = model
+        self._models = models
         self._record = record
         self._overflowed_at: dict[str, int] = {}
         self.offer([])
@@ -48,6 +49,18 @@ class Condenser:
                 if not await self._make_smaller():
                     advice = "shorten the task, or choose a model with a larger window"
                     raise ContextOverflow(f"{overflow} Nothing more can be condensed: {advice}.") from None
+
+    async def compact(self) -> bool:
+        """Summarise every step now. False if that would gain nothing."""
+        return await self._summarise(len(self._history.items), round(_ROOMY * self._room))
+
+    @property
+    def share_used(self) -> float:
+        return self._tokens() / self._window if self._history.start else 0
+
+    @property
+    def _model(self) -> Model:
+        return self._models.get()
 
     async def _make_smaller(self) -> bool:
         """The estimate was wrong, so the prompt that overflowed is the new measure of the window."""

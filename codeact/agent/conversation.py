@@ -3,8 +3,9 @@
 import contextlib
 
 from codeact.agent.history import History
+from codeact.agent.timeline import Timeline
 from codeact.errors import StorageError
-from codeact.events import Delta, Event, Listener, Notice, Observation, Progress, Result, Spend, ToolCall
+from codeact.events import Delta, Event, Listener, LiveOutput, Notice, Observation, Progress, Result, Spend, ToolCall
 from codeact.llm.ledger import Ledger
 from codeact.store.log import Log
 
@@ -13,6 +14,7 @@ class Conversation:
     def __init__(self, log: Log) -> None:
         self.log = log
         self.history = History()
+        self.timeline = Timeline(self.history)
         self.ledger = Ledger()
         self.listener: Listener | None = None
 
@@ -40,13 +42,14 @@ class Conversation:
         if isinstance(event, Result):
             with contextlib.suppress(StorageError):  # It may be the very thing that this reports.
                 self.log.append(event)
-        elif not isinstance(event, Delta | Progress):
+        elif not isinstance(event, Delta | LiveOutput | Progress):
             event = self.log.append(event)
         self._apply(event)
         if self.listener:
             self.listener(event)
 
     def _apply(self, event: Event) -> None:
+        self.timeline.apply(event)
         self.history.apply(event)
         self.ledger.apply(event)
 

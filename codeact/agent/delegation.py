@@ -37,6 +37,7 @@ def equipped_toolbox(
         calling = current_scope()
         child = SubConversation(conversation, calling.parent or "")
         models = Models(settings, child.record, child.ledger, scope.models.script)
+        models.main = scope.models.main
         own = dataclasses.replace(calling, record=child.record, models=models, parent=None)
         async with slots:
             loop = Loop(child, equipped_toolbox(child, own, library, ancestors=[*ancestors, toolbox]), library)

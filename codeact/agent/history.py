@@ -1,5 +1,6 @@
 """The conversation as the model sees it. It is a pure function of the events."""
 
+import copy
 import json
 from collections.abc import Sequence
 
@@ -79,6 +80,17 @@ class History:
             case Result(status="finished"):
                 self.finished = event
                 self._first_is_done |= self._newest_request is self._first_request
+
+    def copy(self) -> "History":
+        other = History()
+        vars(other).update(
+            {key: copy.copy(each) if isinstance(each, list | set) else each for key, each in vars(self).items()}
+        )
+        return other
+
+    def rewind_to(self, earlier: "History") -> None:
+        """The sandbox does not go back with it."""
+        vars(self).update(vars(earlier), start=self.start, counts_on_sandbox=self.counts_on_sandbox)
 
     def condensed(self, how: Condensed) -> list[Item]:
         old, recent = self.items[: how.upto], self.items[how.upto :]

@@ -2,10 +2,12 @@
 
 import asyncio
 import contextlib
+from collections import deque
 from collections.abc import Sequence
 from typing import Any
 
 from codeact.agent.answers import AnswerCheck
+from codeact.agent.checkpoints import Checkpoints
 from codeact.agent.condenser import Condenser
 from codeact.agent.conversation import Conversation
 from codeact.agent.repetition import RepetitionGuard
@@ -18,6 +20,7 @@ from codeact.prompts import render
 from codeact.text import well_formed
 from codeact.tools.dispatch import conclude
 from codeact.tracing.spans import span
+from codeact_worker.channel import MAIN_SEAT
 
 
 class Loop:
@@ -28,10 +31,14 @@ class Loop:
         self.toolbox = toolbox
         self._settings = toolbox.scope.settings
         self.library = library
-        self._model = model = toolbox.scope.models.get()
+        self._models = toolbox.scope.models
         self._record = conversation.record
         self._history = conversation.history
-        self._condenser = Condenser(self._history, model, self._record)
+        self.condenser = Condenser(self._history, self._models, self._record)
+        is_saved = self._settings.core.checkpoints and toolbox.runtime.seat == MAIN_SEAT
+        self.checkpoints = Checkpoints(conversation, self._settings.core.workspace_base, is_saved)
+        self.inbox: deque[str] = deque()
+        """What the user says during a turn. It reaches the model at the next step."""
         self._notices = notices
         self._one_turn = asyncio.Lock()
         self._turn: asyncio.Task[Any] | None = None
@@ -48,13 +55,9 @@ class Loop:
             if task is None and self._history.finished:
                 return self._end("finished", answer=check.restored(self._history.finished.answer))
             try:
-                try:
-                    with span("agent", {"task": task}) as traced:
-                        await self._begin(task, check)
-                        answer = traced.output = await self._work(check)
-                finally:  # Code left running may not call tools between turns.
-                    await self.toolbox.runtime.callers.dismiss()
-                return self._end("finished", answer=answer)
+                with span("agent", {"task": task}) as traced:
+                    traced.output = await self._take_turn(task, check)
+                return self._end("finished", answer=traced.output)
             except asyncio.CancelledError:
                 self._end("interrupted", error="Interrupted.")
                 raise
@@ -70,14 +73,26 @@ class Loop:
         self.conversation.close()
         self._has_started = False
 
+    async def _take_turn(self, task: str | None, check: AnswerCheck) -> Any:
+        self._note_request(task, check)
+        await self.checkpoints.take("before")
+        try:
+            await self._start()
+            return await self._work(check)
+        finally:
+            await self.toolbox.runtime.callers.dismiss()  # Code left running may not call tools between turns.
+            await self.checkpoints.take("after")
+
     async def _work(self, check: AnswerCheck) -> Any:
         guard, limit = RepetitionGuard(), self._settings.core.max_iterations
         while self._steps < limit:
-            reply = await self._condenser.next_reply()
+            while self.inbox:
+                self._hear(UserMessage(text=well_formed(self.inbox.popleft()), during_turn=True))
+            reply = await self.condenser.next_reply()
             self._steps += 1
             self._record(reply)
             text = await self._act(reply, guard) if reply.calls else reply.text
-            if text is None:
+            if text is None or self.inbox:
                 continue
             answer = check.cut_off() if reply.was_cut and not reply.calls else check.read(text.strip())
             if not isinstance(answer, Feedback):
@@ -98,22 +113,27 @@ class Loop:
             self._record(warning)
         return None
 
-    async def _begin(self, task: str | None, check: AnswerCheck) -> None:
+    def _note_request(self, task: str | None, check: AnswerCheck) -> None:
         """The task is stored first, so that a failure to start does not lose it."""
         self._close_open_calls()
         ends_in_a_reply = task is None and isinstance(self._history.items[-1], Reply)  # Providers refuse that.
         if ends_in_a_reply or (not self._has_started and self._history.counts_on_sandbox):
             self._record(Feedback(reason="restart", text=render("restart")))
         if task is not None:
-            self._record(UserMessage(text=well_formed(task), answer_schema=check.schema))
-            for event in self.library.fired_by(task, self._history.microagents):
-                self._record(event)
-        self._model.begin_turn()
+            self._hear(UserMessage(text=well_formed(task), answer_schema=check.schema))
+
+    async def _start(self) -> None:
+        self._models.get().begin_turn()
         if not self._has_started:
             notices, self._notices = self._notices, ()
-            await start(self.conversation, self.toolbox, self._model, self.library, notices)
-            self._condenser.offer(self.toolbox.tools)
+            await start(self.conversation, self.toolbox, self.library, notices)
+            self.condenser.offer(self.toolbox.tools)
             self._has_started = True
+
+    def _hear(self, message: UserMessage) -> None:
+        self._record(message)
+        for event in self.library.fired_by(message.text, self._history.microagents):
+            self._record(event)
 
     def _close_open_calls(self) -> None:
         """Providers refuse a history in which a call has no result."""

@@ -59,6 +59,7 @@ def _assemble(
     if script is None and (why_chosen := choose_model(chosen_models(settings)[0])[1]):
         notices.append(Notice(level="info", text=why_chosen))
     models = Models(settings, record, conversation.ledger, script)
+    models.get()  # A model that cannot be used is refused now.
     scope = Scope(settings, record, models, approve=Approver(settings, record, ask))
     library = Library(settings)
     return Loop(conversation, equipped_toolbox(conversation, scope, library, tools), library, notices)

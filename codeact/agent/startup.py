@@ -1,37 +1,36 @@
 """What happens once, before a conversation's first step in a sandbox."""
 
 import codecs
-import re
 import shlex
 from collections.abc import Sequence
+from typing import Any
 
 from codeact.agent.conversation import Conversation
 from codeact.builtin.toolbox import Toolbox
+from codeact.config.keys import normalised
 from codeact.events import Feedback, Notice, Start
-from codeact.llm.model import Model
 from codeact.microagents.library import Library, fired
 from codeact.paths import is_file_inside
 from codeact.portal import together
 from codeact.prompts import render
+from codeact.tools.scope import Scope
 from codeact_worker.channel import MAIN_SEAT
 
 _SETUP_SCRIPTS = (".codeact/setup.sh", ".openhands/setup.sh")
 _SETUP_SECONDS = 900
 
 
-async def warm_up(toolbox: Toolbox, model: Model) -> None:
+async def warm_up(toolbox: Toolbox) -> None:
     """The slow part. It records nothing that is stored, so it may run while the user types."""
-    await together(toolbox.start(warm_kernel=True), model.load())
+    await together(toolbox.start(warm_kernel=True), toolbox.scope.models.get().load())
 
 
-async def start(
-    conversation: Conversation, toolbox: Toolbox, model: Model, library: Library, notices: Sequence[Notice]
-) -> None:
+async def start(conversation: Conversation, toolbox: Toolbox, library: Library, notices: Sequence[Notice]) -> None:
     settings, supervisor, earlier = toolbox.scope.settings, toolbox.runtime.supervisor, conversation.history.start
     launcher = await supervisor.launcher()
     for notice in notices:
         conversation.record(notice)
-    await warm_up(toolbox, model)
+    await warm_up(toolbox)
     is_main = toolbox.runtime.seat == MAIN_SEAT
     for warning in (*toolbox.warnings, *library.warnings) if is_main else ():
         conversation.record(Notice(text=warning))
@@ -48,9 +47,7 @@ async def start(
         Start(
             conversation=conversation.id,
             workspace=str(settings.core.workspace_base),
-            model=model.name,
-            profile=settings.agent.llm_config,
-            base_url=re.sub(r"(?<=//)[^/]*@", "", settings.llm.base_url or "") or None,  # Less any password.
+            **model_fields(toolbox.scope),
             sandbox=launcher.name,
             instructions=render("system", **facts),
             code_instructions=render("system_code", **facts),
@@ -61,6 +58,13 @@ async def start(
         conversation.record(fired(microagent))
     if is_main:
         await _run_setup_script(conversation, toolbox, launcher.setup["workspace"])
+
+
+def model_fields(scope: Scope) -> dict[str, Any]:
+    """What a `Start` says of the model, by which a resume finds it again."""
+    name, model = scope.models.main or scope.settings.agent.llm_config, scope.models.get()
+    profile = name if name and normalised(name) in scope.settings.profiles else None
+    return {"model": model.name, "profile": profile, "base_url": model.base_url}
 
 
 async def _run_setup_script(conversation: Conversation, toolbox: Toolbox, inside: str) -> None:

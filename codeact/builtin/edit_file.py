@@ -4,7 +4,7 @@ import re
 from codeact.builtin import drafts
 from codeact.builtin.context import Context
 from codeact.errors import ModelError, ToolError
-from codeact.events import ToolResult, UserMessage
+from codeact.events import Call, ToolResult, UserMessage
 from codeact.llm.asking import ask
 from codeact.llm.prompt import Prompt
 from codeact.prompts import render
@@ -24,25 +24,30 @@ async def edit_file(context: Context, path: str, content: str, start: int = 1, e
         end: Inclusive; -1 is the last line.
     """
 
-    async def editor(command: str, **arguments: object) -> ToolResult:
-        return await context.runtime.call("editor", _DEADLINE_SECONDS, command=command, path=path, **arguments)
+    async def save(command: str, diff: str, **arguments: object) -> ToolResult:
+        if approve := (scope := current_scope()).approve:  # Only now is there a change to show.
+            await approve(Call(id=scope.parent or "", name="edit_file", arguments={"path": path, "diff": diff}))
+        saved = await context.runtime.call("editor", _DEADLINE_SECONDS, command=command, path=path, **arguments)
+        is_merge = command == "replace_lines" and not saved.is_error
+        return saved.model_copy(update={"output": clipped(diff, context.max_chars)}) if is_merge else saved
 
     file = await context.runtime.call("read_file", _DEADLINE_SECONDS, path=path, may_be_missing=True)
     if file.is_error:
         return file
-    if file.exit_code:
-        return await editor("create", file_text=content)
-    if (start, end) == (-1, -1) or not file.output:
-        return await editor("append_lines", new_str=content)
     lines, draft = _lines(file.output), _lines(content)
+    if file.exit_code:
+        return await save("create", _diff(path, [], draft), file_text=content)
+    if (start, end) == (-1, -1) or not lines:
+        return await save("append_lines", _diff(path, lines, lines + draft), new_str=content)
     old = _range(lines, start, end, draft)
-    new = await _merged(old, draft)
-    if new == old:
+    if (new := await _merged(old, draft)) == old:
         raise ToolError("Nothing changed: the draft is the same as those lines.")
-    saved = await editor("replace_lines", insert_line=start, old_str=_text(old), new_str=_text(new))
-    after = [*lines[: start - 1], *new, *lines[start - 1 + len(old) :]]
-    diff = clipped(_text(list(difflib.unified_diff(lines, after, path, path, lineterm=""))), context.max_chars)
-    return saved if saved.is_error else saved.model_copy(update={"output": diff})
+    diff = _diff(path, lines, [*lines[: start - 1], *new, *lines[start - 1 + len(old) :]])
+    return await save("replace_lines", diff, insert_line=start, old_str=_text(old), new_str=_text(new))
+
+
+def _diff(path: str, old: list[str], new: list[str]) -> str:
+    return _text(list(difflib.unified_diff(old, new, path, path, lineterm="")))
 
 
 def _range(lines: list[str], start: int, end: int, draft: list[str]) -> list[str]:

@@ -5,7 +5,7 @@ import dataclasses
 import functools
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from typing import Any
+from typing import Any, Literal
 
 from codeact.builtin import (
     browser,
@@ -34,15 +34,20 @@ from codeact_worker.channel import MAIN_SEAT
 
 CELL = "execute_ipython_cell"
 
+
+def _always(arguments: object) -> bool:
+    return True
+
+
 _BUILTINS: dict[Handler, dict[str, Any]] = {
     execute_bash.execute_bash: {"aliases": ("bash", "terminal"), "is_harmless": execute_bash.only_waits_or_stops},
     execute_ipython_cell.execute_ipython_cell: {},
     str_replace_editor.str_replace_editor: {"aliases": ("file_editor",), "is_harmless": str_replace_editor.only_views},
-    edit_file.edit_file: {"argument_aliases": {"new_content_draft": "content"}},
+    edit_file.edit_file: {"argument_aliases": {"new_content_draft": "content"}, "is_harmless": _always},
     browser.browser: {},
     web_read.web_read: {},
-    think.think: {"is_harmless": lambda _: True},
-    finish.finish: {"is_harmless": lambda _: True},
+    think.think: {"is_harmless": _always},
+    finish.finish: {"is_harmless": _always},
 }
 
 
@@ -64,6 +69,7 @@ class Toolbox:
         )
         self._servers = [] if parent else _connections(scope)
         self._is_loaded = False
+        self._loading = asyncio.Lock()
         self._arrange(self._given)
 
     @property
@@ -77,10 +83,11 @@ class Toolbox:
 
     async def load(self) -> None:
         """The tools of MCP servers are known only after this."""
-        if self._servers and not self._is_loaded:
-            served = await asyncio.gather(*(server.tools() for server in self._servers))
-            self._arrange([*self._given, *_told_apart(self._given, zip(self._servers, served, strict=True))])
-            self._is_loaded = True
+        async with self._loading:
+            if self._servers and not self._is_loaded:
+                served = await asyncio.gather(*(server.tools() for server in self._servers))
+                self._arrange([*self._given, *_told_apart(self._given, zip(self._servers, served, strict=True))])
+                self._is_loaded = True
 
     async def start(self, *, warm_kernel: bool = False) -> None:
         await self.load()
@@ -90,9 +97,18 @@ class Toolbox:
         await self.load()
         return (await self._for_model.dispatch(call, self.scope)).result
 
-    async def run_for(self, purpose: str, name: str, **arguments: Any) -> ToolResult:
-        """A call of our own or the user's, which stays out of the model's history."""
-        return (await self._for_model.invoke(name, arguments, self.scope.under(purpose))).result
+    async def run_for(self, parent: Literal["setup", "user"], name: str, **arguments: Any) -> ToolResult:
+        """A call that stays out of the model's history. What the user types needs no approval."""
+        scope = dataclasses.replace(self.scope, parent=parent, approve=None if parent == "user" else self.scope.approve)
+        return (await self._for_model.invoke(name, arguments, scope)).result
+
+    async def run_for_user(self, command: str) -> None:
+        """In the agent's shell, unseen by the model. One that does not end is stopped, to leave the shell free."""
+        try:
+            if (await self.run_for("user", "execute_bash", command=command, timeout=3600)).exit_code == -1:
+                await self.run_for("user", "execute_bash", command="C-c")
+        finally:
+            await self.runtime.callers.dismiss()
 
     async def close(self) -> None:
         await asyncio.gather(self.runtime.close(), *(server.close() for server in self._servers))

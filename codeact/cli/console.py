@@ -1,14 +1,18 @@
 """Writing to the terminal. Text from a user, a model or a tool is never markup or a control code."""
 
 import sys
-from typing import TextIO
 
 from rich.console import Console
 from rich.text import Text
 
 from codeact.text import inert
 
-progress_console = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
+
+def make_console(stderr: bool) -> Console:
+    return Console(stderr=stderr, markup=False, highlight=False, emoji=False, soft_wrap=True)
+
+
+progress_console = make_console(stderr=True)
 
 
 def say(text: str, style: str = "") -> None:
@@ -23,7 +27,7 @@ def say_error(text: str) -> None:
     say(f"Error: {text}", "red")
 
 
-def write_line(text: str, stdout: TextIO | None = None) -> None:
+def write_line(text: str) -> None:
     """In whatever encoding stdout has."""
-    stdout = stdout or sys.stdout
+    stdout = sys.stdout
     print(inert(text).encode(stdout.encoding, "backslashreplace").decode(stdout.encoding), file=stdout, flush=True)

@@ -12,6 +12,7 @@ from codeact.store.export import atif, html, markdown, notebook
 from codeact.store.export.transcript import Transcript
 
 _WRITERS = {"html": html.write, "md": markdown.write, "ipynb": notebook.write, "atif": atif.write}
+SUFFIXES = {"html": ".html", "md": ".md", "ipynb": ".ipynb", "atif": ".json"}
 _TASK_WIDTH = 60
 
 

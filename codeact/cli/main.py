@@ -2,6 +2,7 @@
 
 import atexit
 import contextlib
+import difflib
 import os
 import signal
 import sys
@@ -14,13 +15,24 @@ from codeact.errors import CodeactError, ConfigError
 
 app = typer.Typer(
     name="codeact",
-    help="An agent that does its work by running code in a sandbox.",
-    no_args_is_help=True,
-    add_completion=False,
+    help="An agent that does its work by running code in a sandbox. With no command, it starts a conversation: see `codeact chat --help`.",
     rich_markup_mode=None,
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
+
+
+@app.command()
+@with_flags
+def chat(
+    flags: Flags,
+    task: Annotated[str | None, typer.Argument(metavar="TASK", help="The first message.")] = None,
+    resume: Annotated[str | None, typer.Option(metavar="ID|last", help="Go on with a conversation.")] = None,
+) -> None:
+    """Talk with the agent. The word `chat` may be left out."""
+    from codeact.cli.chat.start import chat
+
+    raise typer.Exit(chat(flags, task, resume))
 
 
 @app.command()
@@ -66,6 +78,28 @@ def export(
 
 
 @app.command()
+def diff(
+    conversation: Annotated[str | None, typer.Argument(metavar="ID", help="Else the last one here.")] = None,
+) -> None:
+    """Show what the last turn changed in the workspace."""
+    from codeact.cli.undo import show_diff
+
+    show_diff(conversation)
+
+
+@app.command()
+def undo(
+    conversation: Annotated[str | None, typer.Argument(metavar="ID", help="Else the last one here.")] = None,
+    redo: Annotated[bool, typer.Option("--redo", help="Take back the last undo.")] = False,
+    force: Annotated[bool, typer.Option("--force", help="Also where a file has changed again since.")] = False,
+) -> None:
+    """Take back the last turn: its changes to the workspace, and its part of the conversation."""
+    from codeact.cli.undo import undo_turn
+
+    undo_turn(conversation, redo, force)
+
+
+@app.command()
 def generate(
     name: Annotated[str | None, typer.Option(metavar="N", help="The app's name.")] = None,
     description: Annotated[str | None, typer.Option(metavar="D", help="What it is for.")] = None,
@@ -106,12 +140,27 @@ def doctor(flags: Flags) -> None:
     raise typer.Exit(0 if examine(flags.configure()) else 1)
 
 
+def _with_command(arguments: list[str]) -> list[str]:
+    """`codeact "task"` means `codeact chat "task"`, but a misspelt command must not become a task."""
+    names, first = (
+        [each.name or getattr(each.callback, "__name__", "") for each in app.registered_commands],
+        "".join(arguments[:1]),
+    )
+    if first in (*names, "-h", "--help", "--install-completion", "--show-completion"):
+        return arguments
+    if first.isalpha() and (close := difflib.get_close_matches(first, names, n=1, cutoff=0.8)):
+        raise ConfigError(
+            f"There is no command {first}. Did you mean {close[0]}? For a task, write: codeact chat {first}"
+        )
+    return ["chat", *arguments]
+
+
 def main() -> None:
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, signal.default_int_handler)
     status = 0
     try:
-        app(prog_name="codeact")
+        app(_with_command(sys.argv[1:]), prog_name="codeact")
     except SystemExit as request:
         status = int(request.code or 0)
     except CodeactError as error:

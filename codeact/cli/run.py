@@ -5,12 +5,16 @@ import json
 import sys
 from pathlib import Path
 
+from rich.console import RenderableType
+from rich.live import Live
+
 from codeact.agent.setup import make_loop
-from codeact.cli.console import write_line
+from codeact.cli.console import progress_console, write_line
+from codeact.cli.display import last_lines
 from codeact.cli.flags import Flags
-from codeact.cli.progress import ProgressView
+from codeact.cli.view import View
 from codeact.errors import CodeactError, ConfigError
-from codeact.events import Delta, Event, Result
+from codeact.events import Delta, Event, LiveOutput, Result
 from codeact.portal import Job
 from codeact.text import MAX_TEXT_BYTES, decode_text, read_text
 
@@ -21,19 +25,25 @@ _BAD_USAGE = 2
 class _Printer:
     def __init__(self, as_json: bool) -> None:
         self._as_json = as_json
-        self._progress = ProgressView()
+        self._view = View(progress_console, is_chat=False)
         self._stdout = sys.stdout
         self.result: Result | None = None
 
+    def showing_activity(self) -> contextlib.AbstractContextManager[object]:
+        def activity() -> RenderableType:
+            return last_lines(progress_console, self._view.live())
+
+        if not progress_console.is_terminal or (self._stdout.isatty() and self._as_json):
+            return contextlib.nullcontext()
+        return Live(console=progress_console, get_renderable=activity, transient=True, redirect_stdout=False)
+
     def show(self, event: Event) -> None:
-        self._progress.show(event)
+        self._view.show(event)
         if isinstance(event, Result):
             self.result = event
-        if self._as_json:
-            if not isinstance(event, Delta):
+        if self._as_json and not isinstance(event, Delta | LiveOutput):
+            with contextlib.suppress(BrokenPipeError):  # A reader that has left must not stop the work half way.
                 print(json.dumps(event.model_dump(mode="json")), file=self._stdout, flush=True)
-        elif isinstance(event, Result) and event.answer:
-            write_line(event.answer if isinstance(event.answer, str) else json.dumps(event.answer), self._stdout)
 
 
 def run_task(flags: Flags, task: str | None, file: str | None, resume: str | None, as_json: bool) -> int:
@@ -43,7 +53,7 @@ def run_task(flags: Flags, task: str | None, file: str | None, resume: str | Non
         text = None if resume and task is None and file is None else _task_text(task, file)
         loop = make_loop(flags.options(), resume)
         try:
-            with contextlib.redirect_stdout(sys.stderr):  # What a tool prints is no answer.
+            with printer.showing_activity(), contextlib.redirect_stdout(sys.stderr):  # A tool's prints are no answer.
                 Job(loop.run(text, listener=printer.show)).result()
         finally:
             Job(loop.close()).result()
@@ -54,6 +64,8 @@ def run_task(flags: Flags, task: str | None, file: str | None, resume: str | Non
         if printer.result is None:
             printer.show(Result(status="interrupted", error="Interrupted."))
     assert printer.result is not None
+    if (answer := printer.result.answer) and not as_json:
+        write_line(answer if isinstance(answer, str) else json.dumps(answer))
     return _EXIT_STATUS[printer.result.status]
 
 

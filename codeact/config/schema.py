@@ -61,6 +61,8 @@ class CoreSettings(Section):
     """The folder to work in."""
     workspace_mount_path_in_sandbox: str = Field(default="/workspace", pattern=r"^/[^/.\x00][^\x00]*$")
     """Where the sandbox sees it. bubblewrap keeps its own path if this one would cover codeact's install."""
+    checkpoints: bool = True
+    """Save the workspace round each turn, for [undo](conversations.md#undo)."""
 
 
 class AgentSettings(Section):
@@ -138,6 +140,8 @@ class SandboxSettings(Section):
     """Docker only: a shell command to run while the image is built."""
     network: Annotated[Literal["direct", "none"], BeforeValidator(_lower_case)] = "direct"
     """Or `none`, for loopback only."""
+    read_only: bool = False
+    """Mount the workspace read-only, as `/ask` does."""
     allow_hosts: Annotated[Names, AfterValidator(_hosts)] = ()
     """Names, wildcards or `address:port` that the network filter also allows."""
     memory: str | None = Field(default=None, pattern=r"^(?i)\d+(\.\d+)?[kmg]b?$")

@@ -5,19 +5,9 @@ import os
 
 from codeact.config.schema import ModelSettings
 from codeact.errors import ConfigError
+from codeact.llm.providers import FIRST_TRY_MODEL, MODEL_FOR_KEY
 
 LOCAL_PREFIX = "local/"
-FIRST_TRY_MODEL = "local/HuggingFaceTB/SmolLM2-1.7B-Instruct"
-MODEL_FOR_KEY = {
-    "ANTHROPIC_API_KEY": "anthropic/claude-sonnet-5",
-    "OPENAI_API_KEY": "openai/gpt-5.5",
-    "GEMINI_API_KEY": "gemini/gemini-pro-latest",
-    "OPENROUTER_API_KEY": "openrouter/anthropic/claude-sonnet-5",
-    "DEEPSEEK_API_KEY": "deepseek/deepseek-v4-pro",
-    "MISTRAL_API_KEY": "mistral/mistral-large-latest",
-    "XAI_API_KEY": "xai/grok-latest",
-    "GROQ_API_KEY": "groq/openai/gpt-oss-120b",
-}
 INSTALL_LOCAL = (
     "Install it with `pip install '.[local]'` in a checkout, or set a provider's key, such as ANTHROPIC_API_KEY."
 )

@@ -1,5 +1,6 @@
 """A model as the loop sees it: a prompt goes in, and a usable reply or a clear error comes out."""
 
+import re
 from collections.abc import Callable, Sequence
 
 from codeact.errors import ContextOverflow, ModelError
@@ -20,6 +21,11 @@ class Model:
     @property
     def name(self) -> str:
         return self._routes[self._current].endpoint.name
+
+    @property
+    def base_url(self) -> str | None:
+        """Of the main one, less any password."""
+        return re.sub(r"(?<=//)[^/]*@", "", self._routes[0].endpoint.settings.base_url or "") or None
 
     @property
     def window(self) -> int | None:

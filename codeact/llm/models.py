@@ -27,6 +27,8 @@ class Models:
         script: ScriptedModel | None = None,
     ) -> None:
         self.script = script
+        self.main: str | None = None
+        """The model or profile that the user has switched to."""
         self._ledger = ledger
         self._settings = settings
         self._record = record
@@ -37,6 +39,7 @@ class Models:
 
     def get(self, choice: ModelChoice = None, arguments: Mapping[str, Any] | None = None) -> Model:
         """By a model's or a profile's name, else the main one. It is kept, with what it has learnt of its server."""
+        choice = choice or self.main
         key = repr((choice, arguments))
         if key not in self._made:
             self._made[key] = self.new(choice, arguments)

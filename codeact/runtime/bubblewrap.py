@@ -71,7 +71,8 @@ class BubblewrapLauncher:
         ):
             if not (path.is_relative_to("/usr") and path != Path("/usr")):
                 yield from ("--dir", str(path.parent), "--ro-bind-try", str(path), str(path))
-        yield from ("--bind", str(self._settings.core.workspace_base), self.setup["workspace"])
+        bind = "--ro-bind" if self._settings.sandbox.read_only else "--bind"
+        yield from (bind, str(self._settings.core.workspace_base), self.setup["workspace"])
 
 
 def _our_python() -> list[Path]:

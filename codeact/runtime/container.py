@@ -42,7 +42,7 @@ class DockerLauncher:
                 auto_remove=True,
                 init=True,
                 log_config=LogConfig(type="none"),  # The default copies all our traffic to disk.
-                mounts=[Mount(self.setup["workspace"], workspace, type="bind")],
+                mounts=[Mount(self.setup["workspace"], workspace, type="bind", read_only=sandbox.read_only)],
                 network_mode="none" if sandbox.network == "none" else None,
                 mem_limit=sandbox.memory,
                 memswap_limit=sandbox.memory,

@@ -26,10 +26,26 @@ class Runtime:
         self.seat = secrets.token_hex(3) if supervisor.seats else MAIN_SEAT
         self.callers = supervisor.seats[self.seat] = Callers(call_tool or _no_tool)
         self._settings = settings
+        self._usual = supervisor
         self._turns: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
+
+    @property
+    def is_read_only(self) -> bool:
+        return self.supervisor is not self._usual
+
+    async def set_read_only(self, is_read_only: bool) -> None:
+        """That is a second sandbox, so the usual one keeps its shell and its variables."""
+        if is_read_only and not self.is_read_only:
+            twin = self._usual.read_only_twin()
+            await twin.start()
+            self.supervisor = twin
+        elif self.is_read_only and not is_read_only:
+            twin, self.supervisor = self.supervisor, self._usual
+            await twin.close()
 
     async def close(self) -> None:
         if self.seat == MAIN_SEAT:
+            await self.set_read_only(False)
             await self.supervisor.close()
         elif self.supervisor.seats.pop(self.seat, None) and (connection := self.supervisor.connection):
             with contextlib.suppress(ChannelClosed, Refusal, TimeoutError):

@@ -5,7 +5,7 @@ import asyncio
 from codeact.config.profiles import chosen_models
 from codeact.config.schema import Settings
 from codeact.errors import SandboxError
-from codeact.events import Listener, Notice, Progress
+from codeact.events import Listener, LiveOutput, Notice, Progress
 from codeact.portal import in_thread
 from codeact.runtime.callers import Callers
 from codeact.runtime.choice import choose_launcher, unheeded_settings
@@ -15,6 +15,7 @@ from codeact_worker.channel import ChannelClosed
 from codeact_worker.result import Refusal
 
 _START_SECONDS = 60
+_LIVE_CHARS = 4000
 _NAMESPACE_ADVICE = (
     "\nIf this system forbids user namespaces, as Ubuntu 24.04 and most containers do, "
     "allow them for bwrap, or use Docker."
@@ -33,6 +34,12 @@ class Supervisor:
         self._launcher: Launcher | None = None
         self._starting = asyncio.Lock()
         self._warm_kernel = False
+
+    def read_only_twin(self) -> "Supervisor":
+        sandbox = self._settings.sandbox.model_copy(update={"read_only": True})
+        twin = Supervisor(self._settings.model_copy(update={"sandbox": sandbox}), self._emit)
+        twin.tools_module, twin.seats = self.tools_module, self.seats
+        return twin
 
     async def launcher(self) -> Launcher:
         if self._launcher is None:
@@ -55,7 +62,7 @@ class Supervisor:
     async def _connect(self) -> Connection:
         launcher, loop = await self.launcher(), asyncio.get_running_loop()
         await in_thread(launcher.prepare, lambda text: loop.call_soon_threadsafe(self._emit, Progress(text=text)))
-        connection = Connection(launcher, {"tool": self._serve_tool})
+        connection = Connection(launcher, {"tool": self._serve_tool, "output": self._show_output})
         try:
             await self._greet(connection, launcher)
         except BaseException:
@@ -80,6 +87,9 @@ class Supervisor:
             cause = link.last_words().strip() or str(error) or "it did not answer"
             advice = _NAMESPACE_ADVICE if cause.startswith("bwrap:") else ""
             raise SandboxError(f"The sandbox ({launcher.name}) did not start: {cause}{advice}") from None
+
+    async def _show_output(self, text: str) -> None:
+        self._emit(LiveOutput(text=text[-_LIVE_CHARS:]))
 
     async def _serve_tool(self, seat: str, caller: str, name: str, arguments: str) -> str:
         return await self.seats[seat].serve(caller, name, arguments)

@@ -4,6 +4,7 @@ import os
 from collections.abc import Callable
 
 from codeact.config.schema import Settings
+from codeact.errors import SandboxError
 from codeact.runtime.launcher import Link, Setup
 from codeact.runtime.process import ProcessLink, worker_command
 
@@ -15,6 +16,8 @@ class UnisolatedLauncher:
     name = "none"
 
     def __init__(self, settings: Settings) -> None:
+        if settings.sandbox.read_only:
+            raise SandboxError("Only a sandbox can keep the workspace read-only. Leave out --sandbox none.")
         self.setup = Setup(
             workspace=str(settings.core.workspace_base), user=None, scratch_folder=None, layer_python=True
         )

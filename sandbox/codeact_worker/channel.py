@@ -60,6 +60,10 @@ class Channel(asyncio.Protocol):
             raise Refusal(str(reply["error"]))
         return reply.get("result")
 
+    def tell(self, method: str, params: Mapping[str, Any]) -> None:
+        """A call whose answer nobody waits for."""
+        self._send(encode({"id": next(self._ids), "method": method, "params": params}))
+
     def data_received(self, data: bytes) -> None:
         if self.closed_because is not None:
             return

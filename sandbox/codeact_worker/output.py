@@ -10,6 +10,7 @@ import os
 import re
 import time
 from collections import deque
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from codeact_worker.screen import render
@@ -18,6 +19,7 @@ _WINDOW_BYTES = 512 * 1024
 _FILE_BYTES = 32 * 1024 * 1024
 _ARCHIVE_BYTES = 256 * 1024 * 1024
 _READ_BYTES = 64 * 1024
+_SHOWN_BYTES, _SHOW_SECONDS = 4000, 0.1
 _OPEN_ESCAPE = re.compile(rb"\x1b(\[[0-?]{0,20})?\Z")
 
 
@@ -81,11 +83,22 @@ class Output:
         self._file: OutputFile | None = None
         self._archived = 0  # How much of `_recent` the file already holds.
         self.last_arrival = 0.0
+        self._show: Callable[[str], object] | None = None
+        self._showing: asyncio.TimerHandle | None = None
         asyncio.get_running_loop().add_reader(descriptor, self.drain)
 
     def close(self) -> None:
         asyncio.get_running_loop().remove_reader(self._descriptor)
         os.close(self._descriptor)
+
+    @contextlib.contextmanager
+    def shown_to(self, show: Callable[[str], object]) -> Iterator[None]:
+        """`show` gets the last lines, a moment after they have changed."""
+        self._show = show
+        try:
+            yield
+        finally:
+            self._show = None
 
     def drain(self) -> None:
         """Read what is waiting, but no more than a pipe holds: the writer may never pause."""
@@ -101,6 +114,8 @@ class Output:
         self._recent += data
         if len(self._recent) > 2 * self._window:
             self._flush()
+        if self._show and not self._showing:
+            self._showing = asyncio.get_running_loop().call_later(_SHOW_SECONDS, self._show_end)
 
     def take(self, *, more_follows: bool = False) -> str:
         """The text since the last call, cut to its head and tail if it is too long."""
@@ -115,6 +130,11 @@ class Output:
         self._recent, self._size = bytearray(held), len(held)
         self._head, self._file, self._archived = b"", None, 0
         return text
+
+    def _show_end(self) -> None:
+        self._showing = None
+        if self._show and self._recent:
+            self._show(_as_shown(self._recent[-_SHOWN_BYTES:]))
 
     def _flush(self) -> OutputFile:
         if self._file is None:

@@ -24,8 +24,8 @@ class Seat:
         self._shell, self.kernel, self._browser = Shell(session), Kernel(session), Browser(session)
         editor = Editor(session)
         self.handlers: dict[str, Handler] = {
-            "bash": self._shell.execute,
-            "cell": self.kernel.execute,
+            "bash": functools.partial(self._watched, self._shell),
+            "cell": functools.partial(self._watched, self.kernel),
             "browser": self._browser.execute,
             "editor": editor.execute,
             "read_file": editor.read,
@@ -42,6 +42,10 @@ class Seat:
         self.kernel.close()
         self._browser.kill()
         self.bridge.add_done_callback(lambda bridge: bridge.result().close())
+
+    async def _watched(self, tool: Shell | Kernel, **params: Any) -> Any:
+        with tool.output.shown_to(lambda text: self._host.tell("output", {"text": text})):
+            return await tool.execute(**params)
 
     async def _call_host_tool(self, caller: str, name: str, arguments: str) -> Any:
         with self.kernel.clock.paused() if caller == "cell" else contextlib.nullcontext():

@@ -6,7 +6,19 @@ import json
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from codeact.events import Call, Condensed, Feedback, Observation, Reply, Result, Spend, Start, ToolCall, UserMessage
+from codeact.events import (
+    Call,
+    Condensed,
+    Feedback,
+    Observation,
+    Reply,
+    Result,
+    Spend,
+    Start,
+    ToolCall,
+    Undo,
+    UserMessage,
+)
 from codeact.store.catalog import Listing, listing
 from codeact.store.log import Log
 from codeact.text import inert
@@ -103,6 +115,10 @@ class Transcript:
                     entries.append(Remark("Note to the model", event.text, event.time))
                 case Condensed(summary=str() as summary):
                     entries.append(Remark("Summary of the steps so far", summary, event.time))
+                case Undo():
+                    entries.append(
+                        Remark("Undo", f"The last {'undo' if event.is_redo else 'turn'} was taken back.", event.time)
+                    )
                 case Result(status="finished") if actions:  # Else the last reply is the answer already.
                     answer = event.answer if isinstance(event.answer, str) else json.dumps(event.answer, indent=2)
                     entries.append(Remark("Answer", answer, event.time))

@@ -26,7 +26,7 @@ class Kernel:
         self.clock = Clock()
         reading_end, self._writing_end = os.pipe()
         os.set_blocking(reading_end, False)
-        self._output = Output(reading_end, session.archive, session.max_chars)
+        self.output = Output(reading_end, session.archive, session.max_chars)
         self._lock = asyncio.Lock()
         self._process = KernelProcess()
         self._starting: asyncio.Task[str | None] | None = None
@@ -41,7 +41,7 @@ class Kernel:
     def close(self) -> None:
         self.kill()
         self._process.disconnect()
-        self._output.close()
+        self.output.close()
         os.close(self._writing_end)
 
     async def execute(self, code: str, timeout: float) -> Result:
@@ -53,7 +53,7 @@ class Kernel:
                 is_late = not await self._ends_within(cell, timeout, self.clock)
             finally:  # Also when the host cancels the call.
                 obeyed = await self._stop(cell)
-                output = self._output.take()
+                output = self.output.take()
             if not obeyed:
                 notes.append(
                     f"The cell timed out after {timeout:g} s and ignored the interrupt. The kernel was killed. {_LOST}"
@@ -95,10 +95,10 @@ class Kernel:
             await asyncio.wait_for(self._process.start(session, self._writing_end), _START_SECONDS)
         except asyncio.TimeoutError:
             self.kill()
-            return f"it did not answer within {_START_SECONDS:g} s. {self._output.take()}"
+            return f"it did not answer within {_START_SECONDS:g} s. {self.output.take()}"
         except (ImportError, OSError) as error:
             return str(error)
-        printed = self._output.take()
+        printed = self.output.take()
         return printed if self._process.exit.done() else None
 
     async def _ends_within(self, cell: asyncio.Future[bool], seconds: float, clock: Clock) -> bool:

@@ -28,7 +28,7 @@ class Shell:
         self._session = session
         self._location = session.location
         self._terminal = Terminal()
-        self._output = Output(self._terminal.master, session.archive, session.max_chars)
+        self.output = Output(self._terminal.master, session.archive, session.max_chars)
         self._lock = asyncio.Lock()
         self._bash: Bash | None = None
         self._shell_pids: list[int] = []
@@ -58,7 +58,7 @@ class Shell:
                 while self._is_running:
                     await self._interrupt()
                 self._status = None
-                self._output.take()
+                self.output.take()
                 raise
 
     def kill(self) -> None:
@@ -67,7 +67,7 @@ class Shell:
 
     def close(self) -> None:
         self.kill()
-        self._output.close()
+        self.output.close()
         self._terminal.close()
 
     @property
@@ -80,8 +80,8 @@ class Shell:
         if "\0" in command:
             raise Refusal("Not run: bash cannot read a NUL byte. Write it as an escape: printf '\\0'.")
         if self._status is not None:
-            self._output.drain()
-            self._output.append(f"\n[The previous command ended with status {self._status.result()}]\n".encode())
+            self.output.drain()
+            self.output.append(f"\n[The previous command ended with status {self._status.result()}]\n".encode())
         if self._bash is not None and not self._bash.is_usable:
             await self._kill_shell()
             self._bash = None
@@ -105,7 +105,7 @@ class Shell:
         if self._status is None:
             if text.strip():
                 raise Refusal("No command is running, so nothing was typed. To run one, leave out is_input.")
-            return {"output": self._output.take(more_follows=True), "notes": ["No command is running"]}
+            return {"output": self.output.take(more_follows=True), "notes": ["No command is running"]}
         if not self._is_running:
             if text.strip():
                 self._notes.append("Nothing was typed: the command had already ended")
@@ -126,7 +126,7 @@ class Shell:
         started = time.monotonic()
         while not await self._ends_within(min(_SAMPLE_SECONDS, started + timeout - time.monotonic())):
             now = time.monotonic()
-            is_news = prompts_after is None or self._output.last_arrival > prompts_after
+            is_news = prompts_after is None or self.output.last_arrival > prompts_after
             if is_news and probe.is_waiting():
                 if not self._is_replaced_by_another_shell():
                     return self._unfinished("is waiting for input")
@@ -134,7 +134,7 @@ class Shell:
                 return self._finished(0)
             if now - started >= timeout:
                 return self._unfinished(f"is still running after {timeout:g} s")
-            if quiet_timeout and now - max(started, self._output.last_arrival) >= quiet_timeout:
+            if quiet_timeout and now - max(started, self.output.last_arrival) >= quiet_timeout:
                 return self._unfinished(f"is still running, silent for {quiet_timeout:g} s")
         return self._finished(self._status.result())
 
@@ -178,7 +178,7 @@ class Shell:
         self.kill()
         await self._kill_shell()
         self._bash = self._status = None
-        self._output.take()
+        self.output.take()
 
     def _finished(self, status: int) -> Result:
         self._status = None
@@ -188,11 +188,11 @@ class Shell:
         if self._location.directory != self._announced_directory:
             self._announced_directory = self._location.directory
             self._notes.append(f"Directory: {os.fsencode(self._location.directory).decode(errors='replace')}")
-        return self._result(self._output.take(), status, f"Command finished with exit code {status}")
+        return self._result(self.output.take(), status, f"Command finished with exit code {status}")
 
     def _unfinished(self, state: str) -> Result:
         note = f"The command {state} (exit code -1). {_CHOICES}"
-        return self._result(self._output.take(more_follows=True), -1, note)
+        return self._result(self.output.take(more_follows=True), -1, note)
 
     def _result(self, output: str, exit_code: int, last_note: str) -> Result:
         notes, self._notes = [*self._notes, last_note], []

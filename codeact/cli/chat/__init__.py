@@ -1,0 +1,1 @@
+"""`codeact` with no command: a conversation in the terminal."""

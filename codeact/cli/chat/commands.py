@@ -1,0 +1,136 @@
+"""The commands that start with a slash. Each docstring is its line in `/help`."""
+
+from collections.abc import Awaitable, Callable
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from codeact.agent.startup import model_fields
+from codeact.cli import conversations, undo
+from codeact.cli.display import coloured_diff
+from codeact.cli.inspect import tools_as_text
+from codeact.cli.view import dollars
+from codeact.errors import ConfigError
+from codeact.events import Feedback
+from codeact.portal import in_thread, run_async
+from codeact.prompts import render
+
+if TYPE_CHECKING:
+    from codeact.cli.chat.session import Session
+
+_KEYS = """
+!cmd runs in the agent's shell. @ completes a path.
+Alt-Enter, or \\ and Enter, starts a new line.
+Type while the agent works to steer it.
+Ctrl-C stops it. Ctrl-D leaves.
+"""
+
+
+async def _help(session: "Session", _: str) -> None:
+    """This list"""
+    session.say("\n".join(f"{name:<9}{command.__doc__}" for name, command in COMMANDS.items()) + "\n" + _KEYS)
+
+
+async def _model(session: "Session", name: str) -> None:
+    """[NAME] Show or switch the model"""
+    scope, conversation = session.loop.toolbox.scope, session.loop.conversation
+    if name:
+        await run_async(scope.models.get(name).load())
+        scope.models.main = name
+        if start := conversation.history.start:
+            conversation.record(type(start)(**start.model_dump(exclude={"time"}) | model_fields(scope)))
+    profiles = f" Profiles: {', '.join(scope.settings.profiles)}." if scope.settings.profiles else ""
+    session.say(f"The model is {scope.models.get().name}.{profiles}")
+
+
+async def _tools(session: "Session", _: str) -> None:
+    """The tools, as the model sees them"""
+    await run_async(session.loop.toolbox.load())
+    session.say(tools_as_text(session.loop.toolbox))
+
+
+async def _cost(session: "Session", _: str) -> None:
+    """Tokens and money so far"""
+    usage, cost = (ledger := session.loop.conversation.ledger).usage, dollars(ledger.cost)
+    session.say(
+        f"{usage.input_tokens:,} tokens in ({usage.cache_read_tokens:,} cached), {usage.output_tokens:,} out; {cost}"
+    )
+
+
+async def _compact(session: "Session", _: str) -> None:
+    """Summarise the steps so far"""
+    if not await run_async(session.loop.condenser.compact()):
+        session.say("There is too little to summarise.")
+
+
+async def _diff(session: "Session", _: str) -> None:
+    """What the last turn changed"""
+    session.console.print(coloured_diff(await in_thread(undo.diff_lines, session.loop.checkpoints)))
+
+
+async def _undo(session: "Session", option: str) -> None:
+    """[--force] Take back the last turn and its files"""
+    session.say(undo.take_back(session.loop.checkpoints, False, option == "--force"))
+
+
+async def _redo(session: "Session", option: str) -> None:
+    """[--force] Take back an undo"""
+    session.say(undo.take_back(session.loop.checkpoints, True, option == "--force"))
+
+
+async def _resume(session: "Session", name: str) -> None:
+    """[ID|last] List conversations, or open one"""
+    await (session.open(name) if name else in_thread(conversations.show_history, 10, False))
+
+
+async def _export(session: "Session", argument: str) -> None:
+    """[html|md|ipynb|atif] [FILE] Write this one out"""
+    format, _, file = argument.partition(" ")
+    if format not in conversations.SUFFIXES:
+        suffixes = {suffix: name for name, suffix in conversations.SUFFIXES.items()}
+        format, file = suffixes.get(Path(argument).suffix, "" if argument else "html"), argument
+    if not format or not session.loop.conversation.history.start:
+        raise ConfigError("Nothing has been said yet." if format else "Write /export html, md, ipynb or atif.")
+    name = session.loop.conversation.id
+    path = Path(file.strip() or name + conversations.SUFFIXES[format]).expanduser()
+    if path.is_symlink() or path.exists():
+        raise ConfigError(f"{path} exists. Name another file.")
+    await in_thread(conversations.export_conversation, name, format, str(path))
+    session.say(f"Wrote {path}")
+
+
+async def _clear(session: "Session", _: str) -> None:
+    """Start a new conversation and sandbox"""
+    await session.open(None)
+
+
+async def _ask(session: "Session", question: str) -> None:
+    """[QUESTION] Read-only mode, on or off, or for one"""
+    runtime = session.loop.toolbox.runtime
+    was_read_only = runtime.is_read_only
+
+    async def switch(is_read_only: bool) -> None:
+        if is_read_only != runtime.is_read_only:
+            await run_async(runtime.set_read_only(is_read_only))
+            session.loop.conversation.record(Feedback(reason="mode", text=render("mode", is_read_only=is_read_only)))
+
+    await switch(bool(question) or not was_read_only)
+    if not question:
+        session.say(
+            "The workspace can be changed again." if was_read_only else "The workspace is read-only until /ask."
+        )
+        return
+    try:
+        await session.take_turn(question)
+    finally:
+        await switch(was_read_only)
+
+
+async def _exit(session: "Session", _: str) -> None:
+    """Leave"""
+    session.has_ended = True
+
+
+COMMANDS: dict[str, Callable[["Session", str], Awaitable[None]]] = {
+    command.__name__.replace("_", "/"): command
+    for command in (_help, _model, _tools, _cost, _compact, _diff, _undo, _redo, _resume, _export, _clear, _ask, _exit)
+}

@@ -1,0 +1,182 @@
+"""Shows events. What is over is printed for good, and `live` gives what is still going on."""
+
+import functools
+import re
+from collections import Counter, defaultdict
+from typing import TYPE_CHECKING
+
+from rich.console import Console, RenderableType
+from rich.padding import Padding
+from rich.text import Text
+
+from codeact import events
+from codeact.cli.display import call_text, coloured_diff, folded, plain, signature_of
+from codeact.text import inert
+
+if TYPE_CHECKING:
+    from markdown_it import MarkdownIt
+
+_CALLS_SHOWN_EACH = 6  # Under one parent. A loop can make thousands.
+_DIFF_LINES = 40
+_FENCE = re.compile(r"^\s*(```|~~~)", re.MULTILINE)
+_OUTSIDE_A_TURN = ("setup", "user")
+
+
+class View:
+    def __init__(self, console: Console, is_chat: bool) -> None:
+        """Outside a chat, the answer is not shown here: it goes to stdout."""
+        self._console = console
+        self._is_chat = is_chat
+        self._activity = ""
+        self._draft = ""
+        self._streamed = 0  # How much of the draft has been printed.
+        self._open: dict[str, tuple[events.ToolCall, int]] = {}
+        self._inner: defaultdict[str, Counter[str]] = defaultdict(Counter)
+        self._shown_reply = ""
+
+    def live(self) -> RenderableType:
+        if draft := self._draft[self._streamed :].strip():
+            return _markdown(draft[-4000:])
+        return plain(self._activity.rstrip("\n"), "dim")
+
+    def show(self, event: events.Event) -> None:
+        if isinstance(event, events.Delta):
+            self._stream(event.text)
+        elif isinstance(event, events.LiveOutput) or (isinstance(event, events.Progress) and self._console.is_terminal):
+            self._activity = event.text
+        elif isinstance(event, events.ToolCall):
+            self._begin(event)
+        elif isinstance(event, events.Observation):
+            self._end(event)
+        elif not isinstance(event, events.Spend):
+            self._tell(event)
+            self._activity, self._draft, self._streamed = "", "", 0
+
+    def _tell(self, event: events.Event) -> None:
+        match event:
+            case events.Reply() if self._is_chat or event.calls:
+                printed = self._draft[: self._streamed]
+                self._print_reply(event.text.removeprefix(printed) if event.text.startswith(printed) else "")
+                self._shown_reply = event.text.strip()
+            case events.Notice(level="warning"):
+                self._say(f"Warning: {event.text}", "yellow")
+            case events.Notice() | events.Progress():
+                self._say(event.text)
+            case events.Feedback(reason="loop" | "answer"):
+                self._say(f"To the model: {event.text}", "yellow")
+            case events.Condensed():
+                self._say(
+                    f"Condensed: {'older steps were summarised' if event.summary else 'bulky results were cut'}.", "dim"
+                )
+            case events.MicroagentFired():
+                self._say(f"Microagent: {event.name}", "dim")
+            case events.Start() if not self._is_chat:
+                self._say(f"Model {event.model}, sandbox {event.sandbox}, workspace {event.workspace}", "dim")
+            case events.Result():
+                self._conclude(event)
+
+    def _stream(self, text: str) -> None:
+        """Paragraphs are printed as they end, so that a long reply scrolls."""
+        self._draft += text
+        end = self._draft.rfind("\n\n", self._streamed)
+        if (
+            self._is_chat
+            and "\n" in text
+            and end > self._streamed
+            and len(_FENCE.findall(self._draft, 0, end)) % 2 == 0
+        ):
+            self._print_reply(self._draft[self._streamed : end])
+            self._streamed = end
+
+    def _print_reply(self, text: str) -> None:
+        if text.strip() and self._console.is_terminal:
+            self._console.print(Padding(_markdown(text), (0, 0, 1, 0)), soft_wrap=False)
+        elif text.strip():
+            self._say(text.strip())
+
+    def _begin(self, call: events.ToolCall) -> None:
+        depth = self._open[call.parent][1] + 1 if call.parent in self._open else 0
+        if depth:
+            siblings = self._inner[call.parent or ""]
+            siblings[call.name] += 1
+            if siblings.total() > _CALLS_SHOWN_EACH:
+                self._activity = f"{siblings.total():,} calls so far"
+                return
+            self._branch(depth, signature_of(call), "cyan")
+        elif call.parent not in (None, *_OUTSIDE_A_TURN):
+            return  # Its parent was not shown.
+        elif call.name != "finish" and call.parent != "user":
+            self._console.print(folded(call_text(call, self._console.is_terminal), _DIFF_LINES))
+        self._open[call.id] = (call, depth)
+
+    def _end(self, result: events.Observation) -> None:
+        if result.id not in self._open and result.parent:
+            return
+        call, depth = self._open.pop(result.id, (None, 0))
+        if (inner := self._inner.pop(result.id, Counter())).total() > _CALLS_SHOWN_EACH:
+            self._branch(
+                depth + 1, "in all: " + ", ".join(f"{name} x {count:,}" for name, count in inner.items()), "dim"
+            )
+        if depth and result.is_error:
+            self._branch(depth, f"{result.name} failed: {result.text}", "red")
+        elif not depth:
+            self._activity = ""
+            self._print_result(result, is_edit=bool(call and "\n" in call_text(call, False) and "editor" in call.name))
+
+    def _print_result(self, result: events.Observation, is_edit: bool) -> None:
+        if result.name == "edit_file" and not result.is_error:
+            self._console.print(folded(coloured_diff(result.text.split("\n")), _DIFF_LINES))
+        elif result.is_error or result.name not in ("think", "finish"):
+            notes = result.notes[:-1] if result.exit_code == 0 else result.notes
+            text = result.model_copy(
+                update={"notes": notes} | ({"output": ""} if is_edit and not result.is_error else {})
+            ).text
+            shown = plain(text, "red" if result.is_error else "dim")
+            if text:
+                self._console.print(shown if result.parent == "user" else folded(shown))
+        for image in result.images:
+            self._say(f"Image saved: {image.path}")
+        if self._is_chat and result.name != "finish":
+            self._console.print()
+
+    def _conclude(self, result: events.Result) -> None:
+        self._open.clear()
+        if result.error:
+            self._say(*((f"Error: {result.error}", "red") if result.status == "error" else (result.error, "yellow")))
+        if self._is_chat:
+            self._print_reply("" if result.answer in (None, self._shown_reply) else str(result.answer))
+        elif result.steps:
+            tokens, steps = (
+                result.usage.input_tokens + result.usage.output_tokens,
+                f"{result.steps} step{'s' * (result.steps != 1)}",
+            )
+            self._say(f"{steps}, {tokens:,} tokens, {dollars(result.cost)}; conversation {result.conversation}", "dim")
+            if result.status != "finished":
+                self._say(f"To go on: codeact run --resume {result.conversation}", "dim")
+
+    def _branch(self, depth: int, text: str, style: str) -> None:
+        line = Text.assemble(("│ " * (depth - 1) + "├ ", "dim"), plain(" ".join(text[:300].split()), style))
+        self._console.print(line, no_wrap=True, overflow="ellipsis", crop=True, soft_wrap=False)
+
+    def _say(self, text: str, style: str = "") -> None:
+        self._console.print(plain(text, style))
+
+
+def dollars(cost: float | None) -> str:
+    return "cost unknown" if cost is None else f"${cost:.4f}"
+
+
+def _markdown(text: str) -> RenderableType:
+    from rich.markdown import Markdown  # It is slow to import, and a script's run never needs it.
+
+    # Raw HTML would vanish, so `<b>` stays text. A link shows where it leads.
+    markdown = Markdown("", code_theme="ansi_dark", hyperlinks=False)
+    markdown.parsed = _parser().parse(inert(text))
+    return markdown
+
+
+@functools.cache
+def _parser() -> "MarkdownIt":
+    from markdown_it import MarkdownIt
+
+    return MarkdownIt("commonmark", {"html": False}).enable(["strikethrough", "table"])

@@ -1,0 +1,69 @@
+"""The real command on a real pseudo-terminal, and the screen that a user would see."""
+
+import contextlib
+import fcntl
+import os
+import struct
+import subprocess
+import termios
+import threading
+
+import pyte
+
+from tests.support.commands import COMMAND, wait_until
+
+
+class Terminal:
+    def __init__(self, *arguments, columns=100, rows=200):
+        self._master, slave = os.openpty()
+        fcntl.ioctl(slave, termios.TIOCSWINSZ, struct.pack("4H", rows, columns, 0, 0))
+        self.raw, self.screen = b"", pyte.Screen(columns, rows)
+        self.screen.write_process_input = self.type
+        self._lock = threading.Lock()
+        self.process = subprocess.Popen(
+            ["setsid", "--ctty", *COMMAND, *arguments],
+            stdin=slave,
+            stdout=slave,
+            stderr=slave,
+            env={key: value for key, value in os.environ.items() if key not in ("COLUMNS", "LINES")}
+            | {"TERM": "xterm"},
+        )
+        os.close(slave)
+        threading.Thread(target=self._read, daemon=True).start()
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        self.process.kill()
+        self.process.wait()
+        os.close(self._master)
+        print(self.text)
+        assert b"Traceback (most recent" not in self.raw
+
+    @property
+    def text(self):
+        with self._lock:
+            return "\n".join(line.rstrip() for line in self.screen.display).strip()
+
+    def type(self, keys):
+        os.write(self._master, keys.encode())
+
+    def see(self, text):
+        wait_until(lambda: text in self.text, 40)
+
+    def send(self, line, until):
+        self.type(f"{line}\r")
+        self.see(until)
+
+    def style_of(self, text):
+        row, line = next(each for each in enumerate(self.screen.display) if text in each[1])
+        return self.screen.buffer[row][line.index(text)]
+
+    def _read(self):
+        stream = pyte.ByteStream(self.screen)
+        with contextlib.suppress(OSError):
+            while data := os.read(self._master, 65536):
+                with self._lock:
+                    self.raw += data
+                    stream.feed(data)
