@@ -33,7 +33,8 @@ def test_bytes_modes_and_links_come_back_and_go_again(workspace):
     """)
     before = state(workspace)
     turn(
-        "echo b > text; chmod 755 text; chmod 700 empty; rm -r d f g .env $'\\377\\n'; ln -sf .. link; ln -s /tmp f; mkdir -p g/h; touch g/h/i"
+        "echo b > text; chmod 755 text; chmod 700 empty; rm -r d f g .env $'\\377\\n'; "
+        "ln -sf .. link; ln -s /tmp f; mkdir -p g/h; touch g/h/i"
     )
     after = state(workspace)
     assert "+b" in codeact("diff").stdout.split("\n")

@@ -8,11 +8,14 @@ _TIMEOUTS_A_CALL = 6
 async def browser(context: Context, code: str) -> ToolResult:
     """Use a browser in the sandbox. Gives the page as lines of `[bid] role 'name'`.
 
+    A bid lasts as long as its element, and is never reused.
+
     Args:
-        code: Calls with literal arguments, one a line: goto(url), go_back(), go_forward(), click(bid, button='left',
-            modifiers=[]), dblclick(bid), hover(bid), focus(bid), fill(bid, value), clear(bid), select_option(bid,
-            options), press(bid, key_comb), drag_and_drop(from_bid, to_bid), upload_file(bid, file), scroll(delta_x,
-            delta_y), noop(wait_ms), new_tab(), tab_focus(index), tab_close(), screenshot().
+        code: Calls with literal arguments, one a line, run until one fails: goto(url), go_back(), go_forward(),
+            click(bid, button='left', modifiers=[]), dblclick(bid), hover(bid), focus(bid), fill(bid, value),
+            clear(bid), select_option(bid, options), press(bid, key_comb), drag_and_drop(from_bid, to_bid),
+            upload_file(bid, file), scroll(delta_x, delta_y), noop(wait_ms), new_tab(), tab_focus(index), tab_close(),
+            screenshot().
     """
     return await in_browser(context, "act", code)
 

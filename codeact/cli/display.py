@@ -45,7 +45,9 @@ def coloured_diff(lines: Iterable[str]) -> Text:
 
 def call_text(call: Call, highlight: bool, replaced: str = "") -> Text:
     """All of it. `replaced` is the content of a file that the call would write anew."""
-    arguments = dict(call.arguments) if isinstance(call.arguments, dict) else {"arguments": call.arguments}
+    arguments: dict[str, object] = (
+        dict(call.arguments) if isinstance(call.arguments, dict) else {"arguments": call.arguments}
+    )
     if call.name in _CODE:
         prompt, key, language = _CODE[call.name]
         code = inert(str(arguments.pop(key, ""))).rstrip("\n")

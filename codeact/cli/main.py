@@ -15,7 +15,8 @@ from codeact.errors import CodeactError, ConfigError
 
 app = typer.Typer(
     name="codeact",
-    help="An agent that does its work by running code in a sandbox. With no command, it starts a conversation: see `codeact chat --help`.",
+    help="An agent that does its work by running code in a sandbox. "
+    "With no command, it starts a conversation: see `codeact chat --help`.",
     rich_markup_mode=None,
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},

@@ -1,4 +1,4 @@
-"""Snapshots of a workspace, as trees in a git object store of our own. No git program runs, and so no hook or filter."""
+"""Snapshots of a workspace, as trees in a git object store of our own. No git runs, and so no hook or filter."""
 
 import contextlib
 import hashlib

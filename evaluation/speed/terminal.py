@@ -38,7 +38,7 @@ def measure(workspace: str) -> Iterator[Figure]:
             parents=True, exist_ok=True
         )
         path.write_text(f"value = {number}\n" * 100)
-    model = ScriptedModel(*[call("execute_bash", command="date +%N | tee 0/0/*"), "Done."] * (_ROUNDS + 1))
+    model = ScriptedModel(*(call("execute_bash", command="date +%N | tee 0/0/*"), "Done.") * (_ROUNDS + 1))
     with Agent(model=model, workspace=workspace) as agent:
         first, *later = times_of(lambda: agent.run("Edit twenty files"), _ROUNDS + 1)
     yield Figure("the first turn on 20,000 files", first, "s")

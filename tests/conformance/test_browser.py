@@ -184,3 +184,10 @@ def test_without_chromium_the_other_tools_work(tmp_path):
     with Sandbox(tmp_path, backend="none", settings={"sandbox.env": {"CHROMIUM_PATH": "/absent"}}) as box:
         assert "apt install chromium" in box.call("browser", code="noop(0)").text
         assert box.bash("true").exit_code == 0
+
+
+def test_miniwob_suggestion_that_is_clicked_is_the_one_chosen(browser):
+    browser(f"goto('{browser.url}/wob/miniwob/use-autocomplete.html')")
+    browser(f"""click({browser.id("clickable 'START'")})""")
+    browser(f"fill({browser.id('textbox')}, 'Be')")
+    assert "value='Benin'" in browser(f"""click({browser.id("clickable 'Benin'")})""")

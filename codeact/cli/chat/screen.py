@@ -51,9 +51,10 @@ class Screen(Completer):
     async def shown(self) -> AsyncIterator[None]:
         drawn = asyncio.Event()
         self._prompt.app.after_render += lambda _: drawn.set()
-        with StdoutProxy(0.02, raw=True) as above, contextlib.redirect_stdout(above), contextlib.redirect_stderr(above):  # type: ignore[type-var]
+        with StdoutProxy(0.02, raw=True) as above, contextlib.redirect_stdout(above), contextlib.redirect_stderr(above):
             prompting = asyncio.ensure_future(self._prompt.prompt_async(handle_sigint=False))
-            prompting.add_done_callback(lambda _: (drawn.set(), self._leave()))
+            prompting.add_done_callback(lambda _: drawn.set())
+            prompting.add_done_callback(lambda _: self._leave())
             try:
                 await drawn.wait()
                 yield
@@ -63,7 +64,9 @@ class Screen(Completer):
                 await asyncio.gather(prompting, return_exceptions=True)
 
     async def serve(self, session: "Session", first: str | None) -> None:
-        self._session, line = session, first or await self._lines.get()
+        self._session = session
+        self.redraw()
+        line = first or await self._lines.get()
         while line is not None:
             session.echo(line)
             self._work = asyncio.ensure_future(session.handle(line))

@@ -16,6 +16,7 @@ from codeact_worker.browser.window import Stuck, Window
 from codeact_worker.result import Image, Refusal, Result
 
 _LONGEST_WAIT_MS = 20_000
+_MOVES = 2  # Menus ignore the pointer's first move, and would take their first item.
 # A styled checkbox is invisible, and its label is what people click.
 _OR_ITS_LABEL = "e => (e.labels?.[0] && (e.offsetWidth < 2 || getComputedStyle(e).opacity == 0) && e.labels[0]) || e"
 _OBSTACLE = re.compile(r"- (.*intercepts pointer events|element is (?:not|outside) .*|did not find some options)")
@@ -113,7 +114,7 @@ class Actions:
 
     async def _click(self, element: ElementHandle, count: int, button: Any, modifiers: Sequence[Any]) -> None:
         element = (await element.evaluate_handle(_OR_ITS_LABEL)).as_element() or element
-        await element.click(button=button, click_count=count, modifiers=list(modifiers))
+        await element.click(button=button, click_count=count, modifiers=list(modifiers), steps=_MOVES)
 
 
 async def run(window: Window, code: str) -> Result:

@@ -15,6 +15,7 @@
   const SKIPPED = new Set(["script", "style", "head", "noscript", "template", "title", "defs"]);
   const PLAIN_ROLES = new Set(["none", "presentation", "generic", "listitem", "cell", "rowgroup"]);
   const GROUPS = new Set(["table", "form", "navigation", "dialog", "tabpanel", "tablist", "menu", "group", "list"]);
+  const MUTE_WHEN_EMPTY = new Set(["row", "status", "alert", "log"]);
   const WHOLE = new Set(["input", "textarea", "select", "img", "iframe", "frame", "canvas", "video", "progress"]);
 
   const tidy = (text, most) => {
@@ -106,7 +107,8 @@
     const isContainer = GROUPS.has(role) || (role === "clickable" && children.length > 3);
     if (isOnlyText && !isContainer && (!name || name === text || !text) && text.length <= MAX_TEXT) [name, children] = [name || text, []];
     name ||= tidy(node.title || node.placeholder, MAX_NAME);
-    if (!name && !children.length && (GROUPS.has(role) || role === "row" || node.getAttribute("alt") === "")) return [];
+    if (!name && !children.length && (GROUPS.has(role) || MUTE_WHEN_EMPTY.has(role) || node.getAttribute("alt") === "")) return [];
+    if (!name && role === "clickable" && children.length === 1 && children[0].role === "link") return children;
     const hints = name || (children.length && role !== "clickable") ? [] : hintsOf(node, style);
     return [{ element: node, role, name, children, states: [...statesOf(node, role), ...hints] }];
   }
