@@ -1,12 +1,14 @@
 """Every event passes through here: into the log, then to the views of it and to the listener."""
 
 import contextlib
+import copy
 
 from codeact.agent.history import History
 from codeact.agent.timeline import Timeline
 from codeact.errors import StorageError
 from codeact.events import Delta, Event, Listener, LiveOutput, Notice, Observation, Progress, Result, Spend, ToolCall
 from codeact.llm.ledger import Ledger
+from codeact.masking import Masker
 from codeact.store.log import Log
 
 
@@ -16,6 +18,7 @@ class Conversation:
         self.history = History()
         self.timeline = Timeline(self.history)
         self.ledger = Ledger()
+        self.masker = Masker()
         self.listener: Listener | None = None
 
     @property
@@ -39,6 +42,7 @@ class Conversation:
         return conversation
 
     def record(self, event: Event) -> None:
+        event = self.masker.masked(event)
         if isinstance(event, Result):
             with contextlib.suppress(StorageError):  # It may be the very thing that this reports.
                 self.log.append(event)
@@ -59,7 +63,7 @@ class SubConversation(Conversation):
 
     def __init__(self, parent: Conversation, call: str) -> None:
         super().__init__(parent.log)
-        self.ledger = parent.ledger
+        self.ledger, self.masker = parent.ledger, copy.copy(parent.masker)
         self._parent = parent
         self._call = call
 
@@ -67,7 +71,7 @@ class SubConversation(Conversation):
         pass
 
     def record(self, event: Event) -> None:
-        self.history.apply(event)
+        self.history.apply(event := self.masker.masked(event))
         if isinstance(event, ToolCall | Observation):
             self._parent.record(event.model_copy(update={"parent": event.parent or self._call}))
         elif isinstance(event, Spend):

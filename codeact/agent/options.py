@@ -17,6 +17,8 @@ _KEYS = {
     "backend": "sandbox.backend",
     "image": "sandbox.base_container_image",
     "network": "sandbox.network",
+    "allow_host": "sandbox.allow_hosts",
+    "publish": "sandbox.publish",
     "tools": "tools.load",
     "max_steps": "core.max_iterations",
     "max_cost": "core.max_budget_per_task",

@@ -9,6 +9,7 @@ from codeact.agent.options import Options, StrPath
 from codeact.builtin.toolbox import Toolbox
 from codeact.config.schema import Backend
 from codeact.events import Call, ToolResult
+from codeact.masking import Masker
 from codeact.portal import run_async, run_sync
 from codeact.tools.scope import Scope
 
@@ -36,6 +37,7 @@ class Sandbox:
             config, settings, {"workspace": workspace, "backend": backend, "image": image}
         ).configure()
         self._toolbox = Toolbox(Scope.alone(configuration.settings), tools or ())
+        self._masker = Masker(configuration.settings)
         self._numbers = itertools.count(1)
         for warning in (*configuration.warnings, *self._toolbox.warnings):
             _logger.warning(warning)
@@ -80,4 +82,5 @@ class Sandbox:
         await self.aclose()
 
     async def _run(self, tool: str, arguments: dict[str, Any]) -> ToolResult:
-        return await self._toolbox.run(Call(id=str(next(self._numbers)), name=tool, arguments=arguments))
+        call = Call(id=str(next(self._numbers)), name=tool, arguments=arguments)
+        return self._masker.masked(await self._toolbox.run(call))

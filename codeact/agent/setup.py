@@ -13,6 +13,7 @@ from codeact.events import Notice
 from codeact.llm.defaults import choose_model
 from codeact.llm.models import Models
 from codeact.llm.scripted import ScriptedModel
+from codeact.masking import Masker
 from codeact.microagents.library import Library
 from codeact.store import catalog
 from codeact.store.log import Log
@@ -55,6 +56,7 @@ def _assemble(
     configuration: Configuration, conversation: Conversation, script: ScriptedModel | None, tools: Any, ask: Ask | None
 ) -> Loop:
     settings, record = configuration.settings, conversation.record
+    conversation.masker = Masker(settings)
     notices = [Notice(text=warning) for warning in configuration.warnings]
     if script is None and (why_chosen := choose_model(chosen_models(settings)[0])[1]):
         notices.append(Notice(level="info", text=why_chosen))

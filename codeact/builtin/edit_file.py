@@ -7,6 +7,7 @@ from codeact.errors import ModelError, ToolError
 from codeact.events import Call, ToolResult, UserMessage
 from codeact.llm.asking import ask
 from codeact.llm.prompt import Prompt
+from codeact.masking import Masker
 from codeact.prompts import render
 from codeact.text import clipped
 from codeact.tools.scope import current_scope
@@ -65,15 +66,16 @@ def _range(lines: list[str], start: int, end: int, draft: list[str]) -> list[str
 
 async def _merged(old: list[str], draft: list[str]) -> list[str]:
     def read(reply: str) -> list[str]:
-        merged = _lines(drafts.merge_in(reply))
-        drafts.check(old, draft, merged)
+        merged = [unmasked.get(line, line) for line in _lines(drafts.merge_in(reply))]
+        drafts.check(old, [unmasked.get(line, line) for line in draft], merged)
         return merged
 
-    scope = current_scope()
+    masker = Masker((scope := current_scope()).settings)
+    unmasked = {masker.masked(line): line for line in old}  # No model sees a secret, and no mask may replace one.
     model = scope.models.get(_PROFILE if _PROFILE in scope.settings.profiles else None)
-    request = UserMessage(text=render("merge_request", original=_text(old), draft=_text(draft)))
+    request = UserMessage(text=render("merge_request", original=_text(masker.masked(old)), draft=_text(draft)))
     try:
-        return await ask(model, Prompt(render("merge"), [request], purpose="merge"), read, max_repairs=1)
+        return await ask(model, Prompt(render("merge"), [request], purpose="merge"), read, 1, masker)
     except ModelError as error:
         raise ToolError(f"Nothing changed. {error}\nChoose a smaller range, and write all of its lines out.") from None
 

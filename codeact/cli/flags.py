@@ -23,7 +23,9 @@ class Flags:
     model: Annotated[str | None, Option(metavar="M", help="provider/name, a profile, or local/NAME.")] = None
     sandbox: Annotated[str | None, Option(metavar="KIND", help="auto, docker, bubblewrap or none.")] = None
     image: Annotated[str | None, Option(metavar="I", help="The Docker image to build the sandbox on.")] = None
-    network: Annotated[str | None, Option(metavar="KIND", help="The sandbox's network: direct or none.")] = None
+    network: Annotated[str | None, Option(metavar="KIND", help="The sandbox's network: web, none or direct.")] = None
+    allow_host: Annotated[list[str] | None, Option(metavar="H[:PORT]", help="Also allow this; may be repeated.")] = None
+    publish: Annotated[list[str] | None, Option(metavar="PORT", help="Show a sandbox's port on localhost.")] = None
     tools: Annotated[list[str] | None, Option(metavar="FILE_OR_MODULE", help="Your tools; may be repeated.")] = None
     max_steps: Annotated[str | None, Option(metavar="N", help="Stop after this many replies.")] = None
     max_cost: Annotated[str | None, Option(metavar="USD", help="Stop once this much is spent.")] = None

@@ -19,7 +19,7 @@ from codeact.tools.tool import Tool
 def show_config(configuration: Configuration) -> None:
     for warning in configuration.warnings:
         say_warning(warning)
-    sections = configuration.settings.model_dump(mode="json", exclude={"profiles"})
+    sections = configuration.settings.model_dump(mode="json", exclude={"profiles", "files"})
     for name, profile in configuration.settings.profiles.items():
         sections[f"llm.{name}"] = profile.model_dump(mode="json", exclude_unset=True)
     for section, values in sections.items():

@@ -84,4 +84,8 @@ def is_open_to_workspace(key: str, value: Any) -> bool:
         # A local model would load the workspace's files on the host, and an escape could hide one.
         names = [str(each) for each in (value if isinstance(value, list) else [value])]
         return not any("local/" in name or "\\" in name for name in names)
-    return key in _OPEN_TO_WORKSPACE or (key, value) in [("sandbox.network", "none"), ("sandbox.backend", "docker")]
+    return key in _OPEN_TO_WORKSPACE or (key, value) in [
+        ("sandbox.read_only", True),
+        ("sandbox.network", "none"),
+        ("sandbox.backend", "docker"),
+    ]

@@ -22,6 +22,8 @@ _EXAMPLES = {
     "sandbox.allow_hosts": "hosts, such as example.org, *.example.org or localhost:5432",
     "sandbox.base_container_image": "an image's name, such as python:3.12-slim",
     "sandbox.env": 'a table of variables, such as {"CI": "1"}',
+    "sandbox.publish": "ports, such as 8000 or 9000:8000 (the host's, then the sandbox's)",
+    "sandbox.volumes": "mounts, such as /data:/data or ~/cache:/cache:ro",
     "sandbox.memory": "a size, such as 512m or 4g",
 }
 
@@ -52,7 +54,7 @@ def load(
     entries = _winners([*users, *workspaces, *resumed, *given, workspace])
     if _key_is_for_another_provider(entries, [*users, *given]):
         del entries["llm.api_key"]
-    settings = _validated(entries)
+    settings = _validated(entries).model_copy(update={"files": (named_file.absolute(),) if named_file else ()})
     if (profile := settings.agent.llm_config) and keys.normalised(profile) not in settings.profiles:
         origin = entries["agent.llm_config"].origin
         raise ConfigError(f"{origin}: there is no profile {profile!r}. Add a section [llm.{profile}], or name a model.")

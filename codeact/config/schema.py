@@ -29,6 +29,10 @@ def as_names(value: Any) -> Any:
     return json.loads(value) if value.startswith("[") else [name.strip() for name in value.split(",") if name.strip()]
 
 
+def _listed(value: Any) -> Any:
+    return [value] if isinstance(value, int) else as_names(value)
+
+
 def _table(value: Any) -> Any:
     return json.loads(value) if isinstance(value, str) else value
 
@@ -46,6 +50,9 @@ Backend = Literal["auto", "docker", "bubblewrap", "none"]
 CallFormatName = Literal["auto", "native", "text", "code"]
 _URL = r"^https?://\S+$"
 _VariableName = Annotated[str, StringConstraints(pattern=r"^[^=\x00]+$")]
+_PORT = r"([1-9]\d{0,3}|[1-5]\d{4}|6[0-4]\d{3}|65[0-4]\d\d|655[0-2]\d|6553[0-5])"
+_Ports = Annotated[str, StringConstraints(pattern=f"^({_PORT}:)?{_PORT}$")]
+_Volume = Annotated[str, StringConstraints(pattern=r"^[^:]+:/[^:]*(:r[ow])?$")]
 
 
 class Section(BaseModel):
@@ -138,14 +145,32 @@ class SandboxSettings(Section):
     """Docker only: the build's network, such as `host`."""
     runtime_extra_deps: str = ""
     """Docker only: a shell command to run while the image is built."""
-    network: Annotated[Literal["direct", "none"], BeforeValidator(_lower_case)] = "direct"
-    """Or `none`, for loopback only."""
+    network: Annotated[Literal["web", "none", "direct"], BeforeValidator(_lower_case)] = "web"
+    """`web` and `none` go through [the filter](security.md#network); `direct` is the engine's own network."""
     read_only: bool = False
     """Mount the workspace read-only, as `/ask` does."""
     allow_hosts: Annotated[Names, AfterValidator(_hosts)] = ()
     """Names, wildcards or `address:port` that the network filter also allows."""
-    memory: str | None = Field(default=None, pattern=r"^(?i)\d+(\.\d+)?[kmg]b?$")
-    """Docker only: a limit, such as `4g`."""
+    publish: Annotated[tuple[_Ports, ...], BeforeValidator(_listed)] = ()
+    """Ports of the sandbox to show on the host's loopback, as `PORT` or `HOST_PORT:PORT`."""
+    volumes: Annotated[tuple[_Volume, ...], BeforeValidator(as_names)] = ()
+    """More mounts, as `host:path` or `host:path:ro`."""
+    secrets: Names = ()
+    """Variables of yours to pass in, whose values are masked."""
+    writable_git_config: bool = False
+    """Let the sandbox change `.git/config`, through which it could make your own git run a command."""
+    copy_workspace: bool | None = None
+    """Docker only: copy it in and the changes back. Unset, that is done where the engine is not on a local socket."""
+    cpus: float | None = Field(default=None, gt=0)
+    """Docker only: how many processors it may use."""
+    enable_gpu: bool = False
+    """Docker only: pass in all GPUs."""
+    runtime: str | None = None
+    """Docker only: another runtime, such as gVisor's `runsc`."""
+    pids: int = Field(default=4096, ge=32)
+    """The most processes and threads."""
+    memory: str = Field(default="8g", pattern=r"^(?i)\d+(\.\d+)?[kmg]b?$")
+    """The most memory; under bubblewrap, for each process."""
     env: Annotated[dict[_VariableName, str], BeforeValidator(_table)] = {}
     """Variables to set in the sandbox."""
     timeout: Seconds = 120
@@ -213,6 +238,8 @@ class Settings(Section):
     security: SecuritySettings = SecuritySettings()
     profiles: dict[str, ModelSettings] = {}
     """The `[llm.NAME]` sections, each with only the keys that it sets."""
+    files: tuple[Path, ...] = ()
+    """The one that `--config` named. It is trusted, so no sandbox may change it."""
 
 
 SECTIONS = {name: type(value) for name, value in Settings() if isinstance(value, Section)}

@@ -9,16 +9,21 @@ from codeact.events import Feedback
 from codeact.llm.json_reply import Unfit
 from codeact.llm.model import Model
 from codeact.llm.prompt import Prompt
+from codeact.masking import Masker
 from codeact.prompts import render
 
 T = TypeVar("T")
 
 
-async def ask(model: Model, prompt: Prompt, read: Callable[[str], T], max_repairs: int) -> T:
+async def ask(model: Model, prompt: Prompt, read: Callable[[str], T], max_repairs: int, masker: Masker) -> T:
     """`read` raises `Unfit`. The template `bad_PURPOSE` tells the model so."""
     repairs = 0
     while True:
-        reply = await model.reply(prompt)
+        reply = await model.reply(
+            dataclasses.replace(
+                prompt, instructions=masker.masked(prompt.instructions), items=masker.masked(prompt.items)
+            )
+        )
         try:
             if reply.was_cut:
                 raise Unfit("It was cut off at the length limit (llm.max_output_tokens).")

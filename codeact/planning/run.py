@@ -15,6 +15,7 @@ from codeact.llm.json_reply import Unfit, read_json
 from codeact.llm.model import Model
 from codeact.llm.models import ModelChoice
 from codeact.llm.prompt import Prompt
+from codeact.masking import Masker
 from codeact.planning.draft import Draft, Form
 from codeact.planning.executor import Executor, Limits
 from codeact.planning.models import (
@@ -87,6 +88,7 @@ class Run:
         self._app = app
         self._scope = scope
         self._emit = emit
+        self._masker = Masker(scope.settings)
         self._context = ExecutionContext(app.form.plan_class, list(app.form.tools.values()), app.output_type, arguments)
         self._executor = Executor(scope, app.limits, emit)
         self._facts = {"name": app.name, "description": app.description, "arguments": as_json(arguments)}
@@ -111,7 +113,11 @@ class Run:
             instructions = f"{system}\n\n{app.plan_format}"
             prompt = Prompt(instructions, items, purpose="plan", schema=app.plan_schema, follow=self._follow)
             plan = await ask(
-                self._model(app.planner), prompt, lambda text: self._adopt(read_json(text, _OBJECT)), app.max_repairs
+                self._model(app.planner),
+                prompt,
+                lambda text: self._adopt(read_json(text, _OBJECT)),
+                app.max_repairs,
+                self._masker,
             )
             traced.output = plan
         return plan
@@ -163,7 +169,7 @@ class Run:
                 schema=schema if schema and schema.get("type") == "object" else None,  # Providers take no other.
             )
             read = functools.partial(read_json, adapter=app.output) if schema else str.strip
-            traced.output = await ask(self._model(app.composer), prompt, read, app.max_repairs)
+            traced.output = await ask(self._model(app.composer), prompt, read, app.max_repairs, self._masker)
         return traced.output
 
     async def _messages(self, role: Role, *arguments: Any) -> list[str]:

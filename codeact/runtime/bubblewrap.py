@@ -8,7 +8,8 @@ from pathlib import Path
 
 from codeact.config.schema import Settings
 from codeact.errors import SandboxError
-from codeact.runtime.launcher import SCRATCH_FOLDER, Link, Setup, acting_user
+from codeact.runtime.launcher import SCRATCH_FOLDER, Link, Setup, acting_user, limits_of, memory_bytes
+from codeact.runtime.mounts import volumes, workspace_mounts
 from codeact.runtime.process import PYTHON, WORKER_FOLDER, ProcessLink, library_folders, worker_command
 
 _SYSTEM_FOLDERS = ("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/nix/store")
@@ -37,7 +38,15 @@ class BubblewrapLauncher:
         mount_path = settings.core.workspace_mount_path_in_sandbox
         if any(path.is_relative_to(mount_path) for path in _our_python()):  # The workspace would cover it.
             mount_path = str(settings.core.workspace_base)
-        self.setup = Setup(workspace=mount_path, user=self._user, scratch_folder=SCRATCH_FOLDER, layer_python=True)
+        self.setup = Setup(
+            workspace=mount_path,
+            user=self._user,
+            scratch_folder=SCRATCH_FOLDER,
+            layer_python=True,
+            is_copy=False,
+            limits=limits_of(settings.sandbox),
+            own_limits={"memory": memory_bytes(settings.sandbox), "pids": settings.sandbox.pids},
+        )
 
     def prepare(self, report: Callable[[str], None]) -> None:
         pass
@@ -49,7 +58,7 @@ class BubblewrapLauncher:
         yield "--die-with-parent"  # Or a daemon would keep the sandbox alive after the worker.
         yield from ("--unshare-pid", "--unshare-ipc", "--unshare-uts", "--unshare-cgroup-try")
         yield from ("--cap-drop", "ALL")
-        if self._settings.sandbox.network == "none":
+        if self._settings.sandbox.network != "direct":
             yield "--unshare-net"
         if self._user["uid"] == os.getuid():
             yield "--unshare-user-try"
@@ -71,8 +80,13 @@ class BubblewrapLauncher:
         ):
             if not (path.is_relative_to("/usr") and path != Path("/usr")):
                 yield from ("--dir", str(path.parent), "--ro-bind-try", str(path), str(path))
-        bind = "--ro-bind" if self._settings.sandbox.read_only else "--bind"
-        yield from (bind, str(self._settings.core.workspace_base), self.setup["workspace"])
+        for source, target, is_read_only in (
+            *workspace_mounts(self._settings, self.setup["workspace"]),
+            *volumes(self._settings),
+        ):
+            yield from (
+                ("--ro-bind" if is_read_only else "--bind", str(source), target) if source else ("--tmpfs", target)
+            )
 
 
 def _our_python() -> list[Path]:

@@ -6,7 +6,8 @@ from codeact.runtime.bubblewrap import BubblewrapLauncher
 from codeact.runtime.launcher import Launcher
 from codeact.runtime.unisolated import UnisolatedLauncher
 
-_NEED_DOCKER = ("base_container_image", "runtime_extra_deps", "memory")
+_NEED_DOCKER = ("base_container_image", "runtime_extra_deps", "cpus", "enable_gpu", "runtime")
+_NEED_ISOLATION = ("network", "allow_hosts", "publish", "volumes", "memory", "pids")
 
 
 def choose_launcher(settings: Settings) -> Launcher:
@@ -20,7 +21,7 @@ def choose_launcher(settings: Settings) -> Launcher:
     try:
         return DockerLauncher(settings)
     except SandboxError as no_docker:
-        if backend == "docker":
+        if backend == "docker" or settings.sandbox.runtime:  # That asks for more isolation than bubblewrap has.
             raise
         try:
             return BubblewrapLauncher(settings)
@@ -32,9 +33,5 @@ def choose_launcher(settings: Settings) -> Launcher:
 
 def unheeded_settings(launcher: Launcher, settings: Settings) -> list[str]:
     """What the user asked for that this launcher cannot give."""
-    keys = (
-        [] if launcher.name == "docker" else [key for key in _NEED_DOCKER if key in settings.sandbox.model_fields_set]
-    )
-    if launcher.name == "none" and settings.sandbox.network == "none":
-        keys.append("network")
-    return [f"sandbox.{key}" for key in keys]
+    keys = {"docker": (), "bubblewrap": _NEED_DOCKER, "none": _NEED_DOCKER + _NEED_ISOLATION}[launcher.name]
+    return [f"sandbox.{key}" for key in keys if key in settings.sandbox.model_fields_set]

@@ -10,17 +10,20 @@ from typing import Any
 
 import docker
 from docker.errors import APIError, DockerException
-from docker.types import LogConfig, Mount
+from docker.types import DeviceRequest, LogConfig, Mount
 
 from codeact.config.schema import Settings
 from codeact.runtime import engine
 from codeact.runtime.image import ensure_image
-from codeact.runtime.launcher import SCRATCH_FOLDER, Link, Setup, acting_user
+from codeact.runtime.launcher import SCRATCH_FOLDER, Link, Setup, acting_user, limits_of, memory_bytes
+from codeact.runtime.mounts import volumes, workspace_mounts
 from codeact_worker.channel import Channel
 
 _FRAME_HEADER = struct.Struct(">BxxxI")
 _STDOUT = 1
 _CONFLICT = 409
+# What it takes to become the user, and to install packages with sudo.
+_CAPABILITIES = ["AUDIT_WRITE", "CHOWN", "DAC_OVERRIDE", "FOWNER", "KILL", "SETGID", "SETUID"]
 
 
 class DockerLauncher:
@@ -30,22 +33,45 @@ class DockerLauncher:
         self.api = engine.connect()
         self._settings = settings
         mount_path, user = settings.core.workspace_mount_path_in_sandbox, acting_user(settings.core.workspace_base)
-        self.setup = Setup(workspace=mount_path, user=user, scratch_folder=SCRATCH_FOLDER, layer_python=False)
+        is_copy = engine.is_remote() if settings.sandbox.copy_workspace is None else settings.sandbox.copy_workspace
+        self.setup = Setup(
+            workspace=mount_path,
+            user=user,
+            scratch_folder=SCRATCH_FOLDER,
+            layer_python=False,
+            is_copy=is_copy,
+            limits=limits_of(settings.sandbox),
+            own_limits={},
+        )
 
     def prepare(self, report: Callable[[str], None]) -> None:
         self._image = ensure_image(self.api, self._settings, report)
 
     def launch(self) -> Link:
         sandbox, workspace = self._settings.sandbox, str(self._settings.core.workspace_base)
+        is_copy = self.setup["is_copy"]
+        mounts = [
+            *([] if is_copy else workspace_mounts(self._settings, self.setup["workspace"])),
+            *volumes(self._settings, must_exist=not is_copy),
+        ]
         with engine.explaining("start the sandbox"):
             host_config = self.api.create_host_config(
                 auto_remove=True,
                 init=True,
                 log_config=LogConfig(type="none"),  # The default copies all our traffic to disk.
-                mounts=[Mount(self.setup["workspace"], workspace, type="bind", read_only=sandbox.read_only)],
-                network_mode="none" if sandbox.network == "none" else None,
-                mem_limit=sandbox.memory,
-                memswap_limit=sandbox.memory,
+                mounts=[
+                    Mount(target, source and str(source), "bind" if source else "tmpfs", is_read_only)
+                    for source, target, is_read_only in mounts
+                ],
+                network_mode=None if sandbox.network == "direct" else "none",
+                cap_drop=["ALL"],
+                cap_add=_CAPABILITIES,
+                mem_limit=memory_bytes(sandbox),
+                memswap_limit=memory_bytes(sandbox),
+                pids_limit=sandbox.pids,
+                nano_cpus=round(sandbox.cpus * 1e9) if sandbox.cpus else None,
+                device_requests=[DeviceRequest(count=-1, capabilities=[["gpu"]])] if sandbox.enable_gpu else None,
+                runtime=sandbox.runtime,
             )
             container = self.api.create_container(
                 self._image,

@@ -31,6 +31,11 @@ def endpoint() -> str:
     return "the current Docker context"
 
 
+def is_remote() -> bool:
+    """Even a port on localhost may be a tunnel to another machine."""
+    return endpoint().startswith(("tcp:", "http:", "https:", "ssh:"))
+
+
 @contextlib.contextmanager
 def explaining(action: str, advice: str = "") -> Iterator[None]:
     try:

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Protocol, TypedDict
 
+from codeact.config.schema import SandboxSettings
 from codeact_worker.channel import Channel
 
 SCRATCH_FOLDER = "/run/codeact"
@@ -23,6 +24,12 @@ class Setup(TypedDict):
     user: User | None
     scratch_folder: str | None
     layer_python: bool
+    is_copy: bool
+    """Whether the workspace is copied, not mounted."""
+    limits: dict[str, str]
+    """As the user wrote them, for messages."""
+    own_limits: dict[str, int]
+    """Those that the worker must set itself."""
 
 
 class Link(Protocol):
@@ -46,6 +53,15 @@ class Launcher(Protocol):
         """Slow work that is safe to abandon, such as building an image."""
 
     def launch(self) -> Link: ...
+
+
+def limits_of(sandbox: SandboxSettings) -> dict[str, str]:
+    return {"memory": sandbox.memory, "pids": str(sandbox.pids)}
+
+
+def memory_bytes(sandbox: SandboxSettings) -> int:
+    size = sandbox.memory.lower().removesuffix("b")
+    return round(float(size[:-1]) * (1 << 10 * " kmg".index(size[-1])))
 
 
 def acting_user(workspace: Path) -> User:

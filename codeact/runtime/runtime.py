@@ -7,14 +7,17 @@ import secrets
 from collections import defaultdict
 from typing import Any
 
+from codeact.config.profiles import chosen_models
 from codeact.config.schema import Settings
 from codeact.events import Image, ToolResult
 from codeact.runtime.callers import Callers, ToolHandler
 from codeact.runtime.supervisor import Supervisor
+from codeact.text import clipped, well_formed
 from codeact_worker.channel import MAIN_SEAT, ChannelClosed
 from codeact_worker.result import Refusal
 
 _LEAVE_SECONDS = 5
+_MAX_CHARS, _MAX_NOTES, _MAX_NOTE_CHARS, _MAX_IMAGES = 64 * 1024 * 1024, 30, 1000, 8
 _LOST = "Files in the workspace are kept; the shell, the kernel's variables and anything installed are gone"
 _BUSY = "Not run: the {0} is waiting for a tool, and a tool cannot use the {0} that called it."
 
@@ -27,6 +30,7 @@ class Runtime:
         self.callers = supervisor.seats[self.seat] = Callers(call_tool or _no_tool)
         self._settings = settings
         self._usual = supervisor
+        self._max_chars = chosen_models(settings)[0].max_message_chars + 1000
         self._turns: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
 
     @property
@@ -74,12 +78,16 @@ class Runtime:
             try:
                 async with asyncio.timeout(None) as limit:
                     with clock.alarm(deadline, lambda: limit.reschedule(0)):
-                        return _parsed(await connection.channel.call("act", action), notes)
+                        reply = await connection.act(action)
+                notes += tuple(connection.gateway.take_refusals())
+                return _parsed(reply, notes, _MAX_CHARS if method in ("read_file", "process") else self._max_chars)
             except asyncio.CancelledError:
                 await self.callers.dismiss(method)
                 raise
             except Refusal as refusal:
-                return ToolResult(output=str(refusal), notes=notes, is_error=True)
+                return ToolResult(
+                    output=well_formed(clipped(str(refusal), self._max_chars)), notes=notes, is_error=True
+                )
             except (ChannelClosed, TimeoutError) as error:
                 if supervisor.connection is connection:
                     await supervisor.close()
@@ -91,10 +99,17 @@ async def _no_tool(name: str, arguments: str) -> str:
     raise Refusal("This sandbox has no tools.")
 
 
-def _parsed(reply: dict[str, Any], earlier_notes: tuple[str, ...]) -> ToolResult:
-    """Images are built here from bytes alone, so that a worker cannot name a file of the host's."""
-    images = [
-        Image(media_type=each["media_type"], unsaved=base64.b64decode(each["base64"]))
-        for each in reply.get("images", ())
-    ]
-    return ToolResult.model_validate({**reply, "images": images, "notes": (*earlier_notes, *reply.get("notes", ()))})
+def _parsed(reply: Any, earlier_notes: tuple[str, ...], max_chars: int) -> ToolResult:
+    """The worker is not trusted. Images are built from bytes alone, so that it cannot name a file of the host's."""
+    try:
+        images = [
+            Image(media_type=each["media_type"], unsaved=base64.b64decode(each["base64"]))
+            for each in reply.get("images", ())[:_MAX_IMAGES]
+        ]
+        notes = [well_formed(note[:_MAX_NOTE_CHARS]) for note in reply.get("notes", ())[-_MAX_NOTES:]]
+        output = well_formed(clipped(reply.get("output", ""), max_chars))
+        return ToolResult.model_validate(
+            {**reply, "output": output, "images": images, "notes": (*earlier_notes, *notes)}
+        )
+    except (AttributeError, KeyError, TypeError, ValueError):
+        raise Refusal("The sandbox's answer could not be read, so the outcome is unknown.") from None

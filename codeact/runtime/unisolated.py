@@ -19,7 +19,13 @@ class UnisolatedLauncher:
         if settings.sandbox.read_only:
             raise SandboxError("Only a sandbox can keep the workspace read-only. Leave out --sandbox none.")
         self.setup = Setup(
-            workspace=str(settings.core.workspace_base), user=None, scratch_folder=None, layer_python=True
+            workspace=str(settings.core.workspace_base),
+            user=None,
+            scratch_folder=None,
+            layer_python=True,
+            is_copy=False,
+            limits={},
+            own_limits={},
         )
 
     def prepare(self, report: Callable[[str], None]) -> None:

@@ -54,6 +54,7 @@ class Snapshots:
         self._objects = DiskObjectStore(self._folder, loose_compression_level=1, pack_compression_level=1)
         self._known: dict[str, str] = {}
         """The blob of each file that has a given status."""
+        self._trees: dict[bytes, tuple[object, bytes]] = {}
         self._unsaved: dict[bytes, ShaFile] = {}
         self._unsaved_bytes = 0
 
@@ -75,6 +76,7 @@ class Snapshots:
             self._known = known
             return tree.decode()
         except OSError as error:
+            self._trees.clear()
             raise StorageError(f"{error.strerror} ({error.filename or self._folder})") from None
         finally:
             self._unsaved.clear()
@@ -96,7 +98,7 @@ class Snapshots:
         )
 
     def _stored_folder(self, listing: Listing, prefix: bytes, known: dict[str, str], old_enough: int) -> bytes:
-        tree = Tree()
+        entries = []
         for name, found in listing.items():
             mode, sha = UNCOVERED
             if found and found[1] is not None:
@@ -107,8 +109,13 @@ class Snapshots:
                 mode, sha = found[0].st_mode, blob.encode()
                 if found[0].st_ctime_ns < old_enough:
                     known[key] = blob
-            tree.add(name, mode, ObjectID(sha))
-        return self._stored(tree)
+            entries.append((name, mode, ObjectID(sha)))
+        if prefix not in self._trees or self._trees[prefix][0] != entries:
+            tree = Tree()
+            for entry in entries:
+                tree.add(*entry)
+            self._trees[prefix] = (entries, self._stored(tree))
+        return self._trees[prefix][1]
 
     def _stored_file(self, path: bytes, status: os.stat_result) -> str | None:
         try:

@@ -3,6 +3,7 @@
 import dataclasses
 import os
 import re
+import sys
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from types import ModuleType
@@ -14,7 +15,7 @@ from codeact.errors import ConfigError, DefinitionError
 from codeact.llm.json_reply import problems_of
 from codeact.tools.classes import BaseTool
 from codeact.tools.function import is_marked, tool_of
-from codeact.tools.modules import import_source
+from codeact.tools.modules import import_source, note_loaded
 from codeact.tools.registry import registry
 from codeact.tools.tool import Tool
 from codeact.tools.tool_file import read_tool_file
@@ -33,6 +34,7 @@ def as_tool(thing: Any) -> Tool:
     """A function, a `BaseTool` or its class, a registered name, or `{"name": ..., **settings}`."""
     if isinstance(thing, Tool):
         return thing
+    note_loaded(sys.modules.get(getattr(thing, "__module__", "")))
     if isinstance(thing, BaseTool):
         return _renamed(thing._as_tool(), thing.name)
     if isinstance(thing, str):

@@ -13,6 +13,9 @@ from types import ModuleType
 
 from codeact.errors import ConfigError
 
+LOADED_FILES: set[Path] = set()
+"""Every file that tools were loaded from. The host may load them again, so no sandbox may change them."""
+
 
 def import_source(source: str | os.PathLike[str]) -> ModuleType:
     """A file, a package's folder, or the name of a module. What it prints goes to stderr, away from the answer."""
@@ -20,14 +23,23 @@ def import_source(source: str | os.PathLike[str]) -> ModuleType:
     is_path = not isinstance(source, str) or "/" in source or source.endswith(".py")
     if is_path and not path.is_file():
         raise ConfigError(f"There is no tool file {path}. Check the path.")
+    earlier = set(sys.modules)
     try:
         with contextlib.redirect_stdout(sys.stderr):
-            return _import_file(path.resolve()) if is_path else importlib.import_module(str(source))
+            module = _import_file(path.resolve()) if is_path else importlib.import_module(str(source))
     except (Exception, SystemExit) as error:
         frames = [frame for frame in traceback.extract_tb(error.__traceback__) if frame.name == "<module>"]
         where = f" ({frames[-1].filename}, line {frames[-1].lineno})" if frames else ""
         cause = str(error) if isinstance(error, ConfigError) else f"{type(error).__name__}: {error}"
         raise ConfigError(f"The tools in {source} could not be loaded{where}: {cause}") from error
+    for each in (module, *(sys.modules[name] for name in sys.modules.keys() - earlier)):
+        note_loaded(each)
+    return module
+
+
+def note_loaded(module: object) -> None:
+    if isinstance(file := getattr(module, "__dict__", {}).get("__file__"), str) and "-packages/" not in file:
+        LOADED_FILES.add(Path(file).absolute())
 
 
 def _import_file(path: Path) -> ModuleType:

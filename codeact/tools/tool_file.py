@@ -10,6 +10,7 @@ import yaml
 
 from codeact.errors import ConfigError
 from codeact.text import read_text
+from codeact.tools.modules import LOADED_FILES
 
 _PLACEHOLDER = re.compile(r"\$\{\s*(env|sub)\s*\|\s*([^,}]*?)\s*(?:,\s*([^}]*?)\s*)?\}")
 _SUFFIXES = (".yml", ".yaml", ".json")
@@ -35,6 +36,7 @@ class _Expander:
     def file(self, path: Path, including: tuple[Path, ...]) -> Any:
         if path in including:
             raise ConfigError(f"{path} includes itself through ${{sub|...}}. Break the circle.")
+        LOADED_FILES.add(path.absolute())
         text, is_json = read_text(path), path.suffix.lower() == ".json"
         try:
             parsed = json.loads(text) if is_json else yaml.safe_load(text)

@@ -55,5 +55,6 @@ def _reply(connection: socket.socket) -> dict[str, Any]:
     decoder = Decoder()
     while data := connection.recv(64 * 1024):
         for reply in decoder.feed(data):
+            assert isinstance(reply, dict)
             return reply
     raise ToolError("The sandbox is shutting down.")

@@ -3,17 +3,22 @@
 from __future__ import annotations
 
 import asyncio
+import contextlib
+import fcntl
 import itertools
 import os
 from collections.abc import Awaitable, Callable, Mapping
 from typing import Any
 
-from codeact_worker.framing import Decoder, FrameError, encode
+from codeact_worker.framing import Decoder, FrameError, Packet, encode
 from codeact_worker.result import Refusal
 
 Handler = Callable[..., Awaitable[Any]]
 MAIN_SEAT = "main"
+_SET_PIPE_SIZE = 1031  # Python 3.9 has no name for it.
 _MAX_ERROR_CHARS = 100_000
+_MAX_OPEN_REQUESTS = 10_000
+_MAX_UNREAD_BYTES = 512 * 1024 * 1024
 
 
 class ChannelClosed(Exception):
@@ -30,6 +35,7 @@ class Channel(asyncio.Protocol):
         self._ids = itertools.count()
         self._asked: dict[int, asyncio.Future[dict[str, Any]]] = {}
         self._answering: dict[int, asyncio.Task[None]] = {}
+        self.on_packet: Callable[[Packet], None] = lambda _: None
         self.closed_because: str | None = None
         self.closed = asyncio.Event()
 
@@ -45,14 +51,14 @@ class Channel(asyncio.Protocol):
             raise ChannelClosed(self.closed_because)
         call_id = next(self._ids)
         try:
-            self._send(encode({"id": call_id, "method": method, "params": params}))
+            self.send(encode({"id": call_id, "method": method, "params": params}))
         except FrameError as error:
             raise Refusal(f"Nothing was done: {error}.") from None
         self._asked[call_id] = asyncio.get_running_loop().create_future()
         try:
             reply = await self._asked[call_id]
         except asyncio.CancelledError:
-            self._send(encode({"id": call_id, "cancel": True}))
+            self.send(encode({"id": call_id, "cancel": True}))
             raise
         finally:
             del self._asked[call_id]
@@ -62,14 +68,14 @@ class Channel(asyncio.Protocol):
 
     def tell(self, method: str, params: Mapping[str, Any]) -> None:
         """A call whose answer nobody waits for."""
-        self._send(encode({"id": next(self._ids), "method": method, "params": params}))
+        self.send(encode({"id": next(self._ids), "method": method, "params": params}))
 
     def data_received(self, data: bytes) -> None:
         if self.closed_because is not None:
             return
         try:
             for message in self._decoder.feed(data):
-                self._receive(message)
+                self.on_packet(message) if isinstance(message, Packet) else self._receive(message)
         except FrameError as error:
             self.close(str(error))
 
@@ -86,18 +92,22 @@ class Channel(asyncio.Protocol):
         for task in self._answering.values():
             task.cancel()
 
-    def _send(self, frame: bytes) -> None:
+    def send(self, frame: bytes) -> None:
         for transport in self._transports:
             if isinstance(transport, asyncio.WriteTransport):
                 transport.write(frame)
+                if transport.get_write_buffer_size() > _MAX_UNREAD_BYTES:
+                    self.close("it stopped reading")
 
     def _receive(self, message: dict[str, Any]) -> None:
         call_id = message.get("id")
-        if not isinstance(call_id, int):
+        if not (isinstance(call_id, int) and 0 <= call_id < 2**63):
             raise FrameError("a message has no id")
         if "method" in message:
+            if call_id in self._answering or len(self._answering) >= _MAX_OPEN_REQUESTS:
+                raise FrameError("it repeated an id, or has too many requests open")
             task = self._answering[call_id] = asyncio.ensure_future(self._answer(message))
-            task.add_done_callback(lambda _: self._answering.get(call_id) is task and self._answering.pop(call_id))
+            task.add_done_callback(lambda _: self._answering.pop(call_id))
         elif "cancel" in message:
             if call_id in self._answering:
                 self._answering[call_id].cancel()
@@ -113,7 +123,7 @@ class Channel(asyncio.Protocol):
         except Exception as error:  # Every request gets an answer, or its caller would wait.
             text = str(error) if isinstance(error, Refusal) else f"{type(error).__name__}: {error}"
             frame = encode({"id": request["id"], "error": text[:_MAX_ERROR_CHARS]})
-        self._send(frame)
+        self.send(frame)
 
 
 async def connect_pipes(channel: Channel, incoming: Any, outgoing: Any) -> None:
@@ -125,6 +135,9 @@ async def connect_pipes(channel: Channel, incoming: Any, outgoing: Any) -> None:
 async def connect_stdio(channel: Channel) -> None:
     """The channel moves off descriptors 0 and 1, where a stray print would corrupt it."""
     incoming, outgoing = open(os.dup(0), "rb", 0), open(os.dup(1), "wb", 0)  # noqa: SIM115
+    for pipe in (incoming, outgoing):
+        with contextlib.suppress(OSError):  # Downloads come sooner through a wide one.
+            fcntl.fcntl(pipe, _SET_PIPE_SIZE, 1024 * 1024)
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     os.dup2(2, 1)
     await connect_pipes(channel, incoming, outgoing)

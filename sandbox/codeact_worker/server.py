@@ -13,7 +13,10 @@ from pathlib import Path
 from typing import Any
 
 from codeact_worker import account, environment
-from codeact_worker.channel import MAIN_SEAT, Channel, connect_stdio
+from codeact_worker.channel import MAIN_SEAT, Channel, Handler, connect_stdio
+from codeact_worker.limits import Limits
+from codeact_worker.mirror import Mirror
+from codeact_worker.network import Network
 from codeact_worker.seat import Seat
 from codeact_worker.session import Surroundings
 
@@ -22,7 +25,8 @@ class Worker:
     def __init__(self, libraries: list[str]) -> None:
         self._libraries = libraries
         self._seats: dict[str, Seat] = {}
-        self.host = Channel({"start": self._start, "act": self._act, "leave": self._leave})
+        self._handlers: dict[str, Handler] = {"start": self._start, "act": self._act, "leave": self._leave}
+        self.host = Channel(self._handlers)
         self.cleanup = contextlib.ExitStack()
 
     async def _start(
@@ -31,21 +35,35 @@ class Worker:
         user: dict[str, int] | None,
         scratch_folder: str | None,
         layer_python: bool,
+        is_copy: bool,
+        limits: dict[str, str],
+        own_limits: dict[str, int],
+        host_ports: list[int] | None,
         env: dict[str, str],
         max_chars: int,
         lints: bool,
         tools_module: str,
         warm_kernel: bool,
     ) -> dict[str, bool]:
-        """`user` is None without isolation, where the account and its home are the user's own."""
+        """`user` is None without isolation, where the account and its home are the user's own.
+
+        `host_ports` is None where the sandbox has an ordinary network, and so needs no proxy.
+        """
         scratch = Path(scratch_folder or tempfile.mkdtemp(prefix=".codeact-", dir="/tmp"))
         scratch.mkdir(parents=True, exist_ok=True)
         self.cleanup.callback(shutil.rmtree, scratch, ignore_errors=True)
         self.cleanup.callback(self._close_seats)
+        if is_copy and user is not None:
+            os.makedirs(workspace, exist_ok=True)
+            os.chown(workspace, user["uid"], user["gid"])
+            user["workspace_uid"], self._mirror = user["uid"], Mirror(Path(workspace))
+            self._handlers.update(changes=self._changes, apply=self._apply)
         if user is not None:
             account.become(**user, workspace=workspace, scratch=scratch)
             environment.furnish_home()
-        environment.set_variables(env)
+        self._limits, network = Limits(limits, own_limits), Network(self.host)
+        self._handlers["reach"] = network.reach_own_port
+        environment.set_variables(env if host_ports is None else {**network.start_proxy(host_ports), **env})
         python = environment.layer_python(scratch / "python", self._libraries) if layer_python else sys.executable
         self._surroundings = Surroundings(workspace, scratch, python, self._libraries, max_chars, lints, tools_module)
         self._surroundings.install_tools_module()
@@ -57,7 +75,16 @@ class Worker:
     async def _act(self, seat: str, method: str, params: dict[str, Any]) -> Any:
         if not self._seat(seat).bridge.done():
             await asyncio.shield(self._seat(seat).bridge)
-        return await self._seat(seat).handlers[method](**params)
+        return self._limits.explain(await self._seat(seat).handlers[method](**params))
+
+    async def _changes(self) -> dict[str, Any]:
+        batch = await asyncio.to_thread(self._mirror.next_batch)
+        problems, self._mirror.problems = ([], self._mirror.problems) if batch else (self._mirror.problems, [])
+        return {"batch": batch, "problems": problems}
+
+    async def _apply(self, batch: list[Any]) -> dict[str, Any]:
+        await asyncio.to_thread(self._mirror.apply, batch)
+        return {}
 
     async def _leave(self, seat: str) -> None:
         if seat in self._seats:

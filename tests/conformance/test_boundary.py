@@ -88,3 +88,74 @@ def test_mount_path_may_be_where_we_are_installed(isolating, tmp_path):
     (tmp_path / "file").write_text("found")
     with Sandbox(tmp_path, backend=isolating, settings={"core.workspace_mount_path_in_sandbox": str(ROOT)}) as box:
         assert box.bash("cat file").output == "found"
+
+
+def test_what_the_host_would_run_is_read_only(isolating, tmp_path, monkeypatch):
+    monkeypatch.setenv("CODEACT_HOME", str(tmp_path / "home"))
+    helper = f"helper_{uuid.uuid4().hex}"
+    script = f"""
+        git init -q .; mkdir -p lib home; touch lib/{helper}.py home/config.toml named.toml
+        echo 'import codeact, {helper}; TOOLS = ["Calculator"]' > lib/tools.py
+    """
+    subprocess.run(script, shell=True, cwd=tmp_path, check=True)
+    attempts = [f"echo x >> {path}" for path in (".git/hooks/pre-commit", ".git/config", "named.toml", "lib/tools.py")]
+    attempts += [
+        f"echo x >> lib/{helper}.py",
+        "touch lib/__pycache__/x",
+        "mv .git g",
+        "mv lib l",
+        "cat home/config.toml",
+    ]
+    with Sandbox(tmp_path, backend=isolating, tools=[tmp_path / "lib/tools.py"], config=tmp_path / "named.toml") as box:
+        assert [each for each in attempts if box.bash(each).exit_code == 0] == []
+        assert box.bash("touch lib/new && git add lib/new && git commit -qm new").exit_code == 0
+
+
+def test_our_own_install_is_read_only_inside_the_workspace(isolating):
+    with Sandbox(ROOT, backend=isolating) as box:
+        script = "for each in README.md codeact prompts sandbox/codeact_worker; do test -w $each && echo $each; done"
+        assert box.bash(script).output == "README.md\n"
+
+
+def test_link_in_the_workspace_mounts_nothing_of_the_hosts(isolating, tmp_path):
+    subprocess.run(
+        "mkdir -p w/.git private; touch private/key; ln -s $PWD/private w/.git/hooks",
+        shell=True,
+        cwd=tmp_path,
+        check=True,
+    )
+    with Sandbox(tmp_path / "w", backend=isolating) as box:
+        assert box.bash("ls .git/hooks/key").exit_code
+
+
+def test_volumes_and_a_warning_for_a_home_folder(isolating, tmp_path, monkeypatch, caplog):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    (tmp_path / "file").write_text("seen")
+    with Sandbox(tmp_path, backend=isolating, settings={"sandbox.volumes": ["~:/data:ro", f"{tmp_path}:/out"]}) as box:
+        assert box.bash("cat /data/file; ! touch /data/a 2>&- && touch /out/b").text.startswith(
+            "seen\n[Command finished with exit code 0"
+        )
+    assert "holds your home folder" in caplog.text
+
+
+def test_few_capabilities_and_an_init_process(box, isolating):
+    capabilities = int(box.bash("awk '/CapEff/ {print $2}' /proc/self/status").output, 16)
+    assert capabilities.bit_count() <= 7
+    assert box.bash("cat /proc/1/comm").output.strip() in ("docker-init", "podman-init", "bwrap")
+
+
+def test_limit_is_an_ordinary_result_that_names_it(isolating, tmp_path):
+    if os.getuid() == 0:
+        os.chown(tmp_path, 54321, 54321)  # Root is exempt from a resource limit on processes.
+    forks = "import os, time\nfor _ in range(200): os.fork() or (time.sleep(2), os._exit(0))"
+    with Sandbox(tmp_path, backend=isolating, settings={"sandbox.memory": "400m", "sandbox.pids": 64}) as box:
+        assert "sandbox.memory = 400m" in box.bash("python -c 'b\"x\" * 10**9'").text
+        assert "sandbox.pids = 64" in box.bash(f"python -c '{forks}'").text
+        assert box.bash("echo alive").output == "alive\n"
+
+
+def test_key_is_nowhere_in_proc(isolating, tmp_path, monkeypatch):
+    monkeypatch.setenv("OPENAI_API_KEY", "sk-never-inside")
+    with Sandbox(tmp_path, backend=isolating) as box:
+        box.python("1")
+        assert box.bash("cat /proc/*/environ /proc/*/cmdline 2>&- | grep -ac 'sk-never-[i]nside'").output == "0\n"

@@ -28,7 +28,8 @@ class Dialled(NamedTuple):
 
 def dial(policy: Policy, name: str, port: int, *, is_plain_http: bool = False) -> Dialled:
     """It connects to the very address that was judged, so a name cannot change its meaning in between."""
-    name = canonical(name)
+    if (name := canonical(name)).endswith(".invalid"):  # Where the browser's own traffic is sent.
+        raise OSError("there is no such name")
     proxy, addresses = _proxy_for(name, port, is_plain_http), known_addresses(name)
     if not addresses:
         if not policy.may_resolve(name, port):

@@ -1,0 +1,49 @@
+"""Keeps a remote sandbox's copy of the workspace and the user's own alike."""
+
+import asyncio
+import os
+from collections.abc import Callable
+from pathlib import Path
+
+from codeact.config.schema import Settings
+from codeact.events import Listener, Notice
+from codeact.portal import in_thread
+from codeact.runtime.mounts import Guarded
+from codeact.text import well_formed
+from codeact_worker.channel import Channel
+from codeact_worker.mirror import Mirror
+
+_BATCH_SECONDS = 600
+
+
+class Copier:
+    def __init__(self, channel: Channel, settings: Settings, guarded: Guarded, emit: Listener) -> None:
+        root = settings.core.workspace_base
+        self._channel = channel
+        self._emit = emit
+        self._mirror = Mirror(root, _is_under(guarded.hidden, root))
+        self._is_closed = (lambda _: True) if settings.sandbox.read_only else _is_under(guarded.read_only, root)
+        self._lock = asyncio.Lock()
+
+    async def exchange(self) -> None:
+        """It runs to its end, since a round that broke off would lose its batch."""
+        await asyncio.shield(self._exchange())
+
+    async def _exchange(self) -> None:
+        async with self._lock:
+            while (reply := await self._call("changes"))["batch"]:
+                await in_thread(self._mirror.apply, reply["batch"], self._is_closed)
+            while batch := await in_thread(self._mirror.next_batch):
+                await self._call("apply", batch=batch)
+            problems, self._mirror.problems = [*self._mirror.problems, *reply["problems"]], []
+            for problem in problems[:10]:
+                self._emit(Notice(text=f"{well_formed(str(problem))[:500]}."))
+
+    async def _call(self, method: str, **params: object) -> dict[str, list[object]]:
+        return dict(await asyncio.wait_for(self._channel.call(method, params), _BATCH_SECONDS))
+
+
+def _is_under(paths: list[Path], root: Path) -> Callable[[bytes], bool]:
+    """In any case, since the host's file system may ignore that."""
+    prefixes = tuple(os.fsencode(path.relative_to(root)).lower() + b"/" for path in paths)
+    return lambda path: (path.lower() + b"/").startswith(prefixes)

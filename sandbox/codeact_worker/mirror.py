@@ -1,0 +1,120 @@
+"""One of two copies of a workspace, for an engine that cannot mount it. The host and the worker each have one."""
+
+from __future__ import annotations
+
+import base64
+import contextlib
+import os
+import stat
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+
+from codeact_worker.safe_folder import SafeFolder
+
+MAX_FILE_BYTES = 1024**3
+_BATCH_BYTES = 8 * 1024 * 1024
+_MAX_DEPTH = 100
+
+Record = tuple[str, int, str, bool]
+"""A path, its mode or 0 if it is gone, a piece of its content in base64, and whether more pieces follow."""
+
+
+class Mirror:
+    def __init__(self, root: Path, is_hidden: Callable[[bytes], bool] = lambda _: False) -> None:
+        self.problems: list[str] = []
+        self._folder = SafeFolder(root, MAX_FILE_BYTES)
+        self._is_hidden = is_hidden
+        self._shared: dict[bytes, tuple[int, ...]] = {}
+        """The state of each path when both copies last had the same."""
+        self._pieces = bytearray()
+        self._outgoing: Iterator[Record] | None = None
+
+    def next_batch(self) -> list[Record]:
+        """What has changed here. An empty batch is the last of a round."""
+        self._outgoing, batch, size = self._outgoing or self._changes(), [], 0
+        for record in self._outgoing:
+            batch.append(record)
+            if (size := size + len(record[0]) + len(record[2])) > _BATCH_BYTES:
+                break
+        self._outgoing = self._outgoing if batch else None
+        return batch
+
+    def apply(self, batch: list[Any], is_closed: Callable[[bytes], bool] = lambda _: False) -> None:
+        for name, mode, piece, has_more in batch:
+            self._pieces += base64.b64decode(piece)
+            if len(self._pieces) > MAX_FILE_BYTES:
+                raise ValueError("a file is over the limit")
+            if has_more:
+                continue
+            path, data, self._pieces = os.fsencode(name), bytes(self._pieces), bytearray()
+            if {b"", b".", b".."}.isdisjoint(path.split(b"/")) and not (is_closed(path) or self._is_hidden(path)):
+                try:
+                    self._put(path, mode & ~(stat.S_ISUID | stat.S_ISGID), data)
+                except OSError as error:
+                    self.problems.append(f"{name!a} could not be copied: {error.strerror}")
+
+    def _put(self, path: bytes, mode: int, data: bytes) -> None:
+        if (state := self._state(path)) != self._shared.get(path) and not stat.S_ISDIR(mode):
+            if mode:
+                self._folder.write(path + b".from-sandbox", mode, data)
+            self.problems.append(f"{os.fsdecode(path)!a} changed on both sides. Yours stays; see its .from-sandbox")
+            return
+        if state and (not mode or stat.S_ISDIR(mode) != stat.S_ISDIR(state[0])):
+            self._folder.remove(path, state[0])
+        self._shared.pop(path, None)
+        if mode:
+            self._folder.write(path, mode, data)
+            if stat.S_ISDIR(mode):
+                self._folder.set_folder_mode(path, mode | stat.S_IRWXU)
+            self._shared[path] = self._state(path) or ()
+
+    def _changes(self) -> Iterator[Record]:
+        now = dict(self._scan(b""))
+        for path in sorted(self._shared.keys() - now.keys(), reverse=True):
+            del self._shared[path]
+            yield os.fsdecode(path), 0, "", False
+        for path, state in now.items():
+            if state != self._shared.get(path):
+                self._shared[path] = state
+                yield from self._records(path, state)
+
+    def _records(self, path: bytes, state: tuple[int, ...]) -> Iterator[Record]:
+        try:
+            if max(state[1:2], default=0) > MAX_FILE_BYTES:
+                raise OSError(0, f"it is over {MAX_FILE_BYTES >> 30} GiB")
+            data = b"" if stat.S_ISDIR(state[0]) else self._folder.read(path, state[0])
+        except OSError as error:
+            self.problems.append(f"{os.fsdecode(path)!a} could not be copied: {error.strerror}")
+            return
+        for start in range(0, len(data) or 1, _BATCH_BYTES):
+            end = start + _BATCH_BYTES
+            yield os.fsdecode(path), state[0], base64.b64encode(data[start:end]).decode(), end < len(data)
+
+    def _scan(self, prefix: bytes) -> Iterator[tuple[bytes, tuple[int, ...]]]:
+        try:
+            with self._folder.opened(prefix) as folder:
+                states = {prefix + name: _state_of(name, folder) for name in map(os.fsencode, os.listdir(folder))}
+        except OSError:  # What cannot be listed is not gone.
+            yield from ((path, state) for path, state in self._shared.items() if path.startswith(prefix))
+            return
+        for path, state in states.items():
+            if state and not self._is_hidden(path):
+                yield path, state
+                if stat.S_ISDIR(state[0]) and path.count(b"/") < _MAX_DEPTH:
+                    yield from self._scan(path + b"/")
+
+    def _state(self, path: bytes) -> tuple[int, ...] | None:
+        with contextlib.suppress(OSError), self._folder.opened(os.path.dirname(path)) as folder:
+            return _state_of(os.path.basename(path), folder)
+        return None
+
+
+def _state_of(name: bytes, folder: int) -> tuple[int, ...] | None:
+    with contextlib.suppress(FileNotFoundError):
+        status = os.lstat(name, dir_fd=folder)
+        if stat.S_ISDIR(status.st_mode):
+            return (status.st_mode,)
+        if stat.S_ISREG(status.st_mode) or stat.S_ISLNK(status.st_mode):
+            return status.st_mode, status.st_size, status.st_mtime_ns, status.st_ino
+    return None
