@@ -93,7 +93,7 @@ def _masks_for(settings: Settings) -> dict[str, str]:
     }
     keys = {f"{name}.api_key": each.api_key.get_secret_value() for name, each in sections.items() if each.api_key}
     keys |= {name: value for name, value in os.environ.items() if _KEY_VARIABLE.fullmatch(name)}
-    masks = {}
+    masks: dict[str, str] = {}
     for name, value in (keys | {name: os.environ.get(name, "") for name in settings.sandbox.secrets}).items():
         if len(value := value.strip()) >= (_SHORTEST_SECRET if name in settings.sandbox.secrets else _SHORTEST_KEY):
             lines = [line for line in map(str.strip, value.splitlines()) if len(line) >= _SHORTEST_KEY]

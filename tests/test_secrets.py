@@ -28,7 +28,7 @@ def test_masked_on_screen_in_the_log_and_in_requests(model, workspace, home):
     (workspace / ".env").write_text("KEY=sk-test-key-1234")
     model.script(
         bash("echo $TOKEN | tee file; echo ${#TOKEN}"),
-        cell("import os; think(os.environ['TOKEN']); raise ValueError(os.environ['TOKEN'])"),
+        cell("import os; think(os.environ['TOKEN']); dict(os.environ)"),
         call("str_replace_editor", command="view", path="file"),
         bash("printf %s ${TOKEN:0:7}; read; echo ${TOKEN:7}"),
         bash("go", is_input=True),

@@ -60,7 +60,7 @@ class DockerLauncher:
                 init=True,
                 log_config=LogConfig(type="none"),  # The default copies all our traffic to disk.
                 mounts=[
-                    Mount(target, source and str(source), "bind" if source else "tmpfs", is_read_only)
+                    Mount(target, str(source) if source else None, "bind" if source else "tmpfs", is_read_only)
                     for source, target, is_read_only in mounts
                 ],
                 network_mode=None if sandbox.network == "direct" else "none",

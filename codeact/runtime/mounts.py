@@ -7,7 +7,6 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-import codeact
 from codeact.config.schema import Settings
 from codeact.errors import SandboxError
 from codeact.paths import bundled, config_folder, state_folder
@@ -33,7 +32,7 @@ def guarded_in(settings: Settings) -> Guarded:
     """What the host would run or trust is read-only, and where it keeps keys and logs is hidden."""
     workspace = settings.core.workspace_base
     ours = [
-        Path(codeact.__file__).parent,
+        Path(__file__).parents[1],
         WORKER_FOLDER,
         *map(bundled, ("prompts", "microagents", "sandbox", "evaluation")),
     ]

@@ -53,9 +53,7 @@ class Supervisor:
                 self._emit(Notice(text=f"The sandbox is {self._launcher.name}, which ignores {', '.join(unheeded)}."))
             for folder in wide_folders(self._settings) if self._launcher.name != "none" else ():
                 self._emit(
-                    Notice(
-                        text=f"The sandbox gets {folder}, which holds your home folder and any keys in it. Name a project's folder instead."
-                    )
+                    Notice(text=f"The sandbox gets {folder}, which holds your home folder. Name a project's folder.")
                 )
         return self._launcher
 

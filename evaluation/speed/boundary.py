@@ -20,7 +20,12 @@ from .figures import Figure, times_of
 
 _AT_ONCE, _CYCLES, _MEGABYTES = 32, 200, 1000
 _MARK = "sleep 987654"
-_HOLD = f"import sys, codeact\nbox = codeact.Sandbox(sys.argv[1])\nprint(box.bash('{_MARK} &').exit_code, flush=True)\ninput()"
+_HOLD = f"""
+import sys, codeact
+with codeact.Sandbox(sys.argv[1]) as box:
+    print(box.bash("{_MARK} &").exit_code, flush=True)
+    input()
+"""
 _DOWNLOAD = """
 import time, urllib.request
 started, page = time.time(), urllib.request.urlopen("http://host.docker.internal:%d")

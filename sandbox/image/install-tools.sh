@@ -24,7 +24,7 @@ if ! "$python" -c 'import pip' 2>/dev/null && ! "$python" -c 'import ensurepip' 
   add_packages python3-pip || add_packages py3-pip || add_packages python-pip
 fi
 [[ -d /etc/ssl/certs ]] || add_packages ca-certificates || true
-for tool in git:git rg:ripgrep ps:procps sudo:sudo; do
+for tool in git:git curl:curl rg:ripgrep ps:procps sudo:sudo; do
   command -v "${tool%:*}" >/dev/null || add_packages "${tool#*:}" || echo "Going on without ${tool#*:}." >&2
 done
 

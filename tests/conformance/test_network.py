@@ -65,9 +65,8 @@ def test_allowed_port_is_there_by_address_and_by_name_and_no_other_is(box, site)
 def test_curl_moves_bytes_both_ways(box, site, way):
     data = os.urandom(5_000_000)
     site.pages |= {"/big": served(data), "/sum": lambda request: hashlib.sha256(request.body).hexdigest()}
-    if box.bash("command -v curl").exit_code:
-        pytest.skip("this image has no curl")
-    script = f"curl -sS {way} {site.named}/big -o /tmp/big && curl -sS {way} -H Expect: --data-binary @/tmp/big {site.named}/sum"
+    curl = f"curl -sS -H Expect: {way} {site.named}"
+    script = f"{curl}/big -o /tmp/big && {curl}/sum --data-binary @/tmp/big"
     assert box.bash(script).output == hashlib.sha256(data).hexdigest()
 
 
@@ -80,7 +79,7 @@ def test_pip_git_and_the_browser(box, site, tmp_path, isolating):
         archive.writestr("tiny-1.dist-info/RECORD", "")
     site.pages["/tiny-1-py3-none-any.whl"] = served(wheel.getvalue())
     assert box.bash(f"pip install -q {site.named}/tiny-1-py3-none-any.whl && python -c 'import tiny'").exit_code == 0
-    script = "git init -q . && git -c user.name=n -c user.email=e commit -q --allow-empty -m Served && git update-server-info"
+    script = "git init -q; git -c user.name=n -c user.email=e commit -q --allow-empty -m Served; git update-server-info"
     subprocess.run(script, shell=True, cwd=tmp_path, check=True)
     site.pages |= {
         f"/{each.relative_to(tmp_path)}": served(each.read_bytes()) for each in tmp_path.rglob("*") if each.is_file()
