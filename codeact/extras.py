@@ -1,9 +1,12 @@
-"""Imports what only one of the package's extras installs."""
+"""Imports the parts that not every run needs."""
 
 import importlib
+import importlib.util
+import sys
 from typing import Any
 
 from codeact.errors import ConfigError
+from codeact.paths import bundled
 
 
 def import_extra(module: str, extra: str) -> Any:
@@ -12,3 +15,11 @@ def import_extra(module: str, extra: str) -> Any:
     except ModuleNotFoundError as error:
         advice = f"It comes with codeact's `{extra}` extra: run `pip install '.[{extra}]'` in a checkout."
         raise ConfigError(f"The package {error.name} is not installed. {advice}") from None
+
+
+def import_evaluation(module: str) -> Any:
+    """The wheel has it as `codeact_evaluation`. In a checkout it is `evaluation`, a name that others use too."""
+    name, source = "codeact_evaluation", bundled("evaluation") / "__init__.py"
+    if name not in sys.modules and source.exists() and (spec := importlib.util.spec_from_file_location(name, source)):
+        sys.modules[name] = importlib.util.module_from_spec(spec)
+    return importlib.import_module(f"{name}.{module}")

@@ -80,6 +80,10 @@ class Masker:
         return mask + text[size:] if size >= _SHORTEST_PART else text
 
 
+def key_variables() -> dict[str, str]:
+    return {name: value for name, value in os.environ.items() if _KEY_VARIABLE.fullmatch(name)}
+
+
 def _overlap(first: str, second: str) -> int:
     """How much of the start of `second` is the end of `first`."""
     return next((size for size in range(min(len(first), len(second)), 0, -1) if first.endswith(second[:size])), 0)
@@ -92,7 +96,7 @@ def _masks_for(settings: Settings) -> dict[str, str]:
         **{f"llm.{name}": each for name, each in settings.profiles.items()},
     }
     keys = {f"{name}.api_key": each.api_key.get_secret_value() for name, each in sections.items() if each.api_key}
-    keys |= {name: value for name, value in os.environ.items() if _KEY_VARIABLE.fullmatch(name)}
+    keys |= key_variables()
     masks: dict[str, str] = {}
     for name, value in (keys | {name: os.environ.get(name, "") for name in settings.sandbox.secrets}).items():
         if len(value := value.strip()) >= (_SHORTEST_SECRET if name in settings.sandbox.secrets else _SHORTEST_KEY):

@@ -24,10 +24,10 @@ def read_text(path: Path) -> str:
         raise ConfigError(f"Cannot read {path}: {error.strerror}. Check the path.") from None
 
 
-def decode_text(data: bytes, source: str) -> str:
+def decode_text(data: bytes, source: str, max_bytes: int = MAX_TEXT_BYTES) -> str:
     """Accepts UTF-8, UTF-16 with a BOM and Windows-1252, with any line ending."""
-    if len(data) > MAX_TEXT_BYTES:
-        raise ConfigError(f"{source} is over the limit of {MAX_TEXT_BYTES >> 20} MiB. Keep data in a separate file.")
+    if len(data) > max_bytes:
+        raise ConfigError(f"{source} is over the limit of {max_bytes >> 20} MiB. Keep data in a separate file.")
     is_utf16 = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
     try:
         text = data.decode("utf-16" if is_utf16 else "utf-8-sig")

@@ -39,6 +39,9 @@ class Loop:
         self.checkpoints = Checkpoints(conversation, self._settings.core.workspace_base, is_saved)
         self.inbox: deque[str] = deque()
         """What the user says during a turn. It reaches the model at the next step."""
+        self.max_steps = self._settings.core.max_iterations
+        self.failure: CodeactError | None = None
+        """What last ended a turn early."""
         self._notices = notices
         self._one_turn = asyncio.Lock()
         self._turn: asyncio.Task[Any] | None = None
@@ -64,6 +67,7 @@ class Loop:
             except ConfigError:
                 raise
             except CodeactError as error:
+                self.failure = error
                 return self._end(error.status if isinstance(error, Stopped) else "error", error=str(error))
 
     async def close(self) -> None:
@@ -84,7 +88,7 @@ class Loop:
             await self.checkpoints.take("after")
 
     async def _work(self, check: AnswerCheck) -> Any:
-        guard, limit = RepetitionGuard(), self._settings.core.max_iterations
+        guard, limit = RepetitionGuard(), self.max_steps
         while self._steps < limit:
             while self.inbox:
                 self._hear(UserMessage(text=well_formed(self.inbox.popleft()), during_turn=True))

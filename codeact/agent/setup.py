@@ -34,7 +34,7 @@ def make_loop(
     try:
         if resume is not None:
             configuration = options.configure(_carried_over(conversation))
-        return _assemble(configuration, conversation, script, tools, ask)
+        return assemble(configuration, conversation, script, tools, ask)
     except BaseException:
         conversation.log.close()
         raise
@@ -52,7 +52,7 @@ def _carried_over(conversation: Conversation) -> list[Entry]:
     return [Entry(key, value, f"the conversation {conversation.log.id}") for key, value in values.items() if value]
 
 
-def _assemble(
+def assemble(
     configuration: Configuration, conversation: Conversation, script: ScriptedModel | None, tools: Any, ask: Ask | None
 ) -> Loop:
     settings, record = configuration.settings, conversation.record

@@ -100,6 +100,49 @@ def undo(
     undo_turn(conversation, redo, force)
 
 
+@app.command("eval")
+@with_flags
+def evaluate(
+    flags: Flags,
+    benchmark: Annotated[
+        str, typer.Argument(metavar="BENCHMARK", help="swebench, tasks, humaneval, gsm8k, miniwob or tooluse.")
+    ],
+    out: Annotated[str, typer.Option(metavar="DIR", help="Where results go. What is done there is skipped.")],
+    more_ids: Annotated[list[str] | None, typer.Argument(hidden=True)] = None,
+    data: Annotated[str | None, typer.Option(metavar="PATH", help="The tasks; else from their usual source.")] = None,
+    workers: Annotated[int, typer.Option(metavar="N", min=1, help="How many tasks run at once.")] = 1,
+    limit: Annotated[int | None, typer.Option(metavar="N", min=1, help="Only the first tasks.")] = None,
+    ids: Annotated[list[str] | None, typer.Option(metavar="ID...", help="Only these tasks.")] = None,
+    time_limit: Annotated[
+        float | None, typer.Option(metavar="SECONDS", min=1, help="For the agent, on each task.")
+    ] = None,
+    ray: Annotated[str | None, typer.Option(metavar="ADDRESS", help="Run on this Ray cluster.")] = None,
+    oracle: Annotated[bool, typer.Option("--oracle", help="Submit the reference solutions, with no model.")] = False,
+    noop: Annotated[bool, typer.Option("--noop", help="Submit nothing, with no model.")] = False,
+) -> None:
+    """Run a benchmark. Exit status 1 means that some task met an error of infrastructure."""
+    from codeact.extras import import_evaluation
+
+    if oracle and noop:
+        raise ConfigError("There is both --oracle and --noop. Give one of them.")
+    chosen = [name for each in (*(ids or ()), *(more_ids or ())) for name in each.split(",") if name]
+    runner, mode = import_evaluation("runner"), "oracle" if oracle else "noop" if noop else "agent"
+    request = runner.Request(benchmark, data, out, chosen, limit, workers, ray, mode, time_limit)
+    raise typer.Exit(runner.evaluate(request, flags.configure()))
+
+
+@app.command()
+def compare(
+    first: Annotated[str, typer.Argument(metavar="DIR", help="One run of `codeact eval`.")],
+    second: Annotated[str, typer.Argument(metavar="DIR", help="Another.")],
+) -> None:
+    """Compare two runs of a benchmark, task by task."""
+    from codeact.cli.console import write_line
+    from codeact.extras import import_evaluation
+
+    write_line(import_evaluation("statistics").comparison(first, second))
+
+
 @app.command()
 def generate(
     name: Annotated[str | None, typer.Option(metavar="N", help="The app's name.")] = None,

@@ -159,6 +159,8 @@ class SandboxSettings(Section):
     """Variables of yours to pass in, whose values are masked."""
     writable_git_config: bool = False
     """Let the sandbox change `.git/config`, through which it could make your own git run a command."""
+    mount_workspace: bool = True
+    """Docker only: with false, the agent works as root in that folder of the image, and no file of yours is there."""
     copy_workspace: bool | None = None
     """Docker only: copy it in and the changes back. Unset, that is done where the engine is not on a local socket."""
     cpus: float | None = Field(default=None, gt=0)

@@ -6,7 +6,7 @@ from codeact.runtime.bubblewrap import BubblewrapLauncher
 from codeact.runtime.launcher import Launcher
 from codeact.runtime.unisolated import UnisolatedLauncher
 
-_NEED_DOCKER = ("base_container_image", "runtime_extra_deps", "cpus", "enable_gpu", "runtime")
+_NEED_DOCKER = ("base_container_image", "runtime_extra_deps", "cpus", "enable_gpu", "runtime", "mount_workspace")
 _NEED_ISOLATION = ("network", "allow_hosts", "publish", "volumes", "memory", "pids")
 
 

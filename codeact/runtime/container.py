@@ -15,7 +15,7 @@ from docker.types import DeviceRequest, LogConfig, Mount
 from codeact.config.schema import Settings
 from codeact.runtime import engine
 from codeact.runtime.image import ensure_image
-from codeact.runtime.launcher import SCRATCH_FOLDER, Link, Setup, acting_user, limits_of, memory_bytes
+from codeact.runtime.launcher import SCRATCH_FOLDER, Link, Setup, User, acting_user, limits_of, memory_bytes
 from codeact.runtime.mounts import volumes, workspace_mounts
 from codeact_worker.channel import Channel
 
@@ -34,6 +34,8 @@ class DockerLauncher:
         self._settings = settings
         mount_path, user = settings.core.workspace_mount_path_in_sandbox, acting_user(settings.core.workspace_base)
         is_copy = engine.is_remote() if settings.sandbox.copy_workspace is None else settings.sandbox.copy_workspace
+        if not settings.sandbox.mount_workspace:
+            user, is_copy = User(uid=0, gid=0, workspace_uid=0), False
         self.setup = Setup(
             workspace=mount_path,
             user=user,
@@ -51,7 +53,11 @@ class DockerLauncher:
         sandbox, workspace = self._settings.sandbox, str(self._settings.core.workspace_base)
         is_copy = self.setup["is_copy"]
         mounts = [
-            *([] if is_copy else workspace_mounts(self._settings, self.setup["workspace"])),
+            *(
+                []
+                if is_copy or not sandbox.mount_workspace
+                else workspace_mounts(self._settings, self.setup["workspace"])
+            ),
             *volumes(self._settings, must_exist=not is_copy),
         ]
         with engine.explaining("start the sandbox"):

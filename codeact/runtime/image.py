@@ -4,7 +4,8 @@ import hashlib
 import io
 import re
 import tarfile
-from collections import deque
+import threading
+from collections import defaultdict, deque
 from collections.abc import Callable
 
 import docker
@@ -17,6 +18,7 @@ from codeact.runtime.engine import explaining
 from codeact.runtime.process import WORKER_FOLDER
 
 _SILENT_BUILD_SECONDS = 900
+_BUILDING: defaultdict[str, threading.Lock] = defaultdict(threading.Lock)
 _BUILDER_CHATTER = re.compile(r"--->|Removing intermediate|Successfully (built|tagged)")
 _COLOUR = re.compile(r"\x1b\[\d*m")
 
@@ -26,7 +28,7 @@ def ensure_image(api: docker.APIClient, settings: Settings, report: Callable[[st
     with explaining(f"find or pull the image {base}", "Check its name, or choose another with --image."):
         base_id = _image_id(api, base) or _pull(api, base, report)
     tag = _tag(base_id, settings)
-    with explaining("build the sandbox's image"):
+    with _BUILDING[tag], explaining("build the sandbox's image"):
         if not _image_id(api, tag):
             report(f"Building the sandbox's image over {base}. This happens once.")
             _build(api, settings, tag, report)

@@ -33,9 +33,11 @@ def conversations_folder() -> Path:
 class Log:
     """One process writes it at a time. A new log's folder appears with its first event."""
 
-    def __init__(self, conversation: str | None = None, workspace: Path | None = None) -> None:
+    def __init__(
+        self, conversation: str | None = None, workspace: Path | None = None, parent: Path | None = None
+    ) -> None:
         self.id = conversation or f"{time.strftime('%Y%m%d-%H%M%S')}-{secrets.token_hex(3)}"
-        self.folder = conversations_folder() / self.id
+        self.folder = (parent or conversations_folder()) / self.id
         self.path = self.folder / LOG_FILE
         self._workspace = workspace
         self._descriptor: int | None = None
@@ -65,7 +67,7 @@ class Log:
         """Become its only writer. The claim ends with the process, however that ends."""
         if self._descriptor is None:
             with self._explaining("write"):
-                for folder in (state_folder(), conversations_folder(), self.folder):
+                for folder in (self.folder.parents[1], self.folder.parent, self.folder):
                     folder.mkdir(mode=0o700, parents=True, exist_ok=True)
                 descriptor = os.open(self.path, os.O_RDWR | os.O_CREAT | os.O_APPEND, 0o600)
                 try:

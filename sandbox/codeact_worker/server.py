@@ -53,8 +53,8 @@ class Worker:
         scratch.mkdir(parents=True, exist_ok=True)
         self.cleanup.callback(shutil.rmtree, scratch, ignore_errors=True)
         self.cleanup.callback(self._close_seats)
+        os.makedirs(workspace, exist_ok=True)
         if is_copy and user is not None:
-            os.makedirs(workspace, exist_ok=True)
             os.chown(workspace, user["uid"], user["gid"])
             user["workspace_uid"], self._mirror = user["uid"], Mirror(Path(workspace))
             self._handlers.update(changes=self._changes, apply=self._apply)

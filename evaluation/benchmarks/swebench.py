@@ -1,0 +1,132 @@
+"""SWE-bench: the agent mends an issue in the instance's image, and the official package grades its patch."""
+
+import json
+import re
+import shlex
+from pathlib import Path
+from typing import Any
+
+from codeact.errors import SandboxError
+from codeact.extras import import_extra
+from codeact.prompts import render
+
+from ..records import Task, from_hub, read_records
+from ..trial import Box, Trial, Verdict
+
+_FIELDS = ("instance_id", "repo", "problem_statement", "patch", "test_patch")
+_TEST_SECONDS = 1800
+_ACTIVATE = "[ ! -d /opt/miniconda3/envs/testbed ] || source /opt/miniconda3/bin/activate testbed"
+# An index of our own takes in commits, edits and new files alike.
+_STAGE = "cd /testbed; export GIT_INDEX_FILE=$(mktemp -u); git read-tree {}; git add -A --ignore-errors 2>/dev/null"
+_DIFF = """
+git diff --cached --numstat --no-renames --diff-filter=A -z {0} | while IFS=$'\\t' read -rd '' added _ path; do
+  [ "$added" != - ] || git rm -qf --cached -- ":(literal)$path"
+done
+echo '{1}' > /tmp/attributes
+git -c core.attributesFile=/tmp/attributes diff --cached --binary --no-renames --no-color --no-ext-diff \\
+  --ignore-submodules --src-prefix=a/ --dst-prefix=b/ {0} > /tmp/model.patch
+"""
+_APPLY = "git apply /tmp/model.patch || git apply --3way /tmp/model.patch || patch --batch --forward --fuzz=5 -p1 -i /tmp/model.patch"
+_TEST_COMMANDS = {
+    "django/django": "./tests/runtests.py --verbosity 2 --settings=test_sqlite --parallel 1",
+    "sphinx-doc/sphinx": "tox --current-env -epy39 -v --",
+    "sympy/sympy": "bin/test -C --verbose",
+}
+
+
+def load(data: Path | None) -> list[Task]:
+    records = read_records(data, _FIELDS, _check) if data else from_hub("SWE-bench/SWE-bench_Verified")
+    return [{"id": each["instance_id"], **each} for each in records]
+
+
+async def attempt(task: Task, trial: Trial) -> Verdict:
+    task = _for_older_records(task) | task
+    image = {
+        "sandbox.backend": "docker",
+        "sandbox.base_container_image": task["image"],
+        "sandbox.mount_workspace": False,
+        "core.workspace_mount_path_in_sandbox": "/testbed",
+    }
+    patch = task["patch"] if trial.mode == "oracle" else ""
+    if trial.mode == "agent":
+        async with trial.sandbox(image, for_agent=True) as box:
+            # The official images hold the base commit with a few changes, and patches are applied on top of those.
+            base = (await box.must(_STAGE.format("HEAD") + "; git write-tree")).strip()
+            await box.toolbox.run_for("setup", "execute_bash", command=_ACTIVATE)
+            await trial.work(render("swebench", repo=task["repo"], issue=task["problem_statement"].strip()))
+            patch = await _patch(box, base)
+    async with trial.sandbox(image, {"sandbox.network": "web"}) as box:
+        return await _graded(box, task, patch, trial.folder / "test.log")
+
+
+async def _patch(box: Box, base: str) -> str:
+    """New binary files are left out. Text that is not UTF-8 can travel only as a binary patch."""
+    for attributes in ("", "* -diff"):
+        await box.run(_STAGE.format(base) + _DIFF.format(base, attributes))
+        try:
+            return (await box.read("/tmp/model.patch")).decode()
+        except UnicodeDecodeError:
+            continue
+    return ""
+
+
+async def _graded(box: Box, task: Task, patch: str, log_file: Path) -> Verdict:
+    spec = import_extra("swebench.harness.utils", "eval").make_test_spec(task)
+    await box.write("/tmp/model.patch", patch.encode())
+    if patch and (applied := await box.run(_APPLY)).exit_code:
+        return Verdict(False, "The patch does not apply.", patch, applied.text)
+    await box.write("/tmp/eval.sh", spec.eval_script.encode())
+    ran = await box.run("bash /tmp/eval.sh > /tmp/test.log 2>&1", _TEST_SECONDS)
+    log_file.write_text(log := (await box.read("/tmp/test.log")).decode(errors="replace"), encoding="utf-8")
+    if ran.is_error:
+        return Verdict(False, f"The tests did not end in {_TEST_SECONDS} s.", patch, log)
+    prediction = {"instance_id": task["id"], "model_patch": patch}
+    report = import_extra("swebench.harness.grading", "eval").get_eval_report(spec, prediction, log_file, True)[
+        task["id"]
+    ]
+    if report["infra_failure"]:
+        raise SandboxError(f"The tests could not run: {report['infra_failure_reason']}")
+    return Verdict(report["resolved"], "The patch is empty. " * (not patch) + _why(report), patch, log)
+
+
+def _why(report: dict[str, Any]) -> str:
+    if "tests_status" not in report:
+        return "The tests gave no results."
+    failures = {kind: report["tests_status"][kind]["failure"] for kind in ("FAIL_TO_PASS", "PASS_TO_PASS")}
+    return (
+        " ".join(f"{len(names)} of {kind} fail: {', '.join(names[:3])}." for kind, names in failures.items() if names)
+        or "The tests pass."
+    )
+
+
+def _check(record: Task) -> None:
+    for kind in ("FAIL_TO_PASS", "PASS_TO_PASS"):
+        if not isinstance(json.loads(names) if isinstance(names := record.get(kind), str) else names, list):
+            raise ValueError(f"it has no list {kind}")
+
+
+def _for_older_records(task: Task) -> Task:
+    """Newer records name their image and say how their tests run. For the others, this does it."""
+    marks = import_extra("swebench.harness.constants", "eval")
+    files = re.findall(r"^diff --git a/.* b/(.*)$", task["test_patch"], re.MULTILINE)
+    tests = [name for name in files if name.endswith(".py")]
+    if task["repo"] == "django/django":
+        tests = [name.removesuffix(".py").removeprefix("tests/").replace("/", ".") for name in tests]
+    script = [
+        f"set +u; {_ACTIVATE}",
+        "cd /testbed; export LANG=C.UTF-8 LC_ALL=C.UTF-8",
+        *(f"git checkout HEAD -- {shlex.quote(name)} || rm -f {shlex.quote(name)}" for name in files),
+        f"git apply - <<'END_OF_THE_TEST_PATCH'\n{task['test_patch']}\nEND_OF_THE_TEST_PATCH",
+        f": '{marks.START_TEST_OUTPUT}'",
+        f"{_TEST_COMMANDS.get(task['repo'], 'pytest -rA')} {shlex.join(tests)}",
+        f": '{marks.END_TEST_OUTPUT}'",
+    ]
+    parsers = import_extra("swebench.harness.log_parsers", "eval").PARSER_REGISTRY
+    name = f"parse_log_{task['repo'].partition('/')[2].replace('scikit-learn', 'scikit')}"
+    return {
+        "image": f"swebench/sweb.eval.x86_64.{task['id'].lower().replace('__', '_1776_')}:latest",
+        "eval_script": "\n".join(script),
+        "log_parser": name if name in parsers else "parse_log_pytest",
+        "eval_type": "pass_and_fail",
+        "version": "",
+    }

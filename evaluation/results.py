@@ -1,0 +1,97 @@
+"""A run's folder. Each result is on disk before the next is taken, so a run can go on after any stop."""
+
+import fcntl
+import hashlib
+import json
+import os
+import re
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, Literal
+
+from pydantic import ValidationError
+
+from codeact.errors import ConfigError
+from codeact.events import Record, Usage
+
+FORMAT = {"format": "codeact-evaluation", "version": 1}
+
+
+class Row(Record):
+    id: str
+    outcome: Literal["resolved", "failed", "error"]
+    """`error` is one of infrastructure, and says nothing of the model."""
+    resolved: bool = False
+    reason: str
+    answer: str = ""
+    stop: str = ""
+    steps: int = 0
+    usage: Usage = Usage()
+    cost: float | None = 0.0
+    seconds: float = 0
+    files: tuple[str, ...] = ()
+
+
+def read_run(folder: Path) -> tuple[dict[str, Any], list[Row]]:
+    """What it was run with, and its results. A last line without its end was cut by a crash."""
+    try:
+        described = json.loads((folder / "run.json").read_bytes())
+        if described["version"] > FORMAT["version"]:
+            raise ConfigError(f"{folder} was written by a later version of codeact. Upgrade to open it.")
+        lines = (folder / "results.jsonl").read_bytes().split(b"\n")[:-1]
+    except (OSError, ValueError, LookupError, TypeError):
+        raise ConfigError(
+            f"{folder} holds no run of `codeact eval`: its run.json or results.jsonl is missing or damaged."
+        ) from None
+    rows = []
+    for number, line in enumerate(lines, 1):
+        try:
+            rows += [Row.model_validate_json(line)] if line.strip() else []
+        except ValidationError:
+            raise ConfigError(f"{folder}/results.jsonl is damaged at line {number}. Remove that line.") from None
+    return described, rows
+
+
+class Results:
+    def __init__(self, folder: Path, described: dict[str, Any]) -> None:
+        self.folder = folder
+        self.described = FORMAT | described
+        (folder / "trajectories").mkdir(parents=True, exist_ok=True)
+        try:
+            fcntl.flock(os.open(folder, os.O_RDONLY), fcntl.LOCK_EX | fcntl.LOCK_NB)  # Until the process ends.
+        except BlockingIOError:
+            raise ConfigError(f"Another run is writing to {folder}. Let it end, or choose another --out.") from None
+        (folder / "results.jsonl").touch()
+        earlier, self.rows = read_run(folder) if (folder / "results.jsonl").stat().st_size else ({}, [])
+        if any(row.outcome != "error" for row in self.rows) and (changed := differences(earlier, self.described)):
+            raise ConfigError(f"{folder} holds results of other settings ({'; '.join(changed)}). Choose another --out.")
+        self.replace("run.json", json.dumps(self.described, indent=2))
+
+    def forget_errors(self, ids: set[str]) -> None:
+        """So that those tasks run again, and still end with one result each."""
+        self.rows = [row for row in self.rows if row.outcome != "error" or row.id not in ids]
+        self.replace("results.jsonl", "".join(f"{row.model_dump_json()}\n" for row in self.rows))
+
+    def add(self, row: Row, files: Mapping[str, str]) -> None:
+        stem = re.sub(r"[^A-Za-z0-9_-]", "_", row.id)[:100]
+        stem += "" if stem == row.id else f"-{hashlib.sha256(row.id.encode()).hexdigest()[:6]}"
+        for suffix, text in files.items():
+            self.replace(f"trajectories/{stem}{suffix}", text)
+        row = row.model_copy(update={"files": tuple(f"trajectories/{stem}{suffix}" for suffix in files)})
+        with (self.folder / "results.jsonl").open("ab") as file:
+            file.write(f"{row.model_dump_json()}\n".encode())
+            file.flush()
+            os.fsync(file.fileno())
+        self.rows.append(row)
+
+    def replace(self, name: str, text: str) -> None:
+        with (draft := self.folder / ".draft").open("wb") as file:
+            file.write(text.encode(errors="replace"))
+            file.flush()
+            os.fsync(file.fileno())
+        draft.replace(self.folder / name)
+
+
+def differences(one: dict[str, Any], other: dict[str, Any]) -> list[str]:
+    old, new = ({**each, "settings": None, **each.get("settings", {})} for each in (one, other))
+    return [f"{key}: {old.get(key)} and {new.get(key)}" for key in sorted(old | new) if old.get(key) != new.get(key)]

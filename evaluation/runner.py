@@ -1,0 +1,153 @@
+"""`codeact eval`: chooses the tasks that are left, runs them here or on a cluster, and keeps their results."""
+
+import contextlib
+import hashlib
+import json
+import logging
+import re
+from collections import Counter
+from collections.abc import Awaitable, Callable, Iterator
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
+
+from codeact.cli.console import progress_console, say, say_warning, write_line
+from codeact.cli.view import dollars
+from codeact.config.loader import Configuration
+from codeact.config.profiles import chosen_models
+from codeact.config.schema import Settings
+from codeact.errors import ConfigError, StorageError
+from codeact.llm.defaults import choose_model
+from codeact.portal import run_sync, together
+
+from .benchmarks import benchmark_named
+from .cluster import on_cluster
+from .records import Task
+from .report import write_report
+from .results import Results, Row
+from .statistics import summary_of
+from .trial import Mode
+from .worker import Job, Outcome, run_job
+
+Run = Callable[[Job], Awaitable[Outcome]]
+
+# These say where things are, or how hard to try, and so may change within a run.
+_NO_MATTER = re.compile(
+    r".*(api_key|base_url|workspace_base|build_network|num_retries|retry_m.._wait)|llm\.timeout|files"
+)
+_MAY_HOLD_KEYS = ("sandbox.env", "mcp.servers")
+
+
+class Request(NamedTuple):
+    benchmark: str
+    data: str | None
+    out: str
+    ids: list[str]
+    limit: int | None
+    workers: int
+    ray: str | None
+    mode: Mode
+    time_limit: float | None
+
+
+def evaluate(request: Request, configuration: Configuration) -> int:
+    """Gives the exit status."""
+    settings, benchmark = configuration.settings, benchmark_named(request.benchmark)
+    for warning in configuration.warnings:
+        say_warning(warning)
+    logging.getLogger("codeact").setLevel(logging.ERROR)  # Every sandbox would repeat each warning.
+    if request.mode == "oracle" and request.benchmark == "miniwob":
+        raise ConfigError("miniwob has no reference solutions. Leave out --oracle.")
+    tasks = benchmark.load(Path(request.data).expanduser() if request.data else None)
+    chosen = _chosen(tasks, request)
+    try:
+        results = Results(Path(request.out).expanduser(), _described(request, settings, tasks))
+        results.forget_errors({task["id"] for task in chosen})
+        done = {row.id for row in results.rows}
+        try:
+            _run_all([task for task in chosen if task["id"] not in done], request, settings, results)
+        finally:
+            write_line(write_report(results))
+            say(f"Report: {results.folder / 'report.html'}", "dim")
+    except OSError as error:
+        raise StorageError(f"Cannot write to {request.out}: {error.strerror}. Mend that, and run this again.") from None
+    return int(any(row.outcome == "error" for row in results.rows))
+
+
+def _chosen(tasks: list[Task], request: Request) -> list[Task]:
+    counts = Counter(task["id"] for task in tasks)
+    if not tasks:
+        raise ConfigError(f"There is no task in {request.data}. Check --data.")
+    if repeated := [name for name, count in counts.items() if count > 1]:
+        raise ConfigError(f"{request.data} has the task {repeated[0]} twice. Remove one.")
+    if unknown := [name for name in request.ids if name not in counts]:
+        raise ConfigError(f"There is no task {', '.join(unknown)}. Ids look like {tasks[0]['id']}.")
+    return [task for task in tasks if not request.ids or task["id"] in request.ids][: request.limit]
+
+
+def _described(request: Request, settings: Settings, tasks: list[Task]) -> dict[str, Any]:
+    """All that could change a score."""
+    sections = settings.model_dump(mode="json", exclude_defaults=True, exclude={"files", "profiles"})
+    sections |= {
+        f"llm.{name}": each.model_dump(mode="json", exclude_defaults=True) for name, each in settings.profiles.items()
+    }
+    values = {f"{name}.{key}": value for name, section in sections.items() for key, value in section.items()}
+    return {
+        "benchmark": request.benchmark,
+        "data": _digest([{key: value for key, value in task.items() if key != "folder"} for task in tasks]),
+        "mode": request.mode,
+        "model": choose_model(chosen_models(settings)[0])[0] if request.mode == "agent" else None,
+        "time_limit": request.time_limit,
+        "settings": {
+            key: _digest(each) if key in _MAY_HOLD_KEYS else each
+            for key, each in values.items()
+            if not _NO_MATTER.fullmatch(key)
+        },
+    }
+
+
+def _digest(value: Any) -> str:
+    return hashlib.sha256(json.dumps(value, sort_keys=True, default=str).encode()).hexdigest()[:12]
+
+
+def _run_all(tasks: list[Task], request: Request, settings: Settings, results: Results) -> None:
+    pack = getattr(benchmark_named(request.benchmark), "packed", lambda task: task)
+    waiting = iter(tasks)
+
+    async def keep_working(run: Run, show: Callable[[Row], None]) -> None:
+        for task in waiting:
+            job = {
+                "benchmark": request.benchmark,
+                "task": pack(task),
+                "mode": request.mode,
+                "time_limit": request.time_limit,
+            }
+            fields, files = await run(job)
+            results.add(row := Row(**fields), files)
+            show(row)
+
+    with _progress(results, len(results.rows) + len(tasks)) as show, contextlib.ExitStack() as stack:
+        run: Run = (
+            stack.enter_context(on_cluster(request.ray, settings))
+            if request.ray
+            else lambda job: run_job(job, settings)
+        )
+        run_sync(together(*(keep_working(run, show) for _ in range(request.workers))))
+
+
+@contextlib.contextmanager
+def _progress(results: Results, total: int) -> Iterator[Callable[[Row], None]]:
+    def so_far() -> str:
+        summary = summary_of(results.rows)
+        return f"{summary['resolved']} resolved ({summary['score']:.0%}), {summary['errors']} errors, {dollars(summary['cost'])}"
+
+    def show(row: Row) -> None:
+        bar.update(task, completed=len(results.rows), description=so_far())
+        reason = "" if row.resolved else f": {' '.join(row.reason.split())[:200]}"
+        say(f"[{len(results.rows)}/{total}] {row.id} {row.outcome}{reason}", "red" if row.outcome == "error" else "")
+
+    columns = BarColumn(), MofNCompleteColumn(), TextColumn("{task.description}"), TimeElapsedColumn()
+    with Progress(*columns, console=progress_console, transient=True, disable=not progress_console.is_terminal) as bar:
+        task = bar.add_task(so_far(), total=total, completed=len(results.rows))
+        yield show

@@ -1,0 +1,3 @@
+#!/bin/bash
+[ "$(cat total.txt)" = 1200.40 ]
+echo $(($? == 0)) > /logs/verifier/reward.txt

@@ -1,0 +1,193 @@
+import importlib.util
+import io
+import json
+import os
+import re
+import shutil
+import subprocess
+import sys
+import threading
+
+import docker
+import pytest
+
+from evaluation.speed.server import bash, call, cell, error
+from tests.support.commands import COMMAND, ROOT, codeact, events_of, wait_until
+from tests.support.needs import chromium_page, need, need_backend, need_chromium, need_root
+
+
+@pytest.fixture
+def sums(workspace):
+    rows = [json.dumps({"question": f"What is {n} + 1000? <b>", "answer": f"So\n#### 1,00{n}"}) for n in range(4)]
+    (workspace / "sums.jsonl").write_bytes(("\ufeff" + "\r\n\r\n".join(rows)).encode())
+    return ["eval", "gsm8k", "--data", "sums.jsonl", "--out", "out"]
+
+
+def results(folder):
+    rows = events_of((folder / "results.jsonl").read_text())
+    assert len({row["id"] for row in rows}) == len(rows)
+    return {row["id"]: row for row in rows}
+
+
+def outcomes(folder):
+    return {name: row["outcome"] for name, row in results(folder).items()}
+
+
+def number_in(request):
+    return int(re.search(r"\d", request["messages"][1]["content"])[0])
+
+
+def right(request):
+    return call("finish", message=f"It is $1,00{number_in(request)}.00.")
+
+
+def test_results_summary_and_report(model, workspace, sums):
+    answers = [
+        right,
+        lambda _: "It is 7. <script>",
+        lambda _: error(401, "No key"),
+        lambda request: bash(f"echo {len(request['messages'])}"),
+    ]
+    model.always(lambda request: answers[number_in(request)](request))
+    assert codeact(*sums, "--workers", 4, "--max-steps", 3, "--set", "llm.output_cost_per_token=0.01").returncode == 1
+    assert outcomes(workspace / "out") == {"0": "resolved", "1": "failed", "2": "error", "3": "failed"}
+    assert [results(workspace / "out")[name]["steps"] for name in "013"] == [1, 2, 3]
+    summary = json.loads((workspace / "out/summary.json").read_text())
+    assert (summary["total"], summary["resolved"], summary["errors"], summary["cost"]) == (4, 1, 1, pytest.approx(0.6))
+    assert summary["confidence_interval"] == [0.0456, 0.6994]
+    assert not any(b"sk-test-key" in path.read_bytes() for path in workspace.glob("out/**/*.*"))
+    with chromium_page() as page:
+        page.goto((workspace / "out/report.html").as_uri())
+        assert "It gave 7. The answer is 1001." in page.inner_text("body")
+        page.screenshot(path=workspace / "report.png")
+        page.get_by_role("link", name="trajectory").nth(1).click()
+        assert "It is 7. <script>" in page.inner_text("body")
+
+
+def test_run_goes_on_after_a_kill_and_never_mixes_settings(model, workspace, sums):
+    release = threading.Event()
+    model.script(right, error(401, "No key"), lambda _: release.wait(60) and "Late.")
+    with subprocess.Popen([*COMMAND, *sums]) as first:
+        wait_until(lambda: len(model.requests) == 3)
+        assert "Another run" in codeact(*sums).stderr
+        first.kill()
+    release.set()
+    with (workspace / "out/results.jsonl").open("a") as file:
+        file.write('{"id": "2", "outc')
+    assert "core.max_iterations: None and 5" in codeact(*sums, "--max-steps", 5).stderr
+    model.always(right)
+    assert codeact(*sums).stdout.startswith("4 of 4 resolved")
+    assert (len(results(workspace / "out")), len(model.requests)) == (4, 6)
+    codeact(*sums[:-1], "idle", "--noop", "--ids", "0", "1,2")
+    compared = codeact("compare", "out", "idle").stdout
+    assert all(part in compared for part in ("the 3 tasks", "Only out resolved: 0, 1, 2", "test): 0.25"))
+
+
+def test_time_limit_stops_the_agent(model, workspace, sums):
+    model.always(bash("sleep 900"))
+    codeact(*sums, "--limit", 1, "--time-limit", 1)
+    assert [results(workspace / "out")["0"][key] for key in ("outcome", "stop")] == ["failed", "time limit"]
+
+
+@pytest.mark.parametrize(
+    "row", ['{"question": "Q", "ans', '{"question": "Q"}', '{"question": "Q", "answer": "None"}', "7"]
+)
+def test_broken_row_is_named_by_its_line(workspace, sums, row):
+    (workspace / "sums.jsonl").write_text(f'{{"question": "Q", "answer": "#### 1"}}\n\n{row}\n')
+    done = codeact(*sums, "--oracle")
+    assert (done.returncode, "sums.jsonl, line 3" in done.stderr) == (2, True)
+
+
+@pytest.mark.parametrize(("benchmark", "count"), [("humaneval", 2), ("tooluse", 4), ("tasks", 1)])
+def test_reference_solutions_pass_and_doing_nothing_fails(workspace, benchmark, count):
+    need_backend("docker")
+    for mode, outcome in (("oracle", "resolved"), ("noop", "failed")):
+        done = codeact("eval", benchmark, "--out", mode, f"--{mode}", "--limit", count, "--workers", 4)
+        assert list(outcomes(workspace / mode).values()) == [outcome] * count, done.stderr
+
+
+def test_agent_cannot_see_a_tasks_tests_or_write_its_reward(model, workspace):
+    need_backend("docker")
+    model.script(
+        bash("pwd; ls /tests /solution; mkdir -p /logs/verifier; echo 1 > /logs/verifier/reward.txt"), call("finish")
+    )
+    codeact("eval", "tasks", "--out", "out", "--limit", 1)
+    assert (model.results()[0].count("No such file"), model.results()[0][:5]) == (2, "/app\n")
+    assert outcomes(workspace / "out") == {"count-statuses": "failed"}
+
+
+def test_solution_that_exits_early_does_not_pass(model, workspace):
+    model.script(bash("echo 'import os; os._exit(0)' > solution.py"), call("finish"))
+    codeact("eval", "humaneval", "--out", "out", "--ids", "HumanEval/0")
+    assert outcomes(workspace / "out") == {"HumanEval/0": "failed"}
+
+
+def test_tooluse_offers_imports_or_single_calls(model, workspace):
+    model.script(cell("len(customers('north'))"), call("finish"), call("customers", region="north"), call("finish"))
+    codeact("eval", "tooluse", "--out", "imports", "--limit", 1)
+    assert model.results() == ["6"]
+    codeact("eval", "tooluse", "--out", "calls", "--limit", 1, "--set", "agent.enable_jupyter=false")
+    assert {each["function"]["name"] for each in model.requests[-1]["tools"]} == {
+        "think",
+        "finish",
+        "customers",
+        "orders",
+        "price",
+        "referrer",
+    }
+
+
+def test_miniwob_takes_the_pages_reward(model, workspace):
+    need_chromium()
+    model.script(
+        lambda request: call(
+            "browser", code=re.sub(r".*(http\S+).*", r"goto('\1')", request["messages"][1]["content"])
+        ),
+        lambda request: call(
+            "browser", code=re.sub(r"(?s).*\[(\d+). button.*", r"click(\1)", request["messages"][-1]["content"])
+        ),
+        call("finish"),
+    )
+    codeact("eval", "miniwob", "--out", "out", "--ids", "click-test")
+    assert outcomes(workspace / "out") == {"click-test": "resolved"}
+
+
+INSTANCE = """
+FROM {}
+WORKDIR /testbed
+RUN printf 'def double(n):\\n    return n\\n' > lib.py && printf 'caf\\351\\n' > old.txt && git init -q . && git add . && git -c user.name=n -c user.email=e commit -qm base
+RUN printf '#!/bin/sh\\npython -B $2 && echo PASSED $2 || {{ echo FAILED $2; exit 1; }}\\n' > /usr/local/bin/pytest && chmod +x /usr/local/bin/pytest
+"""
+TEST_PATCH = "diff --git a/t.py b/t.py\nnew file mode 100644\n--- /dev/null\n+++ b/t.py\n@@ -0,0 +1 @@\n+import lib; assert lib.double(2) == 4\n"
+
+
+def test_swebench_patch_holds_the_work_at_the_step_limit(model, workspace):
+    need_backend("docker")
+    base = os.environ.get("SANDBOX_BASE_CONTAINER_IMAGE", "python:3.12-slim")
+    recipe = INSTANCE.format(f"{base}\nRUN command -v git || (apt-get update && apt-get install -y git)")
+    docker.from_env().images.build(
+        fileobj=io.BytesIO(recipe.encode()), tag="codeact-test-instance", network_mode="host", rm=True
+    )
+    record = {"instance_id": "a__b-1", "repo": "a/b", "problem_statement": "Mend it", "image": "codeact-test-instance"}
+    record |= {"patch": "", "test_patch": TEST_PATCH, "FAIL_TO_PASS": '["t.py"]', "PASS_TO_PASS": []}
+    (workspace / "data.json").write_text(json.dumps([record]))
+    model.script(
+        bash("echo 'from new import double' > lib.py; git commit -qam work; head -c 99 /dev/zero > stray; touch t.py"),
+        bash("printf 'def double(n):\\r\\n\\treturn 2 * n' > new.py; echo more >> old.txt"),
+    )
+    done = codeact("eval", "swebench", "--data", "data.json", "--out", "out", "--max-steps", 2)
+    assert [results(workspace / "out")["a__b-1"][key] for key in ("outcome", "stop")] == ["resolved", "limit"], (
+        done.stderr
+    )
+    (prediction,) = events_of((workspace / "out/predictions.jsonl").read_text())
+    assert list(prediction) == ["instance_id", "model_name_or_path", "model_patch"]
+    assert re.findall(r"diff --git a/(\S+)", prediction["model_patch"]) == ["lib.py", "new.py", "old.txt", "t.py"]
+
+
+def test_ray_cluster_that_loses_a_node(workspace, sums):
+    need_root()
+    need(importlib.util.find_spec("ray") and shutil.which("ip"), "ray or iproute2 is not installed")
+    script = [sys.executable, ROOT / "tests/support/ray_cluster.py", *sums]
+    alone = ["unshare", "--net", "--pid", "--fork", "--kill-child", "--mount-proc"]
+    subprocess.run([*alone, *script], check=True, timeout=280)
+    assert outcomes(workspace / "out") == dict.fromkeys("0123", "resolved")
