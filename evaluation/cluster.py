@@ -24,7 +24,7 @@ def on_cluster(address: str, settings: Settings) -> Iterator[Callable[[Job], Awa
     ray = import_extra("ray", "ray")
     try:
         ray.init(address, log_to_driver=False, logging_level="ERROR")
-    except (ConnectionError, ValueError, RuntimeError) as error:
+    except (ConnectionError, ValueError, RuntimeError, ray.exceptions.RayError) as error:
         raise ConfigError(f"No Ray cluster answers at {address}: {error} Check --ray.") from None
     # Ray logs arguments and environments. Keys go through its object store, and a task gets only a reference.
     variables = key_variables() | {name: os.environ[name] for name in settings.sandbox.secrets if name in os.environ}

@@ -29,7 +29,7 @@ def write_report(results: Results) -> str:
         for start in sorted({row.steps // width * width for row in rows})
     }
     by_stop = {
-        stop or "(no agent)": Counter(row.outcome for row in rows if row.stop == stop)
+        stop or "(not known)": Counter(row.outcome for row in rows if row.stop == stop)
         for stop in sorted({row.stop for row in rows})
     }
     templates = jinja2.Environment(

@@ -140,7 +140,7 @@ def _run_all(tasks: list[Task], request: Request, settings: Settings, results: R
 def _progress(results: Results, total: int) -> Iterator[Callable[[Row], None]]:
     def so_far() -> str:
         summary = summary_of(results.rows)
-        return f"{summary['resolved']} resolved ({summary['score']:.0%}), {summary['errors']} errors, {dollars(summary['cost'])}"
+        return "{resolved} resolved ({score:.0%}), {errors} errors, ".format_map(summary) + dollars(summary["cost"])
 
     def show(row: Row) -> None:
         bar.update(task, completed=len(results.rows), description=so_far())

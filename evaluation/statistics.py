@@ -33,7 +33,8 @@ def headline(summary: dict[str, Any]) -> str:
     low, high = summary["confidence_interval"]
     cost = "cost unknown" if summary["cost"] is None else f"${summary['cost']:.2f}"
     return (
-        f"{summary['resolved']} of {summary['total']} resolved: {summary['score']:.1%} (95% interval {low:.1%} to {high:.1%}); "
+        f"{summary['resolved']} of {summary['total']} resolved: {summary['score']:.1%} "
+        f"(95% interval {low:.1%} to {high:.1%}); "
         f"{summary['errors']} errors, {summary['steps'] / (summary['total'] or 1):.1f} steps a task, {cost}"
     )
 

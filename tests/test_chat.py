@@ -57,7 +57,9 @@ def test_input_and_interrupting_without_colour(model, workspace, monkeypatch):
         terminal.see("context")
         terminal.send("\x1b[200~one\r/exit\x1b[201~\\\rthree\x1b\rfour", until="Pasted.")
         assert last_message(model) == "one\n/exit\nthree\nfour"
-        terminal.type("See @no\t")
+        terminal.type("See @no")
+        terminal.see("notes.txt")
+        terminal.type("\t")
         terminal.see("@notes.txt")
         terminal.send("", until="Completed.")
         terminal.type("\x1b[A")

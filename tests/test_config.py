@@ -31,7 +31,8 @@ def test_flags_default_and_other_spellings(workspace, monkeypatch):
     monkeypatch.setenv("MAX_ITERATIONS", "7")
     values, _, _ = shown()
     assert values["core"]["max_iterations"] == 7
-    assert list(values["agent"].values())[:4] == [False, True, False, ["think", "finish"]]
+    assert list(values["agent"].values())[:3] == [False, True, False]
+    assert values["agent"]["disabled_tools"] == ["think", "finish"]
 
 
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "cp1252"])

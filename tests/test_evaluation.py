@@ -155,10 +155,18 @@ def test_miniwob_takes_the_pages_reward(model, workspace):
 INSTANCE = """
 FROM {}
 WORKDIR /testbed
-RUN printf 'def double(n):\\n    return n\\n' > lib.py && printf 'caf\\351\\n' > old.txt && git init -q . && git add . && git -c user.name=n -c user.email=e commit -qm base
-RUN printf '#!/bin/sh\\npython -B $2 && echo PASSED $2 || {{ echo FAILED $2; exit 1; }}\\n' > /usr/local/bin/pytest && chmod +x /usr/local/bin/pytest
+RUN printf 'def double(n):\\n    return n\\n' > lib.py && printf 'caf\\351\\n' > old.txt
+RUN git init -q . && git add . && git -c user.name=n -c user.email=e commit -qm base
+RUN printf '#!/bin/sh\\npython -B $2 && echo PASSED $2 || {{ echo FAILED $2; exit 1; }}\\n' > /tmp/pytest
+RUN install /tmp/pytest /usr/local/bin
 """
-TEST_PATCH = "diff --git a/t.py b/t.py\nnew file mode 100644\n--- /dev/null\n+++ b/t.py\n@@ -0,0 +1 @@\n+import lib; assert lib.double(2) == 4\n"
+TEST_PATCH = """diff --git a/t.py b/t.py
+new file mode 100644
+--- /dev/null
++++ b/t.py
+@@ -0,0 +1 @@
++import lib; assert lib.double(2) == 4
+"""
 
 
 def test_swebench_patch_holds_the_work_at_the_step_limit(model, workspace):

@@ -15,7 +15,9 @@ def _docker():
 
 @pytest.mark.timeout(900)
 def test_base_without_python(workspace):
-    with Sandbox(backend="docker", image=os.environ.get("CODEACT_TEST_BARE_IMAGE", "debian:bookworm-slim")) as box:
+    image = os.environ.get("CODEACT_TEST_BARE_IMAGE", "debian:bookworm-slim")
+    with Sandbox(backend="docker", image=image, settings={"agent.enable_browsing": False}) as box:
+        assert box.bash("command -v chromium").exit_code == 1
         assert box.bash("git --version && rg --version && python -m pip --version").exit_code == 0
         assert box.python("1 + 1").output == "2\n"
 

@@ -101,8 +101,8 @@ def test_stream_gives_what_the_log_holds(agent, model, home):
     events = [event for event in agent.stream("Go") if event.type != "notice"]
     assert "".join(event.text for event in events if event.type == "delta") == "Hello thereBye"
     stored = [event.model_dump(mode="json") for event in events if event.type != "delta"]
-    kinds = ["user", "start", "spend", "reply", "tool_call", "tool_result", "spend", "reply", "result"]
-    assert [event["type"] for event in stored] == kinds
+    kinds = "user checkpoint start spend reply tool_call tool_result spend reply checkpoint result"
+    assert [event["type"] for event in stored] == kinds.split()
     header, *lines = map(
         json.loads, (home / "conversations" / events[-1].conversation / "events.jsonl").read_text().splitlines()
     )
@@ -155,5 +155,5 @@ def test_closing_ends_the_turn_and_its_inner_calls(model, workspace, home):
         events = iter(agent.stream("Go"))
         next(event for event in events if event.type == "tool_call" and event.parent)
     stored = events_of(next(home.rglob("events.jsonl")).read_text())
-    assert [event["type"] for event in stored[-3:]] == ["tool_result", "tool_result", "result"]
+    assert [event["type"] for event in stored[-4:]] == ["tool_result", "tool_result", "checkpoint", "result"]
     assert (stored[-1]["status"], len(model.requests)) == ("interrupted", 1)

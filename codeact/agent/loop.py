@@ -69,6 +69,8 @@ class Loop:
             except CodeactError as error:
                 self.failure = error
                 return self._end(error.status if isinstance(error, Stopped) else "error", error=str(error))
+            finally:
+                self._turn = None
 
     async def close(self) -> None:
         if self._turn is not None and self._turn.cancel():

@@ -26,7 +26,7 @@ echo '{1}' > /tmp/attributes
 git -c core.attributesFile=/tmp/attributes diff --cached --binary --no-renames --no-color --no-ext-diff \\
   --ignore-submodules --src-prefix=a/ --dst-prefix=b/ {0} > /tmp/model.patch
 """
-_APPLY = "git apply /tmp/model.patch || git apply --3way /tmp/model.patch || patch --batch --forward --fuzz=5 -p1 -i /tmp/model.patch"
+_APPLY = "p=/tmp/model.patch; git apply $p || git apply --3way $p || patch --batch --forward --fuzz=5 -p1 -i $p"
 _TEST_COMMANDS = {
     "django/django": "./tests/runtests.py --verbosity 2 --settings=test_sqlite --parallel 1",
     "sphinx-doc/sphinx": "tox --current-env -epy39 -v --",

@@ -38,11 +38,12 @@ async def attempt(task: Task, trial: Trial) -> Verdict:
     image, workdir = await in_thread(
         _image, task, trial.settings.sandbox.base_container_image, trial.settings.sandbox.build_network
     )
+    workdir = environment.get("workdir") or workdir or "/"
     fixed = {
         "sandbox.backend": "docker",
         "sandbox.base_container_image": image,
         "sandbox.mount_workspace": False,
-        "core.workspace_mount_path_in_sandbox": environment.get("workdir") or workdir or "/",
+        "core.workspace_mount_path_in_sandbox": workdir,
     }
     async with trial.sandbox(fixed, _wishes(environment), for_agent=True) as box:
         seconds = task["config"].get("agent", {}).get("timeout_sec")
@@ -52,7 +53,7 @@ async def attempt(task: Task, trial: Trial) -> Verdict:
             await box.run("bash /solution/solve.sh", seconds or 1800)
         await _unpack(box, task, "tests")
         await box.must("rm -rf /logs/verifier; mkdir -p /logs/verifier")
-        script = f"cd {shlex.quote(fixed['core.workspace_mount_path_in_sandbox'])}; bash /tests/test.sh"
+        script = f"cd {shlex.quote(workdir)}; bash /tests/test.sh"
         ran = await box.run(script, task["config"].get("verifier", {}).get("timeout_sec", 600))
         written = await box.read("/logs/verifier/reward.txt") or await box.read("/logs/verifier/reward.json")
     if ran.is_error:

@@ -1,4 +1,4 @@
-"""Run in namespaces of its own: starts two Ray nodes, runs `codeact` with its arguments, and kills one node meanwhile."""
+"""Run in namespaces of its own: starts two Ray nodes, runs `codeact` with its arguments, and kills one node."""
 
 import contextlib
 import os
@@ -20,6 +20,7 @@ os.environ |= {
     "RAY_health_check_period_ms": "300",
     "RAY_health_check_initial_delay_ms": "0",
 }
+os.environ |= {"RAY_AUTH_MODE": "token", "RAY_AUTH_TOKEN": os.urandom(16).hex()}
 both_ask, killed = threading.Barrier(3, timeout=200), threading.Event()
 
 
