@@ -9,6 +9,10 @@ import platformdirs
 
 _PACKAGES = {
     "autoplan": ["autoplan==0.1.3"],
+    "openhands": ["openhands-sdk==1.58.2", "openhands-tools==1.58.2"],
+    "mini-swe-agent": ["mini-swe-agent==2.4.6"],
+    "smolagents": ["smolagents[openai]==1.26.0"],
+    "swe-rex": ["swe-rex==1.4.0", "aiohttp"],
 }
 
 
@@ -32,5 +36,10 @@ def program(name: str) -> str:
 def variables(url: str) -> dict[str, str]:
     """Points any of them at the scripted server, and at nothing else."""
     ours = {"LLM_MODEL": "openai/scripted", "LLM_BASE_URL": url, "LLM_API_KEY": "none"}
-    theirs = {"OPENAI_BASE_URL": url, "OPENAI_API_BASE": url, "OPENAI_API_KEY": "none"}
+    theirs = {
+        "OPENAI_BASE_URL": url,
+        "OPENAI_API_BASE": url,
+        "OPENAI_API_KEY": "none",
+        "MSWEA_COST_TRACKING": "ignore_errors",
+    }
     return {**os.environ, **ours, **theirs, "LITELLM_LOCAL_MODEL_COST_MAP": "True", "WANDB_ERROR_REPORTING": "false"}

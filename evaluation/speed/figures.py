@@ -14,7 +14,7 @@ class Figure(NamedTuple):
 
     def __str__(self) -> str:
         is_met = self.target is None or self.value <= self.target
-        verdict = "" if self.target is None else f"target {self.target:g}: {'met' if is_met else 'MISSED'}"
+        verdict = "" if self.target is None else f"target {self.target:.4g}: {'met' if is_met else 'MISSED'}"
         return f"{self.name:<56}{self.value:9.2f} {self.unit:<7}{verdict}"
 
 

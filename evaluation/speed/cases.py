@@ -1,0 +1,167 @@
+"""Inputs that break shells and editors, each judged by what it leaves or answers, in the same way for everyone."""
+
+import contextlib
+import json
+import os
+import select
+import subprocess
+import tempfile
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+_HANG_SECONDS, _START_SECONDS = 12, 90
+
+
+class Answer(NamedTuple):
+    output: str
+    code: int | None
+    seconds: float
+
+
+class Tools:
+    """A tool server. One that hangs is replaced for the next case."""
+
+    def __init__(self, command: Sequence[str], workspace: str) -> None:
+        self._command = command
+        self._workspace = workspace
+        self._server: subprocess.Popen[bytes] | None = None
+
+    def passes(self, case: "Callable[[Tools], bool]") -> bool:
+        try:
+            self.begin()
+            return case(self)
+        except OSError:
+            self.close()
+            return False
+
+    def begin(self) -> None:
+        self.folder = Path(tempfile.mkdtemp(dir=self._workspace))
+        self._server = self._server or subprocess.Popen(
+            self._command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL
+        )
+        self._ask({"folder": str(self.folder)}, _START_SECONDS)
+        self.bash("true")
+
+    def close(self) -> None:
+        if self._server is not None:
+            with contextlib.suppress(OSError), self._server as server:
+                server.kill()
+        self._server = None
+
+    def bash(self, command: str, is_input: bool = False) -> Answer:
+        return self._ask({"bash": command, "is_input": is_input}, _HANG_SECONDS)
+
+    def edit(self, **arguments: Any) -> str:
+        return self._ask({"path": "file", **arguments}, _HANG_SECONDS).output
+
+    def _ask(self, request: dict[str, Any], seconds: float) -> Answer:
+        assert self._server is not None
+        assert self._server.stdin is not None
+        assert self._server.stdout is not None
+        self._server.stdin.write(f"{json.dumps(request)}\n".encode())
+        self._server.stdin.flush()
+        if not (select.select([self._server.stdout], [], [], seconds)[0] and (line := self._server.stdout.readline())):
+            raise TimeoutError
+        return Answer(*json.loads(line))
+
+
+Case = Callable[[Tools], bool]
+
+
+def _writes(command: str, content: str) -> Case:
+    return lambda tools: tools.bash(command).code == 0 and (tools.folder / "file").read_text() == content
+
+
+def _prints(command: str, text: str) -> Case:
+    return lambda tools: (
+        (answer := tools.bash(command)).code == 0 and answer.output.strip().replace("\r\n", "\n") == text
+    )
+
+
+def _survives(command: str, statuses: Sequence[int]) -> Case:
+    def case(tools: Tools) -> bool:
+        tools.bash("mkdir here; cd here")
+        code, after = tools.bash(command).code, tools.bash('echo "in ${PWD##*/}"; (exit 7)')
+        return code in statuses and after.code == 7 and "in here" in after.output
+
+    return case
+
+
+def _asks(tools: Tools) -> bool:
+    question = tools.bash("read -p 'go on? ' r; echo \"got $r\"")
+    return question.seconds < 1 and "go on?" in question.output and "got y" in tools.bash("y", is_input=True).output
+
+
+def _stops(command: str, presses: int) -> Case:
+    def case(tools: Tools) -> bool:
+        tools.bash(command)
+        for _ in range(presses):
+            tools.bash("C-c", is_input=True)
+        return "42" in tools.bash("echo $((6 * 7))").output
+
+    return case
+
+
+def _edits(before: bytes, after: bytes, is_linked: bool = False, **arguments: Any) -> Case:
+    def case(tools: Tools) -> bool:
+        (path := tools.folder / ("target" if is_linked else "file")).write_bytes(before)
+        path.chmod(0o755)
+        if is_linked:
+            (tools.folder / "file").symlink_to("target")
+        tools.edit(**{"command": "str_replace", "old_str": "old", "new_str": "new"} | arguments)
+        return path.read_bytes() in (after, after + b"\n" * ("insert_line" in arguments)) and os.access(path, os.X_OK)
+
+    return case
+
+
+def _views(content: bytes | None, shown: str, is_shown: bool) -> Case:
+    def case(tools: Tools) -> bool:
+        os.mkfifo(tools.folder / "file") if content is None else (tools.folder / "file").write_bytes(content)
+        return (shown in tools.edit(command="view")) == is_shown
+
+    return case
+
+
+_LONG = "0123456789" * 20_000
+_LINES = "a line of forty characters, or so long.\n" * 5000
+_REPOSITORY = "git init -q .; git config user.name n; git config user.email e; "
+SHELL: dict[str, Case] = {
+    "here-document with tabs": _writes("cat > file <<'END'\n\ta\tb\nEND", "\ta\tb\n"),
+    "200 kB here-document": _writes(f"cat > file <<'END'\n{_LINES}END", _LINES),
+    "200 kB line": _writes(f"printf %s {_LONG} > file", _LONG),
+    "two lines": _prints("echo a\necho b", "a\nb"),
+    "a job, then a line": _writes("sleep 1 &\necho b > file", "b\n"),
+    "trailing comment": _prints("echo a # b", "a"),
+    "case": _prints("case a in\n a) echo yes;;\nesac", "yes"),
+    "unclosed quote": _survives('echo "unclosed', [1, 2]),
+    "set -eu": _survives("set -eu; ls /absent", [2]),
+    "exit": _survives("exit 3", [3]),
+    "kill -9": _survives("kill -9 $$", [137]),
+    "new prompt": _survives("PS1='> '; PROMPT_COMMAND=", [0]),
+    "output sent away": _survives("exec >/dev/null", [0]),
+    "git log": _survives(_REPOSITORY + "for n in {1..300}; do git commit -q --allow-empty -m $n; done; git log", [0]),
+    "git commit": _survives(_REPOSITORY + "git commit --allow-empty", [1]),
+    "a question": _asks,
+    "C-c": _stops("sleep 900", 1),
+    "C-c ignored": _stops("(trap '' INT; sleep 900)", 2),
+    "stray byte": _prints(r"printf 'a\377b\n'", "a\ufffdb"),
+    "split character": _prints(r"printf '\303'; sleep 0.3; printf '\251\n'", "é"),
+    "progress bar": _prints(r"printf '10%%\r50%%\r99%%\n'", "99%"),
+    "100 MB": _survives("yes 'a line of output, some forty bytes long' | head -c 100000000", [0]),
+    "endless output": _stops("yes", 1),
+    "orphans": _prints(
+        "for n in {1..40}; do (sleep 0.1 &); done; sleep 1; ps -eo stat,comm | grep -c '^Z.*sleep'; :", "0"
+    ),
+}
+EDITOR: dict[str, Case] = {
+    "CRLF": _edits(b"red\r\ngreen\r\nblue\r\n", b"red\r\nteal\r\nblue\r\n", old_str="red\ngreen", new_str="red\nteal"),
+    "tabs": _edits(b"all:\n\told\n\tmore\n", b"all:\n\tnew\n\tmore\n"),
+    "Latin-1": _edits(b"caf\xe9 old\n", b"caf\xe9 new\n"),
+    "link": _edits(b"old\n", b"new\n", is_linked=True),
+    "insert at the end": _edits(b"north\nsouth", b"north\nsouth\nnew", command="insert", insert_line=2, old_str=None),
+    "twice": _edits(b"p\nq\np\nq\n", b"p\nq\np\nq\n", old_str="p\nq"),
+    "Japanese": _views("これは日本語です\n".encode(), "日本語", True),
+    "NUL bytes": _views(b"inside\0\0\0", "inside", False),
+    "FIFO": _views(None, "1\t", False),
+}

@@ -1,0 +1,150 @@
+"""Us, in Docker, beside the peers, unsandboxed. All run in namespaces that have only loopback."""
+
+import itertools
+import json
+import os
+import statistics
+import subprocess
+import sys
+import time
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
+
+import docker
+
+from codeact import Sandbox
+from codeact.llm.library import load_litellm
+
+from . import cases
+from .environments import program, python_of, variables
+from .figures import Figure
+from .server import ModelServer, bash, call
+
+_ROUNDS, _STEPS, _COMMANDS = 3, 40, 30
+
+
+class Run(NamedTuple):
+    launch: float
+    step: float
+    exit: float
+    tokens: float
+    memory: float
+
+
+def _agents() -> dict[str, tuple[list[str], Callable[[str], Any], Any]]:
+    """Each one's command, its step from a shell command, and its last reply."""
+
+    def peer(environment: str, *arguments: str) -> list[str]:
+        return [python_of(environment), program("one_task"), *arguments]
+
+    def terminal(command: str) -> Any:
+        return call("terminal", command=command)
+
+    submit = call("bash", command="echo COMPLETE_TASK_AND_SUBMIT_FINAL_OUTPUT")
+    return {
+        "codeact": ([sys.executable, "-m", "codeact", "run", "Go"], bash, "Done."),
+        "litellm alone": ([sys.executable, program("one_task"), "litellm"], str, "Done."),
+        "OpenHands": (peer("openhands", "openhands"), terminal, "Done."),
+        "OpenHands, tmux": (peer("openhands", "openhands", "tmux"), terminal, "Done."),
+        "mini-swe-agent": (
+            peer("mini-swe-agent", "mini_swe_agent"),
+            lambda command: call("bash", command=command),
+            submit,
+        ),
+        "smolagents": (
+            peer("smolagents", "smolagents"),
+            lambda text: f"<code>print({text!r})</code>",
+            "<code>final_answer(1)</code>",
+        ),
+    }
+
+
+def _run(workspace: str, command: list[str], step: Callable[[str], Any], last: Any) -> Run:
+    with ModelServer() as server:
+        server.script(*(step(f"echo {number}") for number in range(_STEPS)), last)
+        started, quiet = time.time(), subprocess.DEVNULL
+        process = subprocess.Popen(
+            command, cwd=workspace, env=variables(server.url), stdin=quiet, stdout=quiet, stderr=quiet
+        )
+        _, status, usage = os.wait4(process.pid, 0)
+        ended, times, first = time.time(), server.times, server.requests[:1]
+    assert (status, len(times)) == (0, _STEPS + 1), command
+    assert not docker.from_env().api.containers(all=True, filters={"label": f"codeact.workspace={workspace}"})
+    tokens = load_litellm().token_counter(
+        "gpt-4o", text=json.dumps([first[0]["messages"], first[0].get("tools")], separators=(",", ":"))
+    )
+    step_seconds = statistics.median(after - before for before, after in itertools.pairwise(times))
+    return Run(times[0] - started, 1000 * step_seconds, ended - times[-1], tokens, usage.ru_maxrss * 1024 / 1e6)
+
+
+def _whole_runs(workspace: str) -> Iterator[Figure]:
+    rounds = [{name: _run(workspace, *each) for name, each in _agents().items()} for _ in range(_ROUNDS)]
+    runs = {
+        name: Run(*map(statistics.median, zip(*(each[name] for each in rounds), strict=True))) for name in rounds[0]
+    }
+    labels = (
+        ("launch to first request", "s"),
+        ("one step", "ms"),
+        ("last reply to exit", "s"),
+        ("first request", "tokens"),
+        ("memory", "MB"),
+    )
+    for index, ((label, unit), target) in enumerate(zip(labels, (None, None, 0.5, 2000, None), strict=True)):
+        yield from (
+            Figure(f"{label}: {name}", run[index], unit, target if name == "codeact" else None)
+            for name, run in runs.items()
+        )
+    ours, floor, theirs = runs["codeact"], runs["litellm alone"], runs["OpenHands"]
+    yield Figure(
+        "our step over OpenHands' faster one", ours.step / min(theirs.step, runs["OpenHands, tmux"].step), "x", 1 / 3
+    )
+    yield Figure("our step over mini-swe-agent's", ours.step / runs["mini-swe-agent"].step, "x", 1)
+    yield Figure("our launch less litellm's", ours.launch - floor.launch, "s", 0.5)
+    yield Figure("our launch over OpenHands'", ours.launch / theirs.launch, "x", 0.75)
+    yield Figure("our memory less litellm's", ours.memory - floor.memory, "MB", 40)
+
+
+def _tools(workspace: str) -> Iterator[Figure]:
+    servers = {
+        "codeact": [sys.executable, "codeact"],
+        "OpenHands": [python_of("openhands"), "openhands"],
+        "OpenHands, tmux": [python_of("openhands"), "openhands", "tmux"],
+        "SWE-ReX": [python_of("swe-rex"), "swe_rex"],
+    }
+    times = {}
+    for name, (python, *arguments) in servers.items():
+        tools = cases.Tools([python, program("tool_server"), *arguments], workspace)
+        tools.begin()
+        times[name] = 1000 * statistics.median(tools.bash("echo hi").seconds for _ in range(_COMMANDS))
+        yield Figure(f"a trivial command: {name}", times[name], "ms")
+        for kind, each in (("shell", cases.SHELL), ("editor", cases.EDITOR))[
+            : 2 if name in ("codeact", "OpenHands") else 1
+        ]:
+            wrong = [title for title, case in each.items() if not tools.passes(case)]
+            yield Figure(f"wrong of {len(each)} {kind} cases: {name}", len(wrong), "", 0 if name == "codeact" else None)
+            print(f"    {'; '.join(wrong)}\n" * bool(wrong), end="")
+        tools.close()
+    yield Figure("our command over the fastest lasting shell's", times.pop("codeact") / min(times.values()), "x", 0.1)
+
+
+def measure(workspace: str) -> Iterator[Figure]:
+    for peer in ("openhands", "mini-swe-agent", "smolagents", "swe-rex"):
+        python_of(peer)
+    Sandbox(workspace).__enter__().close()  # Installing and building need the network.
+    alone = [
+        "unshare",
+        "--net",
+        "--pid",
+        "--fork",
+        "--kill-child",
+        "--mount-proc",
+        *(["--map-root-user"] if os.getuid() else []),
+    ]
+    script = 'ip link set lo up; "$@"; exit'  # The shell stays, to reap orphans.
+    subprocess.run([*alone, "bash", "-c", script, "-", sys.executable, "-m", __name__, workspace], check=True)
+    yield from ()
+
+
+if __name__ == "__main__":
+    for figure in itertools.chain(_whole_runs(sys.argv[1]), _tools(sys.argv[1])):
+        print(figure, flush=True)

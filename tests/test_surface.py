@@ -1,0 +1,65 @@
+"""What users' programs rely on. Run as a module, it adds what is new to the stored list."""
+
+import inspect
+import typing
+
+import typer.main
+
+import codeact
+import codeact.testing
+from codeact.builtin.toolbox import _BUILTINS
+from codeact.cli.main import app
+from codeact.config.keys import ALIASES, KEYS
+from codeact.planning.app import App
+from tests.support.commands import ROOT
+
+STORED = ROOT / "tests" / "stored" / "surface.txt"
+
+
+def arguments(name, function):
+    for place, each in enumerate(inspect.signature(function).parameters.values()):
+        where = "keyword" if each.kind is each.KEYWORD_ONLY else place
+        yield f"{name}({each.name}) {where} {'required' if each.default is each.empty else 'optional'}"
+
+
+def members(name, thing):
+    yield name
+    if inspect.isfunction(thing):
+        yield from arguments(name, thing)
+    elif inspect.isclass(thing):
+        yield from (
+            f"{name}.{field}" for field in getattr(thing, "model_fields", getattr(thing, "__dataclass_fields__", ()))
+        )
+        for key, member in vars(thing).items():
+            is_ours = isinstance(member, property) or getattr(member, "__module__", "").startswith("codeact")
+            if is_ours and (key == "__init__" or not key.startswith("_")):
+                yield from members(f"{name}.{key}", getattr(member, "__func__", member))
+
+
+def surface():
+    for module in (codeact, codeact.testing):
+        for name in module.__all__:
+            yield from members(f"{module.__name__}.{name}", getattr(module, name))
+    yield from members("codeact.registry", type(codeact.registry))
+    yield from members("app.replay", App.replay)
+    yield from (f"setting {key}" for key in (*KEYS, *ALIASES))
+    for name, command in typer.main.get_command(app).commands.items():
+        yield from (f"command {name} {flag}" for each in command.params for flag in each.opts)
+    for event in typing.get_args(typing.get_args(codeact.Event)[0]):
+        yield from (f"event {event.model_fields['type'].default}.{field}" for field in event.model_fields)
+    yield from (
+        f"tool {each.__name__}({key})" for each in _BUILTINS for key in list(inspect.signature(each).parameters)[1:]
+    )
+
+
+def test_nothing_has_gone_and_nothing_is_new_by_accident():
+    assert set(surface()) == set(STORED.read_text().splitlines())
+
+
+def test_docs_list_every_name():
+    listed = (ROOT / "docs" / "library.md").read_text().partition("## What stays compatible")[2]
+    assert [name for name in (*codeact.__all__, *codeact.testing.__all__) if f"`{name}`" not in listed] == []
+
+
+if __name__ == "__main__":
+    STORED.write_text("".join(f"{line}\n" for line in sorted({*surface(), *STORED.read_text().splitlines()})))
