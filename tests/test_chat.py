@@ -77,10 +77,11 @@ def test_input_and_interrupting_without_colour(model, workspace, monkeypatch):
 def test_approval(model, workspace, home, monkeypatch):
     monkeypatch.delenv("SECURITY_CONFIRMATION_MODE")
     (workspace / "a").write_text("before\n")
-    create = call("str_replace_editor", command="create", path="a", file_text="after\n")
+    create = call("str_replace_editor", command="create", path="a", file_text="after\n", old_str="x", new_str="y")
     model.script(create, bash("touch b"), bash("touch b"), bash("touch b; touch c"), "Done.")
     with Terminal("Go") as terminal:
-        terminal.see("│ -before")
+        terminal.see("│ +after")
+        assert "│ -before" in terminal.text
         terminal.send("n keep it", until="│ $ touch b ")
         terminal.send("a", until="│ $ touch b; touch c")
         assert not (workspace / "c").exists()
@@ -106,7 +107,8 @@ def test_first_run_saves_a_model_and_never_shows_the_key(model, home, monkeypatc
 
 def test_commands_in_a_pipe(model, workspace):
     model.script(bash("seq 400 | tee made"), "Made.", "Notes.", "Other.", "Fresh.", "Back.")
-    lines = "Make|/diff|/undo|/redo|/compact|/model openai/other|Next|/cost|/tools|/export md out.md|/help|/nope"
+    lines = "/compact|/export md ~x|Make|/diff|/undo|/redo|/compact|"
+    lines += "/model openai/other|Next|/cost|/tools|/export md out.md|/help|/nope"
     done = codeact(stdin=f"{lines}|/clear|New|/resume|/exit|Unsent".replace("|", "\r\n").encode())
     expected = [
         "+400",
@@ -133,6 +135,7 @@ def test_ask_is_read_only_and_keeps_the_usual_shell(model, workspace):
     need_backend("bubblewrap")
     model.script(bash("touch a"), "Looked.", bash("touch $name"), "Made.")
     codeact("--sandbox", "bubblewrap", stdin=b"!name=b\n/ask Look\nMake")
+    assert "can change the workspace again" in model.requests[2]["messages"][-1]["content"]
     assert "Read-only file system" in model.results()[0]
     assert [path.name for path in workspace.iterdir()] == ["b"]
 

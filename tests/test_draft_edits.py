@@ -57,6 +57,15 @@ def test_renaming_beside_a_placeholder_is_no_loss(box, model):
     assert not box.call("edit_file", path="a.py", content="def once():\n    return 0\n# ...").is_error
 
 
+def test_methods_count_under_a_placeholder_at_the_margin_and_a_comment_is_no_placeholder(box, model, workspace):
+    head, tail = "class A:\n    def a(self):\n", "    def b(self):\n        return 2\n"
+    (workspace / "a.py").write_text(f"{head}        return 1\n{tail}")
+    new = f"{head}        # Negative values are returned unchanged\n        return 0\n"
+    model.script(merged(new), merged(new + tail))
+    box.call("edit_file", path="a.py", content=f"{new}# ... rest unchanged")
+    assert (workspace / "a.py").read_text() == new + tail
+
+
 def test_long_range_suggests_where_the_draft_belongs(box, workspace):
     (workspace / "long").write_text("".join(f"line {n}\n" for n in range(1, 1001)))
     assert "start=680, end=722" in box.call("edit_file", path="long", content="line 700\nnew\nline 702").text

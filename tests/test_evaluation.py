@@ -38,7 +38,7 @@ def number_in(request):
 
 
 def right(request):
-    return call("finish", message=f"It is $1,00{number_in(request)}.00.")
+    return call("finish", message=rf"It is \\$1{{,}}00{number_in(request)}.00.")
 
 
 def test_results_summary_and_report(model, workspace, sums):

@@ -133,7 +133,7 @@ def test_unknown_conversation(stored):
 
 
 def test_format_1_opens_whole(workspace, home):
-    shutil.copytree(ROOT / "tests" / "stored", home / "conversations")
+    shutil.copytree(ROOT / "tests" / "stored" / "format-1", home / "conversations" / "format-1")
     model = ScriptedModel("Fine.")
     with Agent(
         model=model, resume="format-1", workspace=workspace, sandbox="none", settings={"llm.supports_vision": True}

@@ -87,6 +87,22 @@ def test_what_is_not_covered_is_named_and_never_deleted(workspace, command):
     assert {"big", "build/kept", ".gitignore"} <= set(state(workspace))
 
 
+def test_what_was_moved_out_of_an_ignored_folder_is_not_deleted(workspace):
+    shell("echo data/ > .gitignore; mkdir data; echo only > data/copy")
+    turn("mv data moved")
+    assert "--force" in codeact("undo").stderr
+    assert (workspace / "moved" / "copy").exists()
+
+
+def test_turn_whose_end_was_not_saved_needs_force(workspace, home):
+    turn("touch a")
+    log = next(home.rglob("events.jsonl"))
+    log.write_text("".join(log.read_text().splitlines(keepends=True)[:-2]))
+    shell("touch mine")
+    assert "--force" in codeact("undo").stderr
+    assert sorted(state(workspace)) == ["a", "mine"]
+
+
 def test_undo_never_reaches_for_another_folders_conversation(workspace, tmp_path):
     turn("touch a")
     assert codeact("undo", cwd=tmp_path).returncode == 2

@@ -1,5 +1,6 @@
 """Takes a conversation's checkpoints, and takes its turns back."""
 
+import asyncio
 import functools
 from collections.abc import Iterator
 from pathlib import Path
@@ -10,7 +11,7 @@ from codeact.agent.timeline import Turn
 from codeact.errors import StorageError
 from codeact.events import Checkpoint, Notice, Undo
 from codeact.portal import in_thread
-from codeact.store.revert import Report, diff, revert
+from codeact.store.revert import Report, diff, refusal, revert
 from codeact.store.snapshots import Snapshots
 
 
@@ -26,7 +27,14 @@ class Checkpoints:
         return Snapshots(self._workspace)
 
     async def take(self, moment: Literal["before", "after"]) -> None:
-        """One that fails must not stop the work."""
+        """It ends even if the turn is interrupted, and one that fails does not stop the work."""
+        taking = asyncio.ensure_future(self._take(moment))
+        try:
+            await asyncio.shield(taking)
+        finally:
+            await asyncio.wait([taking])
+
+    async def _take(self, moment: Literal["before", "after"]) -> None:
         if not self._is_on or (moment == "after" and not (self._timeline.turns and self._timeline.turns[-1].before)):
             return
         try:
@@ -45,11 +53,14 @@ class Checkpoints:
         return diff(self._snapshots, turn.before or "", turn.after or self._snapshots.take())
 
     def undo(self, *, redo: bool = False, force: bool = False) -> Report:
-        """Of a turn that a crash cut short, every change since it began is taken back."""
         turn = _last(
             self._timeline.undos if redo else self._timeline.turns, f"There is nothing to {'redo' if redo else 'undo'}."
         )
         now = self._snapshots.take()
+        if turn.after is None and now != turn.before and not force:
+            raise refusal(
+                "the turn's end was not saved, so its changes cannot be told from yours. `codeact diff` shows all"
+            )
         report = revert(self._snapshots, turn.before or "", turn.after or now, now, force)
         self._conversation.record(Undo(is_redo=redo, before=now, after=self._snapshots.take()))
         return report

@@ -36,6 +36,7 @@ class History:
         self.open_calls: list[Call] = []
         """The calls of the last reply that have no result yet."""
         self.started: set[str] = set()
+        self.is_told_read_only = False
         self.microagents: set[str] = set()
         self.counts_on_sandbox = False
         """Whether the model has used the sandbox, and has not been told since that it is gone."""
@@ -70,6 +71,9 @@ class History:
             case Feedback():
                 self._add(event)
                 self.counts_on_sandbox &= event.reason != "restart"
+                self.is_told_read_only = {"read-only": True, "writable": False}.get(
+                    event.reason, self.is_told_read_only
+                )
             case Condensed():
                 self.items = self.condensed(event)
                 self.chars = size_of(self.items)

@@ -11,11 +11,12 @@ from codeact.agent.checkpoints import Checkpoints
 from codeact.agent.condenser import Condenser
 from codeact.agent.conversation import Conversation
 from codeact.agent.repetition import RepetitionGuard
-from codeact.agent.startup import start
+from codeact.agent.startup import start, warm_up
 from codeact.builtin.toolbox import Toolbox
 from codeact.errors import CodeactError, ConfigError, Stopped, StorageError
 from codeact.events import Feedback, Listener, Notice, Reply, Result, Status, ToolResult, UserMessage
 from codeact.microagents.library import Library
+from codeact.portal import together
 from codeact.prompts import render
 from codeact.text import well_formed
 from codeact.tools.dispatch import conclude
@@ -42,7 +43,7 @@ class Loop:
         self.max_steps = self._settings.core.max_iterations
         self.failure: CodeactError | None = None
         """What last ended a turn early."""
-        self._notices = notices
+        self._notices = deque(notices)
         self._one_turn = asyncio.Lock()
         self._turn: asyncio.Task[Any] | None = None
         self._has_started = False
@@ -72,6 +73,10 @@ class Loop:
             finally:
                 self._turn = None
 
+    async def compact(self) -> bool:
+        self._close_open_calls()
+        return self._history.start is not None and await self.condenser.compact()
+
     async def close(self) -> None:
         if self._turn is not None and self._turn.cancel():
             await asyncio.wait([self._turn])
@@ -81,7 +86,6 @@ class Loop:
 
     async def _take_turn(self, task: str | None, check: AnswerCheck) -> Any:
         self._note_request(task, check)
-        await self.checkpoints.take("before")
         try:
             await self._start()
             return await self._work(check)
@@ -127,12 +131,20 @@ class Loop:
             self._record(Feedback(reason="restart", text=render("restart")))
         if task is not None:
             self._hear(UserMessage(text=well_formed(task), answer_schema=check.schema))
+        if (is_read_only := self.toolbox.runtime.is_read_only) != self._history.is_told_read_only:
+            self._record(
+                Feedback(
+                    reason="read-only" if is_read_only else "writable", text=render("mode", is_read_only=is_read_only)
+                )
+            )
 
     async def _start(self) -> None:
         self._models.get().begin_turn()
+        while self._notices:
+            self._record(self._notices.popleft())
+        await together(self.checkpoints.take("before"), warm_up(self.toolbox))
         if not self._has_started:
-            notices, self._notices = self._notices, ()
-            await start(self.conversation, self.toolbox, self.library, notices)
+            await start(self.conversation, self.toolbox, self.library)
             self.condenser.offer(self.toolbox.tools)
             self._has_started = True
 

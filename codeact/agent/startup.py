@@ -2,7 +2,6 @@
 
 import codecs
 import shlex
-from collections.abc import Sequence
 from typing import Any
 
 from codeact.agent.conversation import Conversation
@@ -25,12 +24,9 @@ async def warm_up(toolbox: Toolbox) -> None:
     await together(toolbox.start(warm_kernel=True), toolbox.scope.models.get().load())
 
 
-async def start(conversation: Conversation, toolbox: Toolbox, library: Library, notices: Sequence[Notice]) -> None:
+async def start(conversation: Conversation, toolbox: Toolbox, library: Library) -> None:
     settings, supervisor, earlier = toolbox.scope.settings, toolbox.runtime.supervisor, conversation.history.start
     launcher = await supervisor.launcher()
-    for notice in notices:
-        conversation.record(notice)
-    await warm_up(toolbox)
     is_main = toolbox.runtime.seat == MAIN_SEAT
     for warning in (*toolbox.warnings, *library.warnings) if is_main else ():
         conversation.record(Notice(text=warning))

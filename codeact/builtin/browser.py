@@ -12,7 +12,7 @@ async def browser(context: Context, code: str) -> ToolResult:
 
     Args:
         code: Calls with literal arguments, one a line, run until one fails: goto(url), go_back(), go_forward(),
-            click(bid, button='left', modifiers=[]), dblclick(bid), hover(bid), focus(bid), fill(bid, value),
+            reload(), click(bid, button='left', modifiers=[]), dblclick(bid), hover(bid), focus(bid), fill(bid, value),
             clear(bid), select_option(bid, options), press(bid, key_comb), drag_and_drop(from_bid, to_bid),
             upload_file(bid, file), scroll(delta_x, delta_y), noop(wait_ms), new_tab(), tab_focus(index), tab_close(),
             screenshot().

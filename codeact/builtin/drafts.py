@@ -13,8 +13,9 @@ _STAYS = (
     r"unchanged|no changes?|as before|as is|(?:the )?same as|(?:stays?|remains?) the same|rest of|omitted"
     r"|(?:existing|previous|remaining|other|original) (?:code|lines|content|functions|methods|imports|implementation)"
 )
+# A longer lead-in, as in "# Odd values are returned unchanged", makes it an ordinary comment.
 _PLACEHOLDER = re.compile(
-    rf"\s*(?:{_COMMENT}.{{0,60}}\b(?:{_STAYS})\b.{{0,60}}|{_COMMENT}\s*(?:\.\.\.|…).{{0,60}})", re.IGNORECASE
+    rf"\s*{_COMMENT}(?:\W*(?:\w+\W+){{0,3}}(?:{_STAYS})\b|\s*(?:\.\.\.|…)).{{0,60}}", re.IGNORECASE
 )
 _MERGE = re.compile(r"<merged>\r?\n?(.*)</merged>|\A\s*```\w*\r?\n(.*)```\s*\Z", re.DOTALL)
 
@@ -36,7 +37,7 @@ def check(old: list[str], draft: list[str], merged: list[str]) -> None:
     for at, to, stand_ins in _gaps(old, draft):
         if indents := [_indent(line) for line in stand_ins if line in placeholders]:
             rewritten = [line for line in stand_ins if line not in placeholders]
-            _check_gap(old, _blocks(old, at, to, min(indents)), kept, rewritten, min(indents))
+            _check_gap(old, _blocks(old, at, to, min(indents)), kept, rewritten)
 
 
 def likely_ranges(lines: list[str], draft: list[str]) -> list[tuple[int, int]]:
@@ -66,22 +67,25 @@ def _gaps(old: list[str], draft: list[str]) -> list[tuple[int, int, list[str]]]:
 
 
 def _blocks(old: list[str], at: int, to: int, indent: int) -> list[list[int]]:
-    """Each statement at the placeholder's level, with its body. What comes before the first ends a rewritten one."""
+    """Each statement at the placeholder's level, or outside the one that the gap begins in, with its body."""
     blocks: list[list[int]] = []
+    level = _indent(old[at]) - 1
     for n in range(at, to):
-        if old[n].strip() and _indent(old[n]) <= indent and old[n].strip()[0] not in ")]}":
+        if old[n].strip() and _indent(old[n]) <= max(indent, level) and old[n].strip()[0] not in ")]}":
             blocks.append([n])
+            level = min(level, _indent(old[n]))
         elif blocks and old[n].strip():
             blocks[-1].append(n)
     return blocks
 
 
-def _check_gap(old: list[str], blocks: list[list[int]], kept: set[int], rewritten: list[str], indent: int) -> None:
+def _check_gap(old: list[str], blocks: list[list[int]], kept: set[int], rewritten: list[str]) -> None:
     """A block may differ only if the draft has a line in its place: for a long one, a line like its first."""
-    heads = [line.strip() for line in rewritten if _indent(line) <= indent]
+    heads = list(rewritten)
     for block in blocks:
         if lost := [n for n in block if n not in kept]:
-            successors = difflib.get_close_matches(old[block[0]].strip(), heads, n=1, cutoff=0.5 * (len(block) > 1))
+            peers = [line for line in heads if _indent(line) == _indent(old[block[0]])]
+            successors = difflib.get_close_matches(old[block[0]], peers, n=1, cutoff=0.5 * (len(block) > 1))
             if not successors:
                 raise Unfit(f"It drops `{old[lost[0]].strip()}`, which the draft says is unchanged.")
             heads.remove(successors[0])

@@ -71,7 +71,12 @@ def signature_of(call: Call) -> str:
 def _edit_lines(arguments: dict[str, object], replaced: str) -> list[str]:
     if "diff" in arguments:
         return str(arguments["diff"]).split("\n")[2:-1]
-    old, new = arguments.get("old_str") or replaced, arguments.get("new_str") or arguments.get("file_text") or ""
+    used = {
+        "create": (replaced, arguments.get("file_text")),
+        "str_replace": (arguments.get("old_str"), arguments.get("new_str")),
+        "insert": ("", arguments.get("new_str")),
+    }
+    old, new = used.get(str(arguments.get("command")), ("", ""))
     sides = [str(each).removesuffix("\n").split("\n") if each else [] for each in (old, new)]
     lines = list(difflib.unified_diff(sides[0], sides[1], lineterm=""))[3:]
     return ["@@" if line.startswith("@@") else line for line in lines]

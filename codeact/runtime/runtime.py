@@ -70,9 +70,9 @@ class Runtime:
             return ToolResult(output=_BUSY.format("kernel" if method == "cell" else "shell"), is_error=True)
         async with contextlib.nullcontext() if method == "process" else turn:
             notes: tuple[str, ...] = ()
-            if supervisor.connection is not None and supervisor.connection.channel.closed_because:
+            if supervisor.connection is not None and (cause := supervisor.connection.lost_because()):
                 await supervisor.close()
-                notes = (f"The sandbox had stopped, so this ran in a new one. {_LOST}",)
+                notes = (f"The sandbox {cause}, so this ran in a new one. {_LOST}",)
             connection = await supervisor.start()
             self.callers.admit(method)
             try:

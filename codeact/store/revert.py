@@ -11,6 +11,7 @@ from codeact.store.snapshots import UNCOVERED, Change, Entry, Snapshots
 
 _MAX_DIFFED_BYTES = 1024 * 1024
 _MAX_NAMED = 20
+_CACHES = (b"__pycache__", b"_cache")
 
 
 @dataclass
@@ -22,21 +23,28 @@ class Report:
 
 def revert(snapshots: Snapshots, before: str, after: str, now: str, force: bool) -> Report:
     since, report, changes = {each.path: each.new for each in snapshots.changes(after, now)}, Report(), []
+    gone = []
     for path, wanted, then in snapshots.changes(before, after):
         current = since.get(path, then)
-        if UNCOVERED in (wanted, then, current):
+        if UNCOVERED not in (wanted, then, current):
+            changes += [Change(path, current, wanted)] * (current != wanted)
+        elif not path.endswith(_CACHES):
             report.left.append(f"{_name(path)} (not covered)")
-        elif current != wanted:
-            changes.append(Change(path, current, wanted))
+            gone += [_name(path)] * (wanted == UNCOVERED and then is None)
     if not force and (edited := [_name(each.path) for each in changes if each.path in since]):
-        raise StorageError(
-            f"Nothing was changed: {', '.join(edited[:_MAX_NAMED])} changed again since. "
-            "Add --force to go on all the same; that can be taken back too."
+        raise refusal(f"{', '.join(edited[:_MAX_NAMED])} changed again since")
+    if not force and gone and any(each.old for each in changes):
+        raise refusal(
+            f"{', '.join(gone[:_MAX_NAMED])} cannot be brought back, and may have been moved into what would go"
         )
     for change in changes:
         snapshots.content(change.new)  # A missing one must stop us before we begin.
     _apply(snapshots, changes, report)
     return report
+
+
+def refusal(reason: str) -> StorageError:
+    return StorageError(f"Nothing was changed: {reason}. Add --force to go on; that can be taken back too.")
 
 
 def _apply(snapshots: Snapshots, changes: list[Change], report: Report) -> None:
@@ -68,7 +76,7 @@ def diff(snapshots: Snapshots, before: str, after: str) -> Iterator[str]:
     for path, old, new in snapshots.changes(before, after):
         name = _name(path)
         if UNCOVERED in (old, new):
-            yield f"Not covered: {name}"
+            yield from [f"Not covered: {name}"] * (not path.endswith(_CACHES))
             continue
         if old and new and old.mode != new.mode:
             yield f"Mode of {name}: {stat.filemode(old.mode)} became {stat.filemode(new.mode)}"

@@ -60,6 +60,9 @@ class Snapshots:
 
     def take(self) -> str:
         try:
+            if not self._folder.exists():  # The user may have deleted it.
+                self._known, self._trees = {}, {}
+                self._objects.close()
             for folder in (state_folder(), self._folder.parent, self._folder, self._folder / "pack"):
                 folder.mkdir(mode=0o700, parents=True, exist_ok=True)
             cache, old_enough = self._folder / "known.json", time.time_ns() - _CLOCK_GRAIN_NS
@@ -87,9 +90,6 @@ class Snapshots:
 
     def content(self, entry: Entry | None) -> bytes:
         return b"" if entry is None or entry.is_folder else self._object(entry.sha).as_raw_string()
-
-    def close(self) -> None:
-        self._objects.close()
 
     def _new_bytes(self, listing: Listing) -> int:
         return sum(

@@ -38,4 +38,5 @@ def _expected(record: Task) -> str:
 
 
 def _last_number(text: str) -> str | None:
+    text = re.sub(r"(?<=\d)(\{,\}|,\\!|\\,)(?=\d)", ",", text)  # LaTeX's ways to group digits.
     return re.sub("[,$]", "", numbers[-1]) if (numbers := _NUMBER.findall(text)) else None

@@ -60,7 +60,9 @@ async def attempt(task: Task, trial: Trial) -> Verdict:
         return Verdict(False, "The tests did not end in time.", log=ran.text)
     try:
         reward = json.loads(written)
-        reward = float(reward.get("reward", min(reward.values())) if isinstance(reward, dict) else reward)
+        if isinstance(reward, dict):
+            reward = reward["reward"] if "reward" in reward else min(reward.values())
+        reward = float(reward)
     except (ValueError, TypeError):
         raise SandboxError(f"tests/test.sh wrote no number to /logs/verifier/reward.txt: {ran.text[-500:]}") from None
     return Verdict(reward >= 1, f"The reward is {reward:g}. {ran.output.strip()[-300:]}".strip(), log=ran.text)

@@ -27,6 +27,7 @@ class Mirror:
         self._is_hidden = is_hidden
         self._shared: dict[bytes, tuple[int, ...]] = {}
         """The state of each path when both copies last had the same."""
+        self._uncopied: dict[bytes, tuple[int, ...]] = {}
         self._pieces = bytearray()
         self._outgoing: Iterator[Record] | None = None
 
@@ -75,8 +76,7 @@ class Mirror:
             del self._shared[path]
             yield os.fsdecode(path), 0, "", False
         for path, state in now.items():
-            if state != self._shared.get(path):
-                self._shared[path] = state
+            if state not in (self._shared.get(path), self._uncopied.get(path)):
                 yield from self._records(path, state)
 
     def _records(self, path: bytes, state: tuple[int, ...]) -> Iterator[Record]:
@@ -86,7 +86,9 @@ class Mirror:
             data = b"" if stat.S_ISDIR(state[0]) else self._folder.read(path, state[0])
         except OSError as error:
             self.problems.append(f"{os.fsdecode(path)!a} could not be copied: {error.strerror}")
+            self._uncopied[path] = state
             return
+        self._shared[path] = state
         for start in range(0, len(data) or 1, _BATCH_BYTES):
             end = start + _BATCH_BYTES
             yield os.fsdecode(path), state[0], base64.b64encode(data[start:end]).decode(), end < len(data)

@@ -109,6 +109,8 @@ def test_what_the_host_would_run_is_read_only(isolating, tmp_path, monkeypatch):
     with Sandbox(tmp_path, backend=isolating, tools=[tmp_path / "lib/tools.py"], config=tmp_path / "named.toml") as box:
         assert [each for each in attempts if box.bash(each).exit_code == 0] == []
         assert box.bash("touch lib/new && git add lib/new && git commit -qm new").exit_code == 0
+        subprocess.run(["git", "config", "user.name", "me"], cwd=tmp_path, check=True)
+        assert box.bash("test -w .git/config").exit_code == 1
 
 
 def test_our_own_install_is_read_only_inside_the_workspace(isolating):

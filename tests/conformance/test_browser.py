@@ -69,6 +69,7 @@ def test_form_actions(browser):
     assert "text 'It'sx,l,true,paper.pdf'" in tree
     assert f"[{gift}] checkbox 'Gift' checked" in tree
     assert "Unseen" not in tree
+    assert "checkbox 'Gift' unchecked" in browser("reload()")
 
 
 def test_pointer_actions_and_elements_without_a_role(browser):

@@ -1,5 +1,6 @@
 """The commands that start with a slash. Each docstring is its line in `/help`."""
 
+import os
 from collections.abc import Awaitable, Callable
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -10,9 +11,7 @@ from codeact.cli.display import coloured_diff
 from codeact.cli.inspect import tools_as_text
 from codeact.cli.view import dollars
 from codeact.errors import ConfigError
-from codeact.events import Feedback
 from codeact.portal import in_thread, run_async
-from codeact.prompts import render
 
 if TYPE_CHECKING:
     from codeact.cli.chat.session import Session
@@ -58,7 +57,7 @@ async def _cost(session: "Session", _: str) -> None:
 
 async def _compact(session: "Session", _: str) -> None:
     """Summarise the steps so far"""
-    if not await run_async(session.loop.condenser.compact()):
+    if not await run_async(session.loop.compact()):
         session.say("There is too little to summarise.")
 
 
@@ -91,7 +90,7 @@ async def _export(session: "Session", argument: str) -> None:
     if not format or not session.loop.conversation.history.start:
         raise ConfigError("Nothing has been said yet." if format else "Write /export html, md, ipynb or atif.")
     name = session.loop.conversation.id
-    path = Path(file.strip() or name + conversations.SUFFIXES[format]).expanduser()
+    path = Path(os.path.expanduser(file.strip() or name + conversations.SUFFIXES[format]))
     if path.is_symlink() or path.exists():
         raise ConfigError(f"{path} exists. Name another file.")
     await in_thread(conversations.export_conversation, name, format, str(path))
@@ -108,12 +107,7 @@ async def _ask(session: "Session", question: str) -> None:
     runtime = session.loop.toolbox.runtime
     was_read_only = runtime.is_read_only
 
-    async def switch(is_read_only: bool) -> None:
-        if is_read_only != runtime.is_read_only:
-            await run_async(runtime.set_read_only(is_read_only))
-            session.loop.conversation.record(Feedback(reason="mode", text=render("mode", is_read_only=is_read_only)))
-
-    await switch(bool(question) or not was_read_only)
+    await run_async(runtime.set_read_only(bool(question) or not was_read_only))
     if not question:
         session.say(
             "The workspace can be changed again." if was_read_only else "The workspace is read-only until /ask."
@@ -122,7 +116,7 @@ async def _ask(session: "Session", question: str) -> None:
     try:
         await session.take_turn(question)
     finally:
-        await switch(was_read_only)
+        await run_async(runtime.set_read_only(was_read_only))
 
 
 async def _exit(session: "Session", _: str) -> None:

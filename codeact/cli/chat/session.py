@@ -83,7 +83,7 @@ class Session:
                 raise ConfigError(f"There is no command {name}. /help lists them.")
             elif line:
                 await self.take_turn(line)
-        except CodeactError as error:
+        except (CodeactError, OSError) as error:
             self.has_failed = True
             self.say(f"Error: {error}", "red")
         finally:

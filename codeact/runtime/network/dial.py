@@ -75,7 +75,7 @@ def _through(proxy: urllib.parse.SplitResult, name: str, port: int, is_plain_htt
     headers = f"Proxy-Authorization: Basic {base64.b64encode(account).decode()}\r\n" if proxy.username else ""
     connection = socket.create_connection((proxy.hostname, proxy.port or 80), _CONNECT_SECONDS)
     if is_plain_http:  # Many proxies refuse a tunnel to port 80.
-        return Dialled(connection, headers)
+        return Dialled(connection, f"{headers}Connection: close\r\n")  # A second request would not be judged.
     try:
         target = f"[{name}]:{port}" if ":" in name else f"{name}:{port}"
         connection.sendall(f"CONNECT {target} HTTP/1.1\r\nHost: {target}\r\n{headers}\r\n".encode())

@@ -38,6 +38,9 @@ class Actions:
     async def go_forward(self) -> None:
         await self._window.page.go_forward(wait_until="commit")
 
+    async def reload(self) -> None:
+        await self._window.page.reload(wait_until="commit")
+
     async def noop(self, wait_ms: float = 1000) -> None:
         await asyncio.sleep(min(float(wait_ms), _LONGEST_WAIT_MS) / 1000)
 

@@ -61,6 +61,7 @@
     for (const flag of ["checked", "disabled", "selected", "pressed", "readOnly"]) {
       if (element[flag] === true || aria(flag.toLowerCase()) === "true") states.push(flag.toLowerCase());
     }
+    if (role === "checkbox" && !states.includes("checked")) states.push("unchecked");
     const expanded = tag === "summary" ? String(element.parentElement?.open) : aria("expanded");
     if (expanded) states.push(expanded === "true" ? "expanded" : "collapsed");
     if (element.getRootNode().activeElement === element) states.push("focused");
@@ -99,6 +100,9 @@
     const inside = WHOLE.has(tag) ? [] : state.childrenOf(node).filter((child) => !isShut || child.localName === "summary");
     const items = inside.flatMap((child) => visit(child, style, depth + 1));
     if (tag === "label" && node.control?.checkVisibility()) return items.filter((item) => item?.role && item.role !== "text");
+    if (!role && tag === "li" && items.filter((item) => item?.role).length > 1) {
+      return [{ element: node, role: "listitem", name: "", children: merged(items, node) }];
+    }
     if (!role) return ["inline", "contents"].includes(style.display) && tag !== "text" ? items : [null, ...merged(items, node), null];
 
     let children = merged(items, node), name = labelOf(node);
