@@ -3,6 +3,7 @@
 import atexit
 import contextlib
 import difflib
+import gc
 import os
 import signal
 import sys
@@ -200,6 +201,7 @@ def _with_command(arguments: list[str]) -> list[str]:
 
 
 def main() -> None:
+    gc.set_threshold(100_000)  # Imports make a million lasting objects, and collecting meanwhile takes a second.
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, signal.default_int_handler)
     status = 0

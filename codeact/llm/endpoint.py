@@ -12,7 +12,7 @@ from codeact.events import Listener, Progress, Usage
 from codeact.llm import llama_cpp
 from codeact.llm.defaults import INSTALL_LOCAL, LOCAL_PREFIX, lacks_local_extra
 from codeact.llm.failures import BadReply
-from codeact.llm.library import load_litellm
+from codeact.llm.library import lean_logging, load_litellm
 from codeact.llm.prompt import Message
 from codeact.llm.quirks import adapted
 from codeact.portal import in_thread
@@ -73,7 +73,8 @@ class Endpoint:
         if self.refused.intersection(_OPTIONAL_IN_MESSAGES):
             messages = [{key: value for key, value in each.items() if key not in self.refused} for each in messages]
         arguments = {key: value for key, value in (self._options() | request).items() if key not in self.refused}
-        loop, chunks = asyncio.get_running_loop(), []
+        loop, chunks, log = asyncio.get_running_loop(), [], lean_logging(self.name, messages)
+        arguments |= {"litellm_logging_obj": log} if log else {}
         async with asyncio.timeout(self.settings.timeout) as deadline:
             stream = await self._litellm.acompletion(**arguments | {"messages": messages})
             async with contextlib.aclosing(stream):
@@ -83,10 +84,12 @@ class Endpoint:
                     chunks.append(chunk)
                     if chunk.choices and (text := chunk.choices[0].delta.content):
                         on_text(text)
+                    if log and stream.sent_last_chunk and stream.sent_stream_usage:
+                        break  # All that is left is to assemble the reply once more, for that log.
         # For most providers litellm reports a stream that just ends as one that finished.
         if not (stream.received_finish_reason or stream.intermittent_finish_reason):
             raise BadReply("the reply broke off")
-        response = self._litellm.stream_chunk_builder(chunks, messages=messages) if chunks else None
+        response = self._litellm.stream_chunk_builder(chunks, messages=messages, logging_obj=log) if chunks else None
         if response is None or not response.choices:
             raise BadReply("the reply was empty")
         choice, usage = response.choices[0], _usage(response.usage)

@@ -1,8 +1,10 @@
 """Imports litellm, which takes seconds, on demand and without its side effects."""
 
+import datetime
 import functools
 import logging
 import os
+import uuid
 import warnings
 from typing import Any
 
@@ -25,3 +27,16 @@ def load_litellm() -> Any:
     if "LITELLM_LOG" not in os.environ:
         logging.getLogger("LiteLLM").setLevel(logging.CRITICAL)  # We report its errors ourselves.
     return litellm
+
+
+def lean_logging(model: str, messages: list[Any]) -> Any:
+    """A log for one request that prices nothing: litellm would do that four times, in a third of a step's time.
+
+    None if the user's program has given litellm callbacks, which need the real one.
+    """
+    litellm = load_litellm()
+    if litellm.callbacks or litellm.success_callback or litellm._async_success_callback or litellm.failure_callback:
+        return None
+    log = litellm.Logging(model, messages, True, "acompletion", datetime.datetime.now(), str(uuid.uuid4()), "")
+    log.response_cost_calculator = lambda *_, **__: 0.0
+    return log

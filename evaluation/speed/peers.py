@@ -8,6 +8,7 @@ import subprocess
 import sys
 import time
 from collections.abc import Callable, Iterator
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import docker
@@ -17,7 +18,7 @@ from codeact.llm.library import load_litellm
 
 from . import cases
 from .environments import program, python_of, variables
-from .figures import Figure
+from .figures import Figure, megabytes
 from .server import ModelServer, bash, call
 
 _ROUNDS, _STEPS, _COMMANDS = 3, 40, 30
@@ -60,13 +61,18 @@ def _agents() -> dict[str, tuple[list[str], Callable[[str], Any], Any]]:
 
 
 def _run(workspace: str, command: list[str], step: Callable[[str], Any], last: Any) -> Run:
+    def note_memory(request: object) -> Any:
+        memory.append(megabytes(Path(f"/proc/{process.pid}/status").read_text(), "VmHWM"))
+        return last
+
+    memory: list[float] = []
     with ModelServer() as server:
-        server.script(*(step(f"echo {number}") for number in range(_STEPS)), last)
+        server.script(*(step(f"echo {number}") for number in range(_STEPS)), note_memory)
         started, quiet = time.time(), subprocess.DEVNULL
         process = subprocess.Popen(
             command, cwd=workspace, env=variables(server.url), stdin=quiet, stdout=quiet, stderr=quiet
         )
-        _, status, usage = os.wait4(process.pid, 0)
+        status = process.wait()
         ended, times, first = time.time(), server.times, server.requests[:1]
     assert (status, len(times)) == (0, _STEPS + 1), command
     assert not docker.from_env().api.containers(all=True, filters={"label": f"codeact.workspace={workspace}"})
@@ -74,7 +80,7 @@ def _run(workspace: str, command: list[str], step: Callable[[str], Any], last: A
         "gpt-4o", text=json.dumps([first[0]["messages"], first[0].get("tools")], separators=(",", ":"))
     )
     step_seconds = statistics.median(after - before for before, after in itertools.pairwise(times))
-    return Run(times[0] - started, 1000 * step_seconds, ended - times[-1], tokens, usage.ru_maxrss * 1024 / 1e6)
+    return Run(times[0] - started, 1000 * step_seconds, ended - times[-1], tokens, memory[0])
 
 
 def _whole_runs(workspace: str) -> Iterator[Figure]:
