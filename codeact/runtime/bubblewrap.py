@@ -84,9 +84,7 @@ class BubblewrapLauncher:
             *workspace_mounts(self._settings, self.setup["workspace"]),
             *volumes(self._settings),
         ):
-            yield from (
-                ("--ro-bind" if is_read_only else "--bind", str(source), target) if source else ("--tmpfs", target)
-            )
+            yield from ("--ro-bind" if is_read_only else "--bind", str(source), target)
 
 
 def _our_python() -> list[Path]:

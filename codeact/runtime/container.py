@@ -65,10 +65,7 @@ class DockerLauncher:
                 auto_remove=True,
                 init=True,
                 log_config=LogConfig(type="none"),  # The default copies all our traffic to disk.
-                mounts=[
-                    Mount(target, str(source) if source else None, "bind" if source else "tmpfs", is_read_only)
-                    for source, target, is_read_only in mounts
-                ],
+                mounts=[Mount(target, str(source), "bind", is_read_only) for source, target, is_read_only in mounts],
                 network_mode=None if sandbox.network == "direct" else "none",
                 cap_drop=["ALL"],
                 cap_add=_CAPABILITIES,

@@ -10,7 +10,7 @@ from docker.errors import APIError, DockerException
 
 from codeact.errors import SandboxError
 
-_ANSWER_SECONDS = 5
+_ANSWER_SECONDS = 20  # A busy engine must not pass for none.
 _WORK_SECONDS = 60
 
 

@@ -15,8 +15,7 @@ from codeact.tools.modules import LOADED_FILES
 
 
 class Mount(NamedTuple):
-    source: Path | None
-    """None for an empty folder."""
+    source: Path
     target: str
     is_read_only: bool
 
@@ -64,7 +63,9 @@ def workspace_mounts(settings: Settings, inside: str) -> Iterator[Mount]:
     }
     for path in sorted({*above, *guarded.read_only, *guarded.hidden}):
         target = f"{inside.rstrip('/')}/{path.relative_to(workspace)}"
-        yield Mount(None if path in guarded.hidden else path, target, settings.sandbox.read_only or path not in above)
+        yield Mount(
+            _empty_folder() if path in guarded.hidden else path, target, settings.sandbox.read_only or path not in above
+        )
 
 
 def volumes(settings: Settings, must_exist: bool = True) -> Iterator[Mount]:
@@ -86,9 +87,15 @@ def wide_folders(settings: Settings) -> list[Path]:
     """Those that hold the user's home."""
     sources = [
         settings.core.workspace_base,
-        *(each.source for each in volumes(settings, must_exist=False) if each.source),
+        *(each.source for each in volumes(settings, must_exist=False)),
     ]
     return [path for path in sources if Path.home().resolve().is_relative_to(path.resolve())]
+
+
+def _empty_folder() -> Path:
+    """Not a tmpfs, which Podman would fill with a copy of what it covers."""
+    (folder := state_folder() / "empty").mkdir(parents=True, exist_ok=True)
+    return folder
 
 
 def _inside(workspace: Path, paths: list[Path], must_exist: bool = True) -> list[Path]:

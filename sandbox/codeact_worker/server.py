@@ -113,4 +113,5 @@ def main(libraries: list[str]) -> None:
     # and we survive the `pkill python` that was meant for a server.
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGQUIT, signal.SIGHUP, signal.SIGTSTP):
         signal.signal(number, lambda *_: None)
+    signal.pthread_sigmask(signal.SIG_SETMASK, [])  # Podman's init leaves some blocked.
     asyncio.run(_serve_host(libraries))
