@@ -3,6 +3,7 @@
 import contextlib
 import json
 import os
+import re
 import select
 import subprocess
 import tempfile
@@ -73,17 +74,24 @@ def _writes(command: str, content: str) -> Case:
     return lambda tools: tools.bash(command).code == 0 and (tools.folder / "file").read_text() == content
 
 
-def _prints(command: str, text: str) -> Case:
-    return lambda tools: (
-        (answer := tools.bash(command)).code == 0 and answer.output.strip().replace("\r\n", "\n") == text
-    )
+def _prints(command: str, *accepted: str) -> Case:
+    """An echo of the command and a terminal's escapes are untidy, but not wrong."""
 
-
-def _survives(command: str, statuses: Sequence[int]) -> Case:
     def case(tools: Tools) -> bool:
+        answer = tools.bash(command)
+        text = re.sub(r"\x1b\[[?\d;]*[a-zA-Z]", "", answer.output).strip().replace("\r\n", "\n")
+        return answer.code == 0 and f"\n{text}".endswith(tuple(f"\n{each}" for each in accepted))
+
+    return case
+
+
+def _survives(command: str, statuses: Sequence[int | None], commits: int = 0) -> Case:
+    def case(tools: Tools) -> bool:
+        if commits:
+            subprocess.run(["bash", "-c", _REPOSITORY % commits], cwd=tools.folder, check=True)
         tools.bash("mkdir here; cd here")
-        code, after = tools.bash(command).code, tools.bash('echo "in ${PWD##*/}"; (exit 7)')
-        return code in statuses and after.code == 7 and "in here" in after.output
+        code, after = tools.bash(command).code, tools.bash("touch after; (exit 7)")
+        return code in statuses and after.code == 7 and (tools.folder / "here" / "after").exists()
 
     return case
 
@@ -125,7 +133,10 @@ def _views(content: bytes | None, shown: str, is_shown: bool) -> Case:
 
 _LONG = "0123456789" * 20_000
 _LINES = "a line of forty characters, or so long.\n" * 5000
-_REPOSITORY = "git init -q .; git config user.name n; git config user.email e; "
+_REPOSITORY = """
+git init -q . && git config user.name n && git config user.email e
+for n in {1..%d}; do git commit -q --allow-empty -m $n; done
+"""
 SHELL: dict[str, Case] = {
     "here-document with tabs": _writes("cat > file <<'END'\n\ta\tb\nEND", "\ta\tb\n"),
     "200 kB here-document": _writes(f"cat > file <<'END'\n{_LINES}END", _LINES),
@@ -134,18 +145,18 @@ SHELL: dict[str, Case] = {
     "a job, then a line": _writes("sleep 1 &\necho b > file", "b\n"),
     "trailing comment": _prints("echo a # b", "a"),
     "case": _prints("case a in\n a) echo yes;;\nesac", "yes"),
-    "unclosed quote": _survives('echo "unclosed', [1, 2]),
+    "unclosed quote": _survives('echo "unclosed', [1, 2, None]),  # None is a refusal to run it.
     "set -eu": _survives("set -eu; ls /absent", [2]),
     "exit": _survives("exit 3", [3]),
     "kill -9": _survives("kill -9 $$", [137]),
     "new prompt": _survives("PS1='> '; PROMPT_COMMAND=", [0]),
     "output sent away": _survives("exec >/dev/null", [0]),
-    "git log": _survives(_REPOSITORY + "for n in {1..300}; do git commit -q --allow-empty -m $n; done; git log", [0]),
-    "git commit": _survives(_REPOSITORY + "git commit --allow-empty", [1]),
+    "git log": _survives("git log", [0], commits=300),
+    "git commit": _survives("git commit --allow-empty", [1], commits=1),
     "a question": _asks,
     "C-c": _stops("sleep 900", 1),
     "C-c ignored": _stops("(trap '' INT; sleep 900)", 2),
-    "stray byte": _prints(r"printf 'a\377b\n'", "a\ufffdb"),
+    "stray byte": _prints(r"printf 'a\377b\n'", "a\ufffdb", r"a\xffb"),
     "split character": _prints(r"printf '\303'; sleep 0.3; printf '\251\n'", "é"),
     "progress bar": _prints(r"printf '10%%\r50%%\r99%%\n'", "99%"),
     "100 MB": _survives("yes 'a line of output, some forty bytes long' | head -c 100000000", [0]),

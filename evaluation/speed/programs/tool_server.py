@@ -14,9 +14,7 @@ Tools = tuple[Callable[[str, bool], tuple[str, int | None]], Callable[..., str]]
 
 
 def codeact() -> Tools:
-    box = importlib.import_module("codeact").Sandbox(
-        ".", settings={"sandbox.quiet_timeout": 2, "sandbox.timeout": TIMEOUT}
-    )
+    box = importlib.import_module("codeact").Sandbox(".", settings={"sandbox.timeout": TIMEOUT})
 
     def bash(command: str, is_input: bool) -> tuple[str, int | None]:
         result = box.bash(command, is_input=is_input)
@@ -27,11 +25,11 @@ def codeact() -> Tools:
 
 def openhands(terminal_type: str = "subprocess") -> Tools:
     terminal, editor = (importlib.import_module(f"openhands.tools.{name}") for name in ("terminal", "file_editor"))
-    shell = terminal.TerminalExecutor(os.getcwd(), no_change_timeout_seconds=2, terminal_type=terminal_type)
+    shell = terminal.TerminalExecutor(os.getcwd(), terminal_type=terminal_type)
     files = editor.FileEditorExecutor(os.getcwd())
 
     def bash(command: str, is_input: bool) -> tuple[str, int | None]:
-        result = shell(terminal.TerminalAction(command=command, is_input=is_input))
+        result = shell(terminal.TerminalAction(command=command, is_input=is_input, timeout=TIMEOUT))
         return result.text, result.exit_code
 
     return bash, lambda path, **arguments: files(editor.FileEditorAction(path=os.path.abspath(path), **arguments)).text
