@@ -34,10 +34,10 @@ class Workspace(SafeFolder):
     def __init__(self, root: Path, left_out: Path) -> None:
         super().__init__(root, MAX_FILE_BYTES)
         self._left_out = os.fsencode(os.path.relpath(left_out.resolve(), root))
-        self._count = 0
+        self._count = self.listed_bytes = 0
 
     def listing(self) -> Listing:
-        self._count = 0
+        self._count = self.listed_bytes = 0
         with self.opened(b"") as folder:
             return self._listed(folder, b"", [])
 
@@ -62,6 +62,7 @@ class Workspace(SafeFolder):
                     stat.S_ISREG(status.st_mode) and status.st_size <= MAX_FILE_BYTES
                 ):
                     listing[name] = (status, None)
+                    self.listed_bytes += status.st_size
             except OSError:
                 continue
         return listing
