@@ -145,7 +145,10 @@ def _progress(results: Results, total: int) -> Iterator[Callable[[Row], None]]:
     def show(row: Row) -> None:
         bar.update(task, completed=len(results.rows), description=so_far())
         reason = "" if row.resolved else f": {' '.join(row.reason.split())[:200]}"
-        say(f"[{len(results.rows)}/{total}] {row.id} {row.outcome}{reason}", "red" if row.outcome == "error" else "")
+        say(
+            f"[{len(results.rows)}/{total}] task {row.id} {row.outcome}{reason}",
+            "red" if row.outcome == "error" else "",
+        )
 
     columns = BarColumn(), MofNCompleteColumn(), TextColumn("{task.description}"), TimeElapsedColumn()
     with Progress(*columns, console=progress_console, transient=True, disable=not progress_console.is_terminal) as bar:
