@@ -2,11 +2,13 @@
 
 import itertools
 import json
+import os
 import shlex
 import statistics
 import subprocess
 import sys
 import time
+import tty
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -16,6 +18,8 @@ from codeact.testing import ScriptedModel, call
 from .figures import Figure, megabytes, times_of
 
 _ROUNDS, _CALLS_A_ROUND, _LAUNCHES = 5, 100, 7
+_FLOOD_BYTES = 100_000_000
+_FLOOD = f"yes 'a line of output, some forty bytes long' | head -c {_FLOOD_BYTES}"
 
 # The same kernel with none of our code, driven from inside the same sandbox.
 _BARE_KERNEL = """
@@ -61,16 +65,30 @@ def cells(box: Sandbox) -> Iterator[Figure]:
     yield Figure("trivial cell, over bare", 1000 * (statistics.median(ours) - statistics.median(bare)), "ms", 2)
 
 
+def _flood_a_bare_terminal() -> None:
+    """The floor. It is thousands of wake-ups, which a busy virtual machine makes several times slower."""
+    master, slave = os.openpty()
+    tty.setraw(slave)
+    with subprocess.Popen(["bash", "-c", _FLOOD], stdout=slave):
+        unread = _FLOOD_BYTES
+        while unread:
+            unread -= len(os.read(master, 65536))
+    os.close(master)
+    os.close(slave)
+
+
 def big_output(box: Sandbox) -> Iterator[Figure]:
     def peaks() -> tuple[float, float]:
         host, worker = Path("/proc/self/status").read_text(), box.bash("cat /proc/$PPID/status").output
         return megabytes(host, "VmHWM"), megabytes(worker, "VmHWM")
 
     def flood() -> None:
-        assert box.bash("yes 'a line of output, some forty bytes long' | head -c 100000000").exit_code == 0
+        assert box.bash(_FLOOD).exit_code == 0
 
     before = peaks()
-    yield Figure("100 MB of output", statistics.median(times_of(flood, 3)), "s", 2.5)
+    ours, bare = zip(*(times_of(flood, 1) + times_of(_flood_a_bare_terminal, 1) for _ in range(3)), strict=True)
+    yield Figure("100 MB of output", statistics.median(ours), "s", 2.5)
+    yield Figure("100 MB of output, bare terminal", statistics.median(bare), "s")
     for side, old, new in zip(("host", "worker"), before, peaks(), strict=True):
         yield Figure(f"100 MB of output, {side}'s growth", new - old, "MB", 30)
 
