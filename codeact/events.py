@@ -181,7 +181,7 @@ class Notice(_Event):
 
 
 class Progress(_Event):
-    """A step of slow set-up, such as building the image. It is not stored."""
+    """Slow work, such as building the image or writing a summary. It is not stored."""
 
     type: Literal["progress"] = "progress"
     text: str

@@ -59,6 +59,14 @@ def test_long_run_in_a_small_window(model, is_window_known):
     assert "The notes." in model.requests[-1]["messages"][2]["content"]
 
 
+def test_summary_is_announced_and_keeps_to_the_users_cap(model):
+    windowed(model, 8192, *wordy(14), "Done.")
+    with Agent(settings={"llm.max_input_tokens": 8192, "llm.max_output_tokens": 50}) as agent:
+        seen = [each.text for each in agent.stream("Go") if each.type == "progress"]
+    assert "Summarising older steps" in seen
+    assert {each["max_tokens"] for each in filter(is_for_a_summary, model.requests)} == {50}
+
+
 def test_new_request_stays_and_the_old_one_reads_as_done(model):
     windowed(model, 8192, *wordy(2), "First done.", *wordy(16), "Second done.", "Third done.")
     settings = {"llm.max_input_tokens": 8192}

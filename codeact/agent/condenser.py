@@ -9,7 +9,7 @@ from collections.abc import Sequence
 
 from codeact.agent.history import History, size_of
 from codeact.errors import ContextOverflow
-from codeact.events import Condensed, Feedback, Listener, Observation, Reply, UserMessage
+from codeact.events import Condensed, Feedback, Listener, Observation, Progress, Reply, UserMessage
 from codeact.llm.model import Model
 from codeact.llm.models import Models
 from codeact.llm.prompt import Item, Prompt, ToolSpec
@@ -144,6 +144,7 @@ class Condenser:
         instructions = render("summarise", words=max(20, max_chars // 8))
         max_tokens = max(64, max_chars // 3) if self._window <= _CAPPED_SUMMARY_WINDOW else None
         budget = min(size_of(old), round(self._window / self._tokens_a_char / 2))
+        self._record(Progress(text="Summarising older steps"))
         while budget >= _OLD_RESULT_CHARS:
             record = UserMessage(text=f"<record>\n{_transcript(old, budget)}\n</record>\n\nNow write the notes.")
             try:

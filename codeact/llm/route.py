@@ -83,7 +83,7 @@ class Route:
             prompt, Reader(name, bool(self.endpoint.facts.get("supports_vision")) if can_see is None else can_see)
         )
         if prompt.max_tokens:
-            request["max_tokens"] = prompt.max_tokens
+            request["max_tokens"] = min(prompt.max_tokens, self._settings.max_output_tokens or prompt.max_tokens)
         if self._constrains(prompt):
             schema = {"name": prompt.purpose, "schema": copy.deepcopy(prompt.schema)}
             request["response_format"] = {"type": "json_schema", "json_schema": schema}
