@@ -131,6 +131,8 @@ def _views(content: bytes | None, shown: str, is_shown: bool) -> Case:
     return case
 
 
+FLOOD_BYTES = 100_000_000
+FLOOD = f"yes 'a line of output, some forty bytes long' | head -c {FLOOD_BYTES}"
 _LONG = "0123456789" * 20_000
 _LINES = "a line of forty characters, or so long.\n" * 5000
 _REPOSITORY = """
@@ -159,7 +161,7 @@ SHELL: dict[str, Case] = {
     "stray byte": _prints(r"printf 'a\377b\n'", "a\ufffdb", r"a\xffb"),
     "split character": _prints(r"printf '\303'; sleep 0.3; printf '\251\n'", "é"),
     "progress bar": _prints(r"printf '10%%\r50%%\r99%%\n'", "99%"),
-    "100 MB": _survives("yes 'a line of output, some forty bytes long' | head -c 100000000", [0]),
+    "100 MB": _survives(FLOOD, [0]),
     "endless output": _stops("yes", 1),
     "orphans": _prints(
         "for n in {1..40}; do (sleep 0.1 &); done; sleep 1; ps -eo stat,comm | grep -c '^Z.*sleep'; :", "0"

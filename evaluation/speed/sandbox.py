@@ -15,11 +15,10 @@ from pathlib import Path
 from codeact import Agent, Sandbox
 from codeact.testing import ScriptedModel, call
 
+from .cases import FLOOD, FLOOD_BYTES
 from .figures import Figure, megabytes, times_of
 
 _ROUNDS, _CALLS_A_ROUND, _LAUNCHES = 5, 100, 7
-_FLOOD_BYTES = 100_000_000
-_FLOOD = f"yes 'a line of output, some forty bytes long' | head -c {_FLOOD_BYTES}"
 
 # The same kernel with none of our code, driven from inside the same sandbox.
 _BARE_KERNEL = """
@@ -69,8 +68,8 @@ def _flood_a_bare_terminal() -> None:
     """The floor. It is thousands of wake-ups, which a busy virtual machine makes several times slower."""
     master, slave = os.openpty()
     tty.setraw(slave)
-    with subprocess.Popen(["bash", "-c", _FLOOD], stdout=slave):
-        unread = _FLOOD_BYTES
+    with subprocess.Popen(["bash", "-c", FLOOD], stdout=slave):
+        unread = FLOOD_BYTES
         while unread:
             unread -= len(os.read(master, 65536))
     os.close(master)
@@ -83,7 +82,7 @@ def big_output(box: Sandbox) -> Iterator[Figure]:
         return megabytes(host, "VmHWM"), megabytes(worker, "VmHWM")
 
     def flood() -> None:
-        assert box.bash(_FLOOD).exit_code == 0
+        assert box.bash(FLOOD).exit_code == 0
 
     before = peaks()
     ours, bare = zip(*(times_of(flood, 1) + times_of(_flood_a_bare_terminal, 1) for _ in range(3)), strict=True)
