@@ -107,3 +107,11 @@ def test_undo_never_reaches_for_another_folders_conversation(workspace, tmp_path
     turn("touch a")
     assert codeact("undo", cwd=tmp_path).returncode == 2
     assert (workspace / "a").exists()
+
+
+def test_over_a_gibibyte_of_new_files_gets_a_warning_and_no_checkpoint(workspace):
+    shell("mkdir inner; truncate -s 20M {.,inner}/{1..26}")
+    with Agent(model=ScriptedModel("Done."), sandbox="none", settings={"agent.enable_jupyter": False}) as agent:
+        events = list(agent.stream("Go"))
+    assert any("over 1 GiB of new files" in each.text for each in events if each.type == "notice")
+    assert ("checkpoint" in {each.type for each in events}, events[-1].status) == (False, "finished")

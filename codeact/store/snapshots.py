@@ -69,6 +69,7 @@ class Snapshots:
             with contextlib.suppress(FileNotFoundError, ValueError):
                 self._known = self._known or json.loads(cache.read_bytes())
             listing, known = self.workspace.listing(), dict[str, str]()
+            # The total comes free with the listing, and spares most workspaces a second pass.
             if self.workspace.listed_bytes > _MAX_NEW_BYTES and self._new_bytes(listing) > _MAX_NEW_BYTES:
                 raise StorageError(f"it has over {_MAX_NEW_BYTES >> 30} GiB of new files")
             tree = self._stored_folder(listing, b"", known, old_enough)
