@@ -125,12 +125,30 @@ class Checkpoint(_Event):
 
 
 class Undo(_Event):
-    """The last turn, or else the last undo, is taken back. The snapshots are from before and after doing so."""
+    """The last turns, or else the last undo, were taken back. The snapshots are from before and after doing so."""
 
     type: Literal["undo"] = "undo"
     is_redo: bool = False
     before: str
     after: str
+    turns: int = 1
+    """With 0, `undo --git` took back what the last undo had left of git."""
+    saved_as: str = ""
+    """The name of the folder that holds what it replaced."""
+    has_more_for_git: bool = False
+
+
+class UndoAttempt(_Event):
+    """An undo or a redo is about to change files. Until an `Undo` follows, or it is rolled back, it is unfinished."""
+
+    type: Literal["undo_attempt"] = "undo_attempt"
+    state: Literal["started", "rolled_back"] = "started"
+    is_redo: bool
+    turns: int
+    before: str
+    with_git: bool
+    force: bool
+    saved_as: str
 
 
 class Reply(_Event):
@@ -223,6 +241,7 @@ Event = Annotated[
     | Condensed
     | Checkpoint
     | Undo
+    | UndoAttempt
     | Reply
     | Spend
     | ToolCall

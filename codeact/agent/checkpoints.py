@@ -1,74 +1,112 @@
-"""Takes a conversation's checkpoints, and takes its turns back."""
+"""Takes a checkpoint as each turn begins and ends. One that fails never stops the work."""
 
 import asyncio
-import functools
-from collections.abc import Iterator
+import contextlib
+import threading
 from pathlib import Path
 from typing import Literal
 
 from codeact.agent.conversation import Conversation
-from codeact.agent.timeline import Turn
-from codeact.errors import StorageError
-from codeact.events import Checkpoint, Notice, Undo
+from codeact.config.schema import Settings
+from codeact.errors import SandboxError, StorageError
+from codeact.events import Checkpoint, Event, Notice
 from codeact.portal import in_thread
-from codeact.store.revert import Report, diff, refusal, revert
-from codeact.store.snapshots import Snapshots
+from codeact.runtime.checkout.folders import added_folders
+from codeact.store.checkpoints.recorder import MAX_NEW_BYTES, Recorder, Request, explaining, extent_of
+from codeact.store.checkpoints.scanner import TooManyFiles
+from codeact.store.checkpoints.snapshot import Extent
+from codeact.store.checkpoints.store import Store
+
+_MAX_NAMED = 3
 
 
 class Checkpoints:
-    def __init__(self, conversation: Conversation, workspace: Path, is_on: bool = True) -> None:
+    """The first checkpoint of a turn is taken in a thread while the model thinks, and only an action waits for it."""
+
+    def __init__(self, conversation: Conversation, settings: Settings, is_on: bool) -> None:
+        self.recorder = Recorder(Store(settings.core.workspace_base))
         self._conversation = conversation
-        self._timeline = conversation.timeline
-        self._workspace = workspace
+        self._settings = settings
         self._is_on = is_on
+        self._first: asyncio.Future[list[Event]] | None = None
+        self._stop = threading.Event()
+        self._extent: Extent | None = None
+        """That of the turn's first checkpoint, once it is recorded."""
+        self._taken_extent: Extent | None = None
 
-    @functools.cached_property
-    def _snapshots(self) -> Snapshots:
-        return Snapshots(self._workspace)
+    def begin_turn(self) -> None:
+        self._extent = self._taken_extent = None
+        self._stop = threading.Event()
+        if self._is_on:
+            self._first = asyncio.ensure_future(in_thread(self._take, "before"))
 
-    async def take(self, moment: Literal["before", "after"]) -> None:
-        """It ends even if the turn is interrupted, and one that fails does not stop the work."""
-        taking = asyncio.ensure_future(self._take(moment))
+    def record_if_ready(self) -> None:
+        """Record the turn's first checkpoint, if it has been taken by now."""
+        if self._first is not None and self._first.done():
+            events = self._first.result()
+            self._first = None
+            for event in events:
+                self._conversation.record(event)
+            self._extent = self._taken_extent
+
+    async def ready(self) -> None:
+        """Wait until the workspace may be changed."""
+        if self._first is not None:
+            await asyncio.wait([self._first])
+            self.record_if_ready()
+
+    async def end_turn(self) -> None:
+        """Take the last checkpoint, even if the turn was interrupted. If nothing ran, give up the first one instead."""
+        ending = asyncio.ensure_future(self._end_turn())
         try:
-            await asyncio.shield(taking)
+            await asyncio.shield(ending)
         finally:
-            await asyncio.wait([taking])
+            await asyncio.wait([ending])
 
-    async def _take(self, moment: Literal["before", "after"]) -> None:
-        if not self._is_on or (moment == "after" and not (self._timeline.turns and self._timeline.turns[-1].before)):
-            return
+    async def _end_turn(self) -> None:
+        if self._first is not None:
+            first = self._first
+            self._first = None
+            self._stop.set()
+            await asyncio.wait([first])
+        elif self._extent is not None:
+            for event in await in_thread(self._take, "after"):
+                self._conversation.record(event)
+
+    def _take(self, moment: Literal["before", "after"]) -> list[Event]:
+        """Take a checkpoint, and return the events that tell of it."""
+        store = self.recorder.store
+        max_bytes = int(self._settings.core.max_checkpoint_gib * 1024**3)
         try:
-            snapshot = await in_thread(self._snapshots.take)
-        except StorageError as error:
+            with explaining(store), store.locked(self._stop):
+                extent = self._extent or extent_of(store.workspace, self._writable_added_folders())
+                request = Request(extent, tuple(self._settings.sandbox.secrets))
+                if moment == "before":
+                    request = request._replace(max_store_bytes=max_bytes)
+                events: list[Event] = [Checkpoint(moment=moment, snapshot=self.recorder.take(request).id)]
+                if moment == "before" and store.drop_old_generations(max_bytes):
+                    text = "The oldest checkpoints of this workspace were dropped, to keep to core.max_checkpoint_gib."
+                    events.append(Notice(level="info", text=text))
+        except TooManyFiles as error:
             self._is_on = False
-            self._conversation.record(
-                Notice(text=f"There is no undo from here on: the workspace cannot be saved, as {error}.")
-            )
-        else:
-            self._conversation.record(Checkpoint(moment=moment, snapshot=snapshot))
+            return [Notice(text=f"There is no undo from here on: the workspace cannot be saved. {error}")]
+        except StorageError as error:
+            outcome = "This turn cannot be undone" if moment == "before" else "Undoing this turn needs --force"
+            return [Notice(text=f"{outcome}: the workspace could not be saved. {error}")]
+        self._taken_extent = extent
+        if self.recorder.over_budget:
+            events.append(Notice(text=_over_budget_warning([extent.shown(each) for each in self.recorder.over_budget])))
+        return events
 
-    def diff(self) -> Iterator[str]:
-        """Of the last turn."""
-        turn = _last(self._timeline.turns, "There is no turn to show.")
-        return diff(self._snapshots, turn.before or "", turn.after or self._snapshots.take())
-
-    def undo(self, *, redo: bool = False, force: bool = False) -> Report:
-        turn = _last(
-            self._timeline.undos if redo else self._timeline.turns, f"There is nothing to {'redo' if redo else 'undo'}."
-        )
-        now = self._snapshots.take()
-        if turn.after is None and now != turn.before and not force:
-            raise refusal(
-                "the turn's end was not saved, so its changes cannot be told from yours. `codeact diff` shows all"
-            )
-        report = revert(self._snapshots, turn.before or "", turn.after or now, now, force)
-        self._conversation.record(Undo(is_redo=redo, before=now, after=self._snapshots.take()))
-        return report
+    def _writable_added_folders(self) -> list[Path]:
+        with contextlib.suppress(SandboxError):  # The sandbox's start reports that.
+            return [each.source for each in added_folders(self._settings).values() if not each.is_read_only]
+        return []
 
 
-def _last(turns: list[Turn], refusal: str) -> Turn:
-    if not turns:
-        raise StorageError(refusal)
-    if turns[-1].before is None:
-        raise StorageError("The last turn has no checkpoint: it stopped before it began, or core.checkpoints is off.")
-    return turns[-1]
+def _over_budget_warning(names: list[str]) -> str:
+    more = f" and {len(names) - _MAX_NAMED:,} more" if len(names) > _MAX_NAMED else ""
+    return (
+        f"The workspace has over {MAX_NEW_BYTES >> 30} GiB of new files, so the checkpoint has no copy of the largest: "
+        f"{', '.join(names[:_MAX_NAMED])}{more}. Undo can remove those, but cannot take back a later change to one."
+    )

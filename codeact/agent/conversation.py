@@ -20,6 +20,8 @@ class Conversation:
         self.ledger = Ledger()
         self.masker = Masker()
         self.listener: Listener | None = None
+        self._early_notices: list[Notice] | None = []
+        """Notices wait here until there is another event, so that a warning alone makes no conversation."""
 
     @property
     def id(self) -> str:
@@ -30,27 +32,42 @@ class Conversation:
 
     @classmethod
     def resumed(cls, log: Log) -> "Conversation":
-        conversation = cls(log)
         log.header()  # Before the claim, which would mend a file that is not ours to mend.
         log.claim()
         try:
-            for event in log.read():
-                conversation._apply(event)
+            return cls.read_only(log)
         except BaseException:
             log.close()
             raise
+
+    @classmethod
+    def read_only(cls, log: Log) -> "Conversation":
+        """Return the conversation as it is stored, even while another process has it."""
+        conversation = cls(log)
+        conversation._early_notices = None
+        for event in log.read():
+            conversation._apply(event)
         return conversation
 
     def record(self, event: Event) -> None:
         event = self.masker.masked(event)
         if isinstance(event, Result):
             with contextlib.suppress(StorageError):  # It may be the very thing that this reports.
-                self.log.append(event)
+                self._store(event)
         elif not isinstance(event, Delta | LiveOutput | Progress):
-            event = self.log.append(event)
+            event = self._store(event)
         self._apply(event)
         if self.listener:
             self.listener(event)
+
+    def _store(self, event: Event) -> Event:
+        if isinstance(event, Notice) and self._early_notices is not None:
+            self._early_notices.append(event)
+            return event
+        while self._early_notices:
+            self.log.append(self._early_notices.pop(0))
+        self._early_notices = None
+        return self.log.append(event)
 
     def _apply(self, event: Event) -> None:
         self.timeline.apply(event)

@@ -17,12 +17,17 @@ from codeact.errors import CodeactError, ConfigError, Stopped, StorageError
 from codeact.events import Feedback, Listener, Notice, Reply, Result, Status, ToolResult, UserMessage
 from codeact.microagents.library import Library
 from codeact.microagents.scoped import ScopedGuidance
-from codeact.portal import in_thread, together
+from codeact.portal import in_thread
 from codeact.prompts import render
 from codeact.text import well_formed
 from codeact.tools.dispatch import conclude
 from codeact.tracing.spans import span
 from codeact_worker.channel import MAIN_SEAT
+
+_UNFINISHED_UNDO = (
+    "The last undo or redo was never finished, so only some of its files were taken back, and the model does not know "
+    "of that. `codeact undo --list` shows where the files that it replaced are saved."
+)
 
 
 class Loop:
@@ -39,7 +44,7 @@ class Loop:
         self._history = conversation.history
         self.condenser = Condenser(self._history, self._models, self._record)
         is_saved = self._settings.core.checkpoints and toolbox.runtime.seat == MAIN_SEAT
-        self.checkpoints = Checkpoints(conversation, self._settings.core.workspace_base, is_saved)
+        self.checkpoints = Checkpoints(conversation, self._settings, is_saved)
         self.inbox: deque[str] = deque()
         """What the user says during a turn. It reaches the model at the next step."""
         self.max_steps = self._settings.core.max_iterations
@@ -93,7 +98,7 @@ class Loop:
             return await self._work(check)
         finally:
             await self.toolbox.runtime.callers.dismiss()  # Code left running may not call tools between turns.
-            await self.checkpoints.take("after")
+            await self.checkpoints.end_turn()
 
     async def _work(self, check: AnswerCheck) -> Any:
         guard, limit = RepetitionGuard(), self.max_steps
@@ -101,6 +106,7 @@ class Loop:
             while self.inbox:
                 await self._hear(UserMessage(text=well_formed(self.inbox.popleft()), during_turn=True))
             reply = await self.condenser.next_reply()
+            await self.checkpoints.ready()
             self._steps += 1
             self._record(reply)
             text = await self._act(reply, guard) if reply.calls else reply.text
@@ -140,6 +146,8 @@ class Loop:
     async def _note_request(self, task: str | None, check: AnswerCheck) -> None:
         """The task is stored first, so that a failure to start does not lose it."""
         self._close_open_calls()
+        if self.conversation.timeline.unfinished:
+            self._record(Notice(text=_UNFINISHED_UNDO))
         ends_in_a_reply = task is None and isinstance(self._history.items[-1], Reply)  # Providers refuse that.
         if ends_in_a_reply or (not self._has_started and self._history.counts_on_sandbox):
             self._record(Feedback(reason="restart", text=render("restart", is_kept=self._settings.sandbox.persist)))
@@ -157,9 +165,11 @@ class Loop:
         self._scoped.begin_turn()
         while self._notices:
             self._record(self._notices.popleft())
-        await together(self.checkpoints.take("before"), warm_up(self.toolbox))
+        self.checkpoints.begin_turn()
+        await warm_up(self.toolbox)
+        self.checkpoints.record_if_ready()
         if not self._has_started:
-            await start(self.conversation, self.toolbox, self.library)
+            await start(self.conversation, self.toolbox, self.library, self.checkpoints)
             self.condenser.offer(self.toolbox.tools)
             self._has_started = True
         if not self._history.is_briefed:

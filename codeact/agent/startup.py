@@ -4,6 +4,7 @@ import shlex
 from typing import Any
 
 from codeact.agent.briefing import briefing
+from codeact.agent.checkpoints import Checkpoints
 from codeact.agent.conversation import Conversation
 from codeact.builtin.toolbox import Toolbox
 from codeact.config.keys import normalised
@@ -25,7 +26,7 @@ async def warm_up(toolbox: Toolbox) -> None:
     await together(toolbox.start(warm_kernel=True), toolbox.scope.models.get().load())
 
 
-async def start(conversation: Conversation, toolbox: Toolbox, library: Library) -> None:
+async def start(conversation: Conversation, toolbox: Toolbox, library: Library, checkpoints: Checkpoints) -> None:
     settings, supervisor, earlier = toolbox.scope.settings, toolbox.runtime.supervisor, conversation.history.start
     launcher = await supervisor.launcher()
     workspace = supervisor.workspace_path
@@ -58,7 +59,7 @@ async def start(conversation: Conversation, toolbox: Toolbox, library: Library) 
     if is_main:
         if supervisor.failed_command:
             conversation.record(Feedback(reason="setup", text=supervisor.failed_command))
-        await _run_setup_script(conversation, toolbox, workspace)
+        await _run_setup_script(conversation, toolbox, workspace, checkpoints)
 
 
 async def brief(conversation: Conversation, toolbox: Toolbox) -> None:
@@ -74,11 +75,14 @@ def model_fields(scope: Scope) -> dict[str, Any]:
     return {"model": model.name, "profile": profile, "base_url": model.base_url}
 
 
-async def _run_setup_script(conversation: Conversation, toolbox: Toolbox, inside: str) -> None:
+async def _run_setup_script(
+    conversation: Conversation, toolbox: Toolbox, inside: str, checkpoints: Checkpoints
+) -> None:
     """Run the workspace's set-up script. The variables that it exports last in the agent's shell."""
     workspace = toolbox.scope.settings.core.workspace_base
     if not (path := next((each for each in _SETUP_SCRIPTS if is_file_inside(workspace / each, workspace)), None)):
         return
+    await checkpoints.ready()
     try:
         if approve := toolbox.scope.approve:  # Users allow it by these words in security.allow.
             await approve(Call(id="setup", name="execute_bash", arguments={"command": f"source {path}"}))

@@ -1,46 +1,87 @@
 """The turns that can be undone, and the undos that can be redone. Like the history, it only follows the events."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from codeact.agent.history import History
-from codeact.events import Checkpoint, Event, Result, Undo, UserMessage
+from codeact.events import Checkpoint, Event, Result, ToolCall, Undo, UndoAttempt, UserMessage
 
 
 @dataclass
 class Turn:
-    """A turn, or an undo. Taking it back brings `history` and the snapshot `before` back."""
+    """One request and the work on it. Taking it back brings `history` and the snapshot `before` back."""
 
     history: History
+    request: str
     before: str | None = None
     after: str | None = None
+    has_acted: bool = False
+    redos: list[Undo] = field(default_factory=list)
+    """Each time that it was brought back."""
+
+
+@dataclass
+class Rewind:
+    """Turns that were taken back together. Redoing it brings them and `history` back."""
+
+    history: History
+    turns: list[Turn]
+    undos: list[Undo]
+    """The undo, and any `undo --git` that completed it."""
 
 
 class Timeline:
+    """Follows a conversation's turns, undos and redos."""
+
     def __init__(self, history: History) -> None:
         self.turns: list[Turn] = []
-        self.undos: list[Turn] = []
+        self.rewinds: list[Rewind] = []
+        self.unfinished: UndoAttempt | None = None
+        """An undo or a redo that began to change files, and has neither ended nor been rolled back."""
         self._history = history
         self._is_open = False
 
     def apply(self, event: Event) -> None:
-        """Before the history has the event."""
+        """Follow an event. The history must not have it yet."""
         match event:
             case UserMessage(during_turn=False):
-                self._open()
+                self._open(event.text)
             case Checkpoint(moment="before"):
-                if not self._is_open or self.turns[-1].before:  # It goes on without a new request.
-                    self._open()
+                if not self._is_open or self.turns[-1].before:  # The run goes on without a new request.
+                    self._open("(went on with the last request)")
                 self.turns[-1].before = event.snapshot
             case Checkpoint():
                 self.turns[-1].after = event.snapshot
+            case ToolCall() if event.parent != "user" and self.turns:
+                self.turns[-1].has_acted = True
             case Result():
                 self._is_open = False
+            case UndoAttempt():
+                self.unfinished = event if event.state == "started" else None
             case Undo():
-                source, target = (self.undos, self.turns) if event.is_redo else (self.turns, self.undos)
-                target.append(Turn(self._history.copy(), event.before, event.after))
-                self._history.rewind_to(source.pop().history)
+                self._redo(event) if event.is_redo else self._undo(event)
+                self.unfinished = None
                 self._is_open = False
 
-    def _open(self) -> None:
-        self.turns.append(Turn(self._history.copy()))
-        self.undos, self._is_open = [], True
+    def _open(self, request: str) -> None:
+        self.turns.append(Turn(self._history.copy(), request))
+        self.rewinds = []
+        self.unfinished = None
+        self._is_open = True
+
+    def _undo(self, event: Undo) -> None:
+        if event.turns == 0:
+            self.rewinds[-1].undos.append(event)
+            return
+        turns = self.turns[-event.turns :]
+        del self.turns[-event.turns :]
+        if turns[-1].before and not turns[-1].after:  # It crashed, so all up to the undo counted as its own.
+            turns[-1].after = event.before
+        self.rewinds.append(Rewind(self._history.copy(), turns, [event]))
+        self._history.rewind_to(turns[0].history.copy())
+
+    def _redo(self, event: Undo) -> None:
+        rewind = self.rewinds.pop()
+        for turn in rewind.turns:
+            turn.redos.append(event)
+        self.turns += rewind.turns
+        self._history.rewind_to(rewind.history)

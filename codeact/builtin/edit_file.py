@@ -1,8 +1,8 @@
-import difflib
 import re
 
 from codeact.builtin import drafts
 from codeact.builtin.context import Context
+from codeact.diffs import unified_diff
 from codeact.errors import ModelError, ToolError
 from codeact.events import Call, ToolResult, UserMessage
 from codeact.llm.asking import ask
@@ -52,7 +52,8 @@ async def edit_file(
 
 
 def _diff(path: str, old: list[str], new: list[str]) -> str:
-    return _text(list(difflib.unified_diff(old, new, path, path, lineterm="")))
+    hunks = list(unified_diff(old, new))
+    return _text([f"--- {path}", f"+++ {path}", *hunks] if hunks else [])
 
 
 def _range(lines: list[str], start: int, end: int, draft: list[str]) -> list[str]:

@@ -13,8 +13,8 @@ from codeact.errors import CodeactError, ConfigError, SandboxError
 from codeact.runtime import engine
 from codeact.store.disk import Item, all_items
 
-_QUESTION = "Remove which? Numbers such as 1 3-5, or images, sandboxes or checkpoints; Enter for none"
-_PLURALS = {"images": "image", "sandboxes": "sandbox", "checkpoints": "checkpoints"}
+_QUESTION = "Remove which? Numbers such as 1 3-5, or images, sandboxes, checkpoints or replaced; Enter for none"
+_PLURALS = {"images": "image", "sandboxes": "sandbox", "checkpoints": "checkpoints", "replaced": "replaced"}
 
 
 def clean_up(kinds: list[str], workspace: str | None) -> int:
@@ -37,7 +37,7 @@ def clean_up(kinds: list[str], workspace: str | None) -> int:
         return _remove([each for each in items if each.kind in kinds])
     if sys.stdin.isatty() and sys.stdout.isatty():
         return _remove(_ask(items))
-    say("Nothing was removed. Pass --images, --sandboxes or --checkpoints, or run this in a terminal to pick.")
+    say("Nothing was removed. Pass --images, --sandboxes, --checkpoints or --replaced, or pick in a terminal.")
     return 0
 
 

@@ -1,6 +1,5 @@
 """Calls, results and diffs as styled text. Nothing that a user, a model or a tool wrote is read as markup."""
 
-import difflib
 import json
 from collections.abc import Iterable
 
@@ -8,6 +7,7 @@ from rich.console import Console, RenderableType
 from rich.segment import Segment, Segments
 from rich.text import Text
 
+from codeact.diffs import unified_diff
 from codeact.events import Call
 from codeact.text import inert
 
@@ -78,7 +78,7 @@ def _edit_lines(arguments: dict[str, object], replaced: str) -> list[str]:
     }
     old, new = used.get(str(arguments.get("command")), ("", ""))
     sides = [str(each).removesuffix("\n").split("\n") if each else [] for each in (old, new)]
-    lines = list(difflib.unified_diff(sides[0], sides[1], lineterm=""))[3:]
+    lines = list(unified_diff(sides[0], sides[1]))[1:]
     return ["@@" if line.startswith("@@") else line for line in lines]
 
 

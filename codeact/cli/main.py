@@ -83,11 +83,12 @@ def export(
 @app.command()
 def diff(
     conversation: Annotated[str | None, typer.Argument(metavar="ID", help="Else the last one here.")] = None,
+    all_turns: Annotated[bool, typer.Option("--all", help="What the whole conversation changed.")] = False,
 ) -> None:
     """Show what the last turn changed in the workspace."""
     from codeact.cli.undo import show_diff
 
-    show_diff(conversation)
+    show_diff(conversation, all_turns)
 
 
 @app.command()
@@ -95,11 +96,29 @@ def undo(
     conversation: Annotated[str | None, typer.Argument(metavar="ID", help="Else the last one here.")] = None,
     redo: Annotated[bool, typer.Option("--redo", help="Take back the last undo.")] = False,
     force: Annotated[bool, typer.Option("--force", help="Also where a file has changed again since.")] = False,
+    git: Annotated[bool, typer.Option("--git", help="Also move HEAD and the refs back, past new commits.")] = False,
+    to: Annotated[int | None, typer.Option(metavar="N", help="Take back turn N and all after it.")] = None,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Only list what would change.")] = False,
+    lists: Annotated[bool, typer.Option("--list", help="List the turns, and what earlier undos saved.")] = False,
 ) -> None:
-    """Take back the last turn: its changes to the workspace, and its part of the conversation."""
-    from codeact.cli.undo import undo_turn
+    """Take back the last turn: its changes to the workspace, and its part of the conversation.
 
-    undo_turn(conversation, redo, force)
+    Whatever it replaces is saved first. Exit status 1 means that it refused, or is unfinished and can be run again.
+    """
+    from codeact.agent.undo import UndoRequest
+    from codeact.cli.undo import list_turns, preview_undo, undo_turn
+
+    if redo and to is not None:
+        raise ConfigError(
+            "There is both --redo and --to. --redo takes back the whole of the last undo, so give it alone."
+        )
+    request = UndoRequest(is_redo=redo, force=force, with_git=git, to_turn=to)
+    if lists:
+        list_turns(conversation)
+    elif dry_run:
+        preview_undo(conversation, request)
+    else:
+        raise typer.Exit(undo_turn(conversation, request))
 
 
 @app.command()
@@ -109,9 +128,10 @@ def clean(
     checkpoints: Annotated[
         bool, typer.Option("--checkpoints", help="Remove the checkpoints; undo needs them.")
     ] = False,
-    workspace: Annotated[
-        str | None, typer.Option(metavar="DIR", help="Only this folder's kept sandboxes and checkpoints.")
-    ] = None,
+    replaced: Annotated[
+        bool, typer.Option("--replaced", help="Remove the files that undo saved; some may be only copies.")
+    ] = False,
+    workspace: Annotated[str | None, typer.Option(metavar="DIR", help="Only what belongs to this folder.")] = None,
 ) -> None:
     """Show what images, kept sandboxes and checkpoints take on disk, and remove those that you pick.
 
@@ -119,7 +139,7 @@ def clean(
     """
     from codeact.cli.clean import clean_up
 
-    chosen = {"image": images, "sandbox": sandboxes, "checkpoints": checkpoints}
+    chosen = {"image": images, "sandbox": sandboxes, "checkpoints": checkpoints, "replaced": replaced}
     raise typer.Exit(clean_up([kind for kind, is_chosen in chosen.items() if is_chosen], workspace))
 
 

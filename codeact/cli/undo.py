@@ -1,47 +1,69 @@
 """`codeact diff` and `codeact undo`."""
 
 import contextlib
-from collections.abc import Iterator
 from pathlib import Path
 
-from codeact.agent.checkpoints import Checkpoints
 from codeact.agent.conversation import Conversation
-from codeact.cli.console import make_console, write_line
+from codeact.agent.options import Options
+from codeact.agent.turn_diff import diff_of_turns
+from codeact.agent.undo import Undoer, UndoRequest, advice_on
+from codeact.cli import undo_text
+from codeact.cli.console import make_console, say_error, write_line
 from codeact.cli.display import coloured_diff
-from codeact.errors import ConfigError
+from codeact.errors import ConfigError, StorageError
 from codeact.store import catalog
+from codeact.store.checkpoints.recorder import Recorder
+from codeact.store.checkpoints.store import Store
+from codeact.store.log import Log
 
-_MAX_NAMED = 30
-
-
-def show_diff(name: str | None) -> None:
-    with _checkpoints_of(name) as checkpoints:
-        make_console(stderr=False).print(coloured_diff(diff_lines(checkpoints)))
+_INTERRUPTED = 130
 
 
-def undo_turn(name: str | None, redo: bool, force: bool) -> None:
-    with _checkpoints_of(name) as checkpoints:
-        write_line(take_back(checkpoints, redo, force))
+def show_diff(name: str | None, all_turns: bool) -> None:
+    log = _find(name)
+    recorder = _recorder_for(log)
+    workspace = recorder.store.workspace
+    settings = Options(None, None, {"workspace": workspace if workspace.is_dir() else None}).configure().settings
+    lines = diff_of_turns(Conversation.read_only(log).timeline, recorder, settings, all_turns=all_turns)
+    make_console(stderr=False).print(coloured_diff(lines or [undo_text.no_change(all_turns)]))
 
 
-def diff_lines(checkpoints: Checkpoints) -> list[str]:
-    return list(checkpoints.diff()) or ["The last turn changed no file."]
+def list_turns(name: str | None) -> None:
+    log = _find(name)
+    write_line(undo_text.turns(Conversation.read_only(log).timeline, Path(log.header().workspace)))
 
 
-def take_back(checkpoints: Checkpoints, redo: bool, force: bool) -> str:
-    report = checkpoints.undo(redo=redo, force=force)
-    lines = ["The undo was taken back." if redo else "The last turn was taken back. /redo or --redo brings it back."]
-    for label, names in (("Restored", report.restored), ("Left as it is", report.left)):
-        more = f", and {len(names) - _MAX_NAMED:,} more" * (len(names) > _MAX_NAMED)
-        lines += [f"{label}: {', '.join(names[:_MAX_NAMED])}{more}"] * bool(names)
-    return "\n".join(lines)
+def preview_undo(name: str | None, request: UndoRequest) -> None:
+    log = _find(name)
+    report = Undoer(Conversation.read_only(log), _recorder_for(log)).preview(request)
+    write_line(undo_text.preview(report, request))
 
 
-@contextlib.contextmanager
-def _checkpoints_of(name: str | None) -> Iterator[Checkpoints]:
-    log = catalog.find(name or "last", Path.cwd())
-    workspace = Path(log.header().workspace)
-    if name is None and not Path.cwd().is_relative_to(workspace):
-        raise ConfigError(f"No conversation has worked in {Path.cwd()}. Name one from `codeact history`.")
+def undo_turn(name: str | None, request: UndoRequest) -> int:
+    """Return the exit status."""
+    log = _find(name)
     with contextlib.closing(Conversation.resumed(log)) as conversation:
-        yield Checkpoints(conversation, workspace)
+        try:
+            report = Undoer(conversation, _recorder_for(log)).run(request)
+        except (StorageError, KeyboardInterrupt) as error:
+            is_interrupted = isinstance(error, KeyboardInterrupt)
+            unfinished = conversation.timeline.unfinished
+            say_error(undo_text.with_advice("It was interrupted." if is_interrupted else str(error), unfinished))
+            return _INTERRUPTED if is_interrupted else 1
+        write_line(undo_text.outcome(report, request))
+        if unfinished := conversation.timeline.unfinished:
+            say_error(advice_on(unfinished))
+            return 1
+        return 0
+
+
+def _find(name: str | None) -> Log:
+    if name is not None:
+        return catalog.find(name, Path.cwd())
+    if log := catalog.last_around(Path.cwd()):
+        return log
+    raise ConfigError(f"No conversation has worked in {Path.cwd()}. Name one from `codeact history`.")
+
+
+def _recorder_for(log: Log) -> Recorder:
+    return Recorder(Store(Path(log.header().workspace)))

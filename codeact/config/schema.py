@@ -81,7 +81,9 @@ class CoreSettings(Section):
     workspace_mount_path_in_sandbox: str = Field(default="/workspace", pattern=r"^/[^/.\x00][^\x00]*$")
     """Where the sandbox sees it. bubblewrap keeps its own path if this one would cover codeact's install."""
     checkpoints: bool = True
-    """Save the workspace round each turn, for [undo](conversations.md#undo)."""
+    """Save the workspace round each turn, for [undo](undo.md)."""
+    max_checkpoint_gib: float = Field(default=4, gt=0, le=1_000_000)
+    """Past this, a workspace's [oldest checkpoints](undo.md#disk) are dropped."""
 
 
 class AgentSettings(Section):

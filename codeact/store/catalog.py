@@ -1,6 +1,7 @@
 """Finds and lists stored conversations."""
 
 import contextlib
+import itertools
 from pathlib import Path
 
 from codeact.errors import ConfigError, StorageError
@@ -28,13 +29,21 @@ def find(name: str, workspace: Path) -> Log:
     """By its id, or by a start or end of that. `last` prefers a conversation in `workspace`."""
     logs = all_logs()
     if name == "last":
-        found = [next((log for log in logs if _is_in(log, workspace)), logs[0])] if logs else []
+        nearest_first = sorted(logs, key=lambda log: _workspace_of(log) != workspace)
+        found = list(itertools.islice(filter(_has_request, nearest_first), 1))
     else:
         found = [log for log in logs if name and (log.id.startswith(name) or log.id.endswith(name))]
     if len(found) != 1:
         problem = f"{name!r} fits {len(found)} conversations" if found else f"There is no conversation {name!r}"
         raise ConfigError(f"{problem} in {conversations_folder()}. `codeact history` lists their ids.")
     return found[0]
+
+
+def last_around(folder: Path) -> Log | None:
+    """Return the last conversation whose workspace is the folder, or else the nearest one that holds it."""
+    workspaces = [(log, _workspace_of(log)) for log in all_logs()]
+    nearest_first = (log for place in (folder, *folder.parents) for log, each in workspaces if each == place)
+    return next(filter(_has_request, nearest_first), None)
 
 
 def listing(log: Log) -> Listing:
@@ -55,7 +64,14 @@ def listing(log: Log) -> Listing:
     )
 
 
-def _is_in(log: Log, workspace: Path) -> bool:
+def _workspace_of(log: Log) -> Path | None:
     with contextlib.suppress(StorageError):
-        return log.header().workspace == str(workspace)
-    return False
+        return Path(log.header().workspace)
+    return None
+
+
+def _has_request(log: Log) -> bool:
+    """A log that cannot be read counts, so that the user hears of the damage."""
+    with contextlib.suppress(StorageError):
+        return any(isinstance(event, UserMessage) for event in log.read())
+    return True

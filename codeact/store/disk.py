@@ -20,7 +20,8 @@ from codeact.runtime.engine import explaining
 from codeact.runtime.kept import kept_sandboxes_folder
 from codeact.runtime.system_packages import REPOSITORY
 from codeact.store import catalog
-from codeact.store.snapshots import store_of, stores_folder
+from codeact.store.checkpoints.store import stores_folder, workspace_key
+from codeact.store.undo.replaced import replaced_folder
 
 _OUR_IMAGES = ("codeact-sandbox", "codeact-project", "codeact-task")
 
@@ -40,11 +41,11 @@ class Item:
 def all_items(api: docker.APIClient | None) -> list[Item]:
     """Return them in an order in which they can be removed: a kept sandbox's image lies on one of ours."""
     if api is None:
-        return [*_kept_sandboxes(None, []), *_checkpoints()]
+        return [*_kept_sandboxes(None, []), *_kept_for_undo()]
     with explaining("list its images"):
         images = api.images()
         used = {each["ImageID"] for each in api.containers(all=True)}
-        return [*_kept_sandboxes(api, images), *_images(api, images, used), *_checkpoints()]
+        return [*_kept_sandboxes(api, images), *_images(api, images, used), *_kept_for_undo()]
 
 
 def _kept_sandboxes(api: docker.APIClient | None, images: list[dict[str, Any]]) -> Iterator[Item]:
@@ -89,16 +90,24 @@ def _nearest_tag(api: docker.APIClient, image: dict[str, Any]) -> str:
     return next((each["Tags"][0] for each in api.history(image["Id"])[1:] if each["Tags"]), "")
 
 
-def _checkpoints() -> Iterator[Item]:
+def _kept_for_undo() -> Iterator[Item]:
     workspaces = {}
     for log in catalog.all_logs():
         with contextlib.suppress(CodeactError):
-            workspace = Path(log.header().workspace)
-            workspaces[store_of(workspace)] = workspace
-    for folder in sorted(stores_folder().glob("*.v*")):
-        description = _described(workspaces[folder]) if folder in workspaces else str(folder)
-        remove = functools.partial(_remove_folder, folder)
-        yield Item("checkpoints", description, _size(folder), remove, workspaces.get(folder))
+            path = Path(log.header().workspace)
+            workspaces[workspace_key(path)] = path
+    for kind, parent in (("checkpoints", stores_folder()), ("replaced", replaced_folder())):
+        for folder in sorted(parent.glob("*.v*")):
+            workspace = workspaces.get(folder.stem)
+            description = _described(workspace) if workspace else str(folder)
+            yield Item(kind, description, _size(folder), functools.partial(_remove_unless_locked, folder), workspace)
+
+
+def _remove_unless_locked(folder: Path) -> None:
+    with _exclusive(folder) as is_free:
+        if not is_free:
+            raise StorageError("a conversation is using it")
+        _remove_folder(folder)
 
 
 def _remove_kept(api: docker.APIClient | None, folder: Path, tags: list[str]) -> None:

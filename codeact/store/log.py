@@ -13,7 +13,7 @@ from typing import Literal
 from pydantic import TypeAdapter, ValidationError
 
 from codeact.errors import StorageError
-from codeact.events import Event, Image, Observation, Record, Result, ToolCall
+from codeact.events import Event, Image, Observation, Record, Result, ToolCall, Undo, UndoAttempt
 from codeact.paths import state_folder
 
 FORMAT_VERSION = 1
@@ -86,7 +86,7 @@ class Log:
                 event = event.model_copy(update={"images": tuple(map(self._saved, event.images))})
             self._write(descriptor, event)
             # A call is on disk before it runs, so that even a power cut cannot make it run twice.
-            if isinstance(event, Result) or (isinstance(event, ToolCall) and event.parent is None):
+            if isinstance(event, Result | Undo | UndoAttempt) or (isinstance(event, ToolCall) and event.parent is None):
                 os.fsync(descriptor)
         return event
 

@@ -6,6 +6,7 @@ import base64
 import contextlib
 import os
 import stat
+import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
@@ -15,6 +16,8 @@ from codeact_worker.safe_folder import SafeFolder
 MAX_FILE_BYTES = 1024**3
 _BATCH_BYTES = 8 * 1024 * 1024
 _MAX_DEPTH = 100
+_LINKS = slice(4, 5)  # Where a file's state has its count of links.
+_CLOCK_TICK_SECONDS = 0.01
 
 Record = tuple[str, int, str, bool]
 """A path, its mode or 0 if it is gone, a piece of its content in base64, and whether more pieces follow."""
@@ -56,9 +59,11 @@ class Mirror:
                     self._put(path, mode & ~(stat.S_ISUID | stat.S_ISGID), data)
                 except OSError as error:
                     self.problems.append(f"{name!a} could not be copied: {error.strerror}")
+        time.sleep(_CLOCK_TICK_SECONDS)  # An edit within the same tick would not show in a file's times.
 
     def _put(self, path: bytes, mode: int, data: bytes) -> None:
-        if (state := self._state(path)) != self._shared.get(path) and not stat.S_ISDIR(mode):
+        state = self._state(path)
+        if _was_edited(self._shared.get(path), state) and not stat.S_ISDIR(mode):
             if mode:
                 self._folder.write(path + b".from-sandbox", mode, data)
             self.problems.append(f"{os.fsdecode(path)!a} changed on both sides. Yours stays; see its .from-sandbox")
@@ -120,11 +125,25 @@ def is_under(folders: list[bytes]) -> Callable[[bytes], bool]:
     return lambda path: (path.lower() + b"/").startswith(prefixes)
 
 
+def _was_edited(earlier: tuple[int, ...] | None, state: tuple[int, ...] | None) -> bool:
+    """An edit can keep a file's size and mtime, but not its ctime. Gaining or losing a link also changes that."""
+    if earlier and state and earlier[_LINKS] != state[_LINKS]:
+        return earlier[: _LINKS.start] != state[: _LINKS.start]
+    return earlier != state
+
+
 def _state_of(name: bytes, folder: int) -> tuple[int, ...] | None:
     with contextlib.suppress(FileNotFoundError):
         status = os.lstat(name, dir_fd=folder)
         if stat.S_ISDIR(status.st_mode):
             return (status.st_mode,)
         if stat.S_ISREG(status.st_mode) or stat.S_ISLNK(status.st_mode):
-            return status.st_mode, status.st_size, status.st_mtime_ns, status.st_ino
+            return (
+                status.st_mode,
+                status.st_size,
+                status.st_mtime_ns,
+                status.st_ino,
+                status.st_nlink,
+                status.st_ctime_ns,
+            )
     return None

@@ -14,7 +14,7 @@ FOLDER = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW
 class SafeFolder:
     """Paths are bytes, relative to its root."""
 
-    def __init__(self, root: Path, max_bytes: int) -> None:
+    def __init__(self, root: Path | str, max_bytes: int) -> None:
         self._root = root
         self._max_bytes = max_bytes
 

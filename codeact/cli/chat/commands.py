@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from codeact.agent.startup import model_fields
-from codeact.cli import conversations, undo
-from codeact.cli.display import coloured_diff
+from codeact.cli import conversations
+from codeact.cli.chat import undo
 from codeact.cli.inspect import tools_as_text
 from codeact.cli.view import dollars
 from codeact.errors import ConfigError
@@ -61,19 +61,19 @@ async def _compact(session: "Session", _: str) -> None:
         session.say("There is too little to summarise.")
 
 
-async def _diff(session: "Session", _: str) -> None:
-    """What the last turn changed"""
-    session.console.print(coloured_diff(await in_thread(undo.diff_lines, session.loop.checkpoints)))
+async def _diff(session: "Session", options: str) -> None:
+    """[--all] What the last turn changed, or all turns"""
+    await undo.show_diff(session, options)
 
 
-async def _undo(session: "Session", option: str) -> None:
-    """[--force] Take back the last turn and its files"""
-    session.say(undo.take_back(session.loop.checkpoints, False, option == "--force"))
+async def _undo(session: "Session", options: str) -> None:
+    """[--list|--to N] [--git] [--force] [--dry-run] Take back turns and their files"""
+    await undo.undo(session, options)
 
 
-async def _redo(session: "Session", option: str) -> None:
-    """[--force] Take back an undo"""
-    session.say(undo.take_back(session.loop.checkpoints, True, option == "--force"))
+async def _redo(session: "Session", options: str) -> None:
+    """[--force] [--dry-run] Take back an undo"""
+    await undo.redo(session, options)
 
 
 async def _resume(session: "Session", name: str) -> None:

@@ -43,7 +43,7 @@ class Session:
         self.console = make_console(stderr=False)
         self.has_ended = self.has_failed = False
         self._flags = flags
-        self._screen = screen
+        self.screen = screen
         self._view = View(self.console, is_chat=True)
         self._ui = asyncio.get_running_loop()
         self._warming: asyncio.Task[None] | None = None
@@ -86,8 +86,8 @@ class Session:
         loop = await in_thread(make_loop, self._flags.options(), resume)
         await self.close()
         self.loop, loop.conversation.listener = loop, self.hear
-        if self._screen and isinstance(approver := loop.toolbox.scope.approve, Approver):
-            approver.ask = ask_user(loop, approver, self._screen, self.console)
+        if self.screen and isinstance(approver := loop.toolbox.scope.approve, Approver):
+            approver.ask = ask_user(loop, approver, self.screen, self.console)
         self._warming = asyncio.ensure_future(self._warm_up())
         said = [item for item in loop.conversation.history.items if isinstance(item, UserMessage | Reply) and item.text]
         for item in said[-_RECALLED_ITEMS:]:
@@ -164,12 +164,12 @@ class Session:
 
     def _show(self, event: Event) -> None:
         self._view.show(event)
-        if self._screen:
-            self._screen.redraw()
+        if self.screen:
+            self.screen.redraw()
 
     async def _warm_up(self) -> None:
         with contextlib.suppress(CodeactError):  # The first turn meets it again, and says so.
             self._sandbox = (await run_async(self.loop.toolbox.runtime.supervisor.launcher())).name
-            if self._screen:
-                self._screen.redraw()
+            if self.screen:
+                self.screen.redraw()
             await run_async(warm_up(self.loop.toolbox))

@@ -53,7 +53,7 @@ class HostGit:
             for each in os.get_exec_path()
             if os.path.isabs(each) and not any(map(Path(os.path.realpath(each)).is_relative_to, untrusted))
         ]
-        self._program = shutil.which("git", path=os.pathsep.join(folders))
+        self.program = shutil.which("git", path=os.pathsep.join(folders))
 
     def users_settings(self, workspace: Path) -> tuple[dict[str, str], str]:
         """Return the settings that hold in the sandbox too, and the text of the user's own list of ignored files."""
@@ -121,11 +121,11 @@ class HostGit:
                 self._run(*edit, "--add", "--", key, value)
 
     def _run(self, *arguments: str) -> str:
-        if self._program is None:
+        if self.program is None:
             raise Refusal("The git config is unchanged: the user's machine has no git to write it with.")
         try:
             done = subprocess.run(
-                [self._program, *arguments],
+                [self.program, *arguments],
                 cwd="/",
                 stdin=subprocess.DEVNULL,
                 capture_output=True,

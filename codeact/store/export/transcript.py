@@ -116,12 +116,18 @@ class Transcript:
                 case Condensed(summary=str() as summary):
                     entries.append(Remark("Summary of the steps so far", summary, event.time))
                 case Undo():
-                    entries.append(
-                        Remark("Undo", f"The last {'undo' if event.is_redo else 'turn'} was taken back.", event.time)
-                    )
+                    entries.append(Remark("Undo", _describe_undo(event), event.time))
                 case Result(status="finished") if actions:  # Else the last reply is the answer already.
                     answer = event.answer if isinstance(event.answer, str) else json.dumps(event.answer, indent=2)
                     entries.append(Remark("Answer", answer, event.time))
                 case Result(error=str() as error):
                     entries.append(Remark("Stopped", error, event.time))
         return transcript
+
+
+def _describe_undo(undo: Undo) -> str:
+    if undo.is_redo:
+        return "The last undo was taken back."
+    if undo.turns == 0:
+        return "What the last undo left of git was taken back."
+    return "The last turn was taken back." if undo.turns == 1 else f"The last {undo.turns} turns were taken back."

@@ -1,0 +1,246 @@
+"""Takes a conversation's turns back, as a transaction.
+
+An `UndoAttempt` is in the log before any file changes, and the `Undo` only once every step has been checked on disk.
+The plan is a function of what the attempt names, so a later run can work it out again, and finish it or roll it back.
+"""
+
+import dataclasses
+import threading
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from codeact.agent.conversation import Conversation
+from codeact.agent.timeline import Turn
+from codeact.errors import ConfigError, StorageError
+from codeact.events import Undo, UndoAttempt
+from codeact.store.checkpoints.recorder import Recorder, Request, explaining
+from codeact.store.checkpoints.snapshot import Extent, Snapshot
+from codeact.store.undo import progress
+from codeact.store.undo.changes import Span, changed_paths
+from codeact.store.undo.plan import Plan
+from codeact.store.undo.planner import Goal, make_plan, make_rollback
+from codeact.store.undo.replaced import SavedFiles, new_name
+from codeact.store.undo.report import Report, make_report
+from codeact.store.undo.writer import Writer
+
+_MAX_NAMED = 20
+
+
+@dataclass(frozen=True)
+class UndoRequest:
+    """What the user asks for."""
+
+    is_redo: bool = False
+    force: bool = False
+    with_git: bool = False
+    to_turn: int | None = None
+    """The earliest turn to take back, counted from 1. By default it is the last."""
+
+
+@dataclass
+class _Work:
+    """An attempt, and what this run is to do about it."""
+
+    attempt: UndoAttempt
+    plan: Plan | None = None
+    """It is None if no turn has checkpoints, so that only the conversation goes back."""
+    refusal: str | None = None
+    is_rollback: bool = False
+    paths: set[str] = dataclasses.field(default_factory=set)
+    """All that the attempt may write, in this run or in an earlier one."""
+
+
+class Undoer:
+    """Undoes and redoes the turns of one conversation. Its methods block, and end soon after `stop` is set."""
+
+    def __init__(self, conversation: Conversation, recorder: Recorder, stop: threading.Event | None = None) -> None:
+        self._conversation = conversation
+        self._timeline = conversation.timeline
+        self._recorder = recorder
+        self._store = recorder.store
+        self._stop = stop or threading.Event()
+
+    def preview(self, request: UndoRequest) -> Report:
+        """Return what `run` would do, and change nothing."""
+        with explaining(self._store), self._store.locked(self._stop):
+            return self._report(self._prepare(request), {})
+
+    def run(self, request: UndoRequest, agreed: Report | None = None) -> Report:
+        """Do it. If the report has failures, it is unfinished. With `agreed`, it must still match that preview."""
+        with explaining(self._store), self._store.locked(self._stop):
+            work = self._prepare(request)
+            if work.refusal:
+                raise StorageError(f"Nothing was changed: {work.refusal}")
+            if agreed is not None and not agreed.has_same_effect(self._report(work, {})):
+                raise StorageError(
+                    "Nothing was changed: the workspace has changed since the list was shown. Try again."
+                )
+            attempt = work.attempt
+            if work.plan is None:
+                self._conversation.record(Undo(is_redo=attempt.is_redo, before="", after="", turns=attempt.turns))
+                return self._report(work, {})
+            if self._timeline.unfinished is None:
+                self._conversation.record(attempt)
+            saved = SavedFiles(self._store.workspace, [attempt.saved_as])
+            writer = Writer(self._store, work.plan.now.extent, saved)
+            writer.remove_drafts(work.paths)
+            writer.apply(list(work.plan.steps.values()))
+            after = self._take(work.plan.now.extent, also_cover=work.paths, written=work.paths)
+            report = self._report(work, progress.verify(work.plan, after) | writer.failures)
+            report.saved_in = saved.folders()
+            if not report.failures:
+                self._record_end(work, after, report)
+            return report
+
+    def _record_end(self, work: _Work, after: Snapshot, report: Report) -> None:
+        attempt = work.attempt
+        if work.is_rollback:
+            self._conversation.record(UndoAttempt(**attempt.model_dump(exclude={"time", "state"}), state="rolled_back"))
+            return
+        fields = attempt.model_dump(include={"is_redo", "before", "turns", "saved_as"})
+        self._conversation.record(Undo(**fields, after=after.id, has_more_for_git=report.has_more_for_git))
+
+    def _report(self, work: _Work, failures: dict[str, str]) -> Report:
+        report = make_report(work.plan, failures) if work.plan else Report()
+        report.refusal = work.refusal
+        report.turns = work.attempt.turns
+        report.is_rollback = work.is_rollback
+        return report
+
+    def _prepare(self, request: UndoRequest) -> _Work:
+        if unfinished := self._timeline.unfinished:
+            return self._prepare_unfinished(unfinished, request)
+        attempt = UndoAttempt(
+            is_redo=request.is_redo,
+            turns=self._count_turns(request),
+            before="",
+            with_git=request.with_git,
+            force=request.force,
+            saved_as=new_name(),
+        )
+        turns = self._turns_of(attempt)
+        for turn in turns:
+            if turn.before is None and turn.has_acted and attempt.turns and not request.is_redo:
+                which = "The last turn" if turn is turns[-1] else "One of those turns"
+                raise StorageError(f"{which} has no checkpoint: it could not be saved, or core.checkpoints is off.")
+        if not any(turn.before for turn in turns):
+            return _Work(attempt)
+        now = self._take_for(attempt)
+        attempt = attempt.model_copy(update={"before": now.id})
+        plan = make_plan(self._goal(attempt, now), now)
+        work = _Work(attempt, plan, paths=plan.paths)
+        if not request.force:
+            has_crashed = not request.is_redo and any(turn.before and not turn.after for turn in turns)
+            work.refusal = _refusal(plan, has_crashed)
+        return work
+
+    def _prepare_unfinished(self, attempt: UndoAttempt, request: UndoRequest) -> _Work:
+        if request.to_turn is not None and (attempt.is_redo or self._count_turns(request) != attempt.turns):
+            raise StorageError(f"Nothing was changed. {advice_on(attempt)}")
+        start = Snapshot(self._store, attempt.before)
+        whole = make_plan(self._goal(attempt, start), start)
+        now = self._take(start.extent, also_cover=whole.paths)
+        is_rollback = request.is_redo != attempt.is_redo
+        if is_rollback:
+            plan = make_rollback(Span(start, now), whole, SavedFiles(self._store.workspace, [attempt.saved_as]))
+        else:
+            plan = progress.remainder(whole, now)
+        edited = [] if request.force else progress.edited_meanwhile(whole, now)
+        return _Work(attempt, plan, _changed_again(edited) if edited else None, is_rollback, whole.paths)
+
+    def _count_turns(self, request: UndoRequest) -> int:
+        """Return how many turns the request concerns. With 0, `--git` completes the last undo."""
+        turns = self._timeline.turns
+        rewinds = self._timeline.rewinds
+        if request.is_redo:
+            if not rewinds:
+                raise StorageError("There is nothing to redo.")
+            return len(rewinds[-1].turns)
+        if request.with_git and request.to_turn is None and rewinds and rewinds[-1].undos[-1].has_more_for_git:
+            return 0
+        if not turns:
+            raise StorageError("There is nothing to undo.")
+        if request.to_turn is None:
+            return 1
+        if not 1 <= request.to_turn <= len(turns):
+            raise ConfigError(f"There is no turn {request.to_turn}: they go from 1 to {len(turns)}. --list shows them.")
+        return len(turns) - request.to_turn + 1
+
+    def _turns_of(self, attempt: UndoAttempt) -> list[Turn]:
+        if attempt.is_redo or attempt.turns == 0:
+            return self._timeline.rewinds[-1].turns
+        return self._timeline.turns[-attempt.turns :]
+
+    def _goal(self, attempt: UndoAttempt, now: Snapshot | None) -> Goal:
+        """Without `now`, a last turn whose end was not saved counts as having changed nothing."""
+        if attempt.is_redo:
+            undos = self._timeline.rewinds[-1].undos
+            saved = SavedFiles(self._store.workspace, [undo.saved_as for undo in undos if undo.saved_as])
+            return Goal(self._spans_of(undos), with_git=True, force=attempt.force, saved=saved)
+        turns = self._turns_of(attempt)
+        redos = {redo.after: redo for turn in turns for redo in turn.redos}
+        return Goal(
+            spans_of_turns(turns, self._recorder, now),
+            with_git=attempt.with_git,
+            force=attempt.force,
+            redone=self._spans_of(sorted(redos.values(), key=lambda redo: redo.time)),
+            is_only_git=attempt.turns == 0,
+        )
+
+    def _spans_of(self, undos: Iterable[Undo]) -> list[Span]:
+        return [
+            Span(Snapshot(self._store, each.before), Snapshot(self._store, each.after)) for each in undos if each.before
+        ]
+
+    def _take_for(self, attempt: UndoAttempt) -> Snapshot:
+        """Take a snapshot that covers all which the attempt concerns, even what the user has ignored since."""
+        spans = self._goal(attempt, None).spans
+        extent = spans[-1].after.extent
+        for span in spans:
+            extent = extent.including(span.before.extent)
+        changes = changed_paths(spans).items()
+        covered = [path for path, each in changes if any(entry and entry.is_covered for entry in (each.old, each.new))]
+        return self._take(extent, also_cover=covered)
+
+    def _take(self, extent: Extent, also_cover: Iterable[str], written: Iterable[str] | None = None) -> Snapshot:
+        paths = None if written is None else tuple(sorted(written))
+        return self._recorder.take(Request(extent, also_cover=set(also_cover), written=paths))
+
+
+def spans_of_turns(turns: list[Turn], recorder: Recorder, now: Snapshot | None) -> list[Span]:
+    """Return a span for each turn that has a checkpoint. One with no saved end reaches to the next, or to `now`."""
+    saved = [(Snapshot(recorder.store, turn.before), turn.after) for turn in turns if turn.before]
+    spans = []
+    for place, (before, after) in enumerate(saved, 1):
+        following = saved[place][0] if place < len(saved) else now or before
+        spans.append(Span(before, Snapshot(recorder.store, after) if after else following))
+    return spans
+
+
+def advice_on(unfinished: UndoAttempt) -> str:
+    if unfinished.is_redo:
+        return "A redo is unfinished. Run it again to finish it, or undo to roll it back."
+    return "An undo is unfinished. Run it again to finish it, or redo to roll it back."
+
+
+def _refusal(plan: Plan, has_crashed: bool) -> str | None:
+    if has_crashed and plan.steps:
+        return (
+            "the turn's end was not saved, so its changes cannot be told from yours. `codeact diff` shows all. "
+            "Add --force to go on; that can be taken back too."
+        )
+    if plan.conflicts:
+        return _changed_again(plan.conflicts)
+    if missing := progress.without_content(plan):
+        return f"the checkpoint of {_listed(missing)} is missing or damaged. Add --force to restore the rest."
+    return None
+
+
+def _changed_again(names: list[str]) -> str:
+    return f"{_listed(names)} changed again since. Add --force to go on; that can be taken back too."
+
+
+def _listed(names: list[str]) -> str:
+    names = list(dict.fromkeys(names))
+    more = f" and {len(names) - _MAX_NAMED:,} more" if len(names) > _MAX_NAMED else ""
+    return ", ".join(names[:_MAX_NAMED]) + more

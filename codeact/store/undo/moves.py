@@ -1,0 +1,91 @@
+"""Finds the files that a turn moved across the edge of what is covered, so that undo does not take them for new."""
+
+import os
+from collections.abc import Iterator
+
+from codeact.store.checkpoints.entries import UNKNOWN, Entry, has_same_content, has_same_size_and_time
+from codeact.store.undo.changes import Change
+from codeact.store.undo.plan import Plan
+
+
+def plan_moves(plan: Plan, changes: dict[str, Change[Entry]]) -> set[str]:
+    """Plan to move each such file back. Return the paths that need no further step."""
+    arrivals = {path: change.new for path, change in changes.items() if change.new and _is_file(change.new)}
+    by_identity = {_identity(entry): path for path, entry in arrivals.items()}
+    settled: set[str] = set()
+    lost: dict[str, Entry] = {}
+    for path, change in changes.items():
+        old = change.old
+        if old is None or not _is_file(old) or old.coverage == "cache" or has_same_content(old, plan.now.entry(path)):
+            continue
+        source = by_identity.get(_identity(old), path)
+        if source == path or source in settled:
+            if not old.is_covered:
+                lost[path] = old
+            continue
+        moved = plan.now.entry(source)
+        is_new = changes[source].old is None
+        is_as_left = has_same_content(moved, arrivals[source])
+        if moved is None or moved.is_folder:
+            continue
+        if old.is_covered:  # The copy is restored, and that cannot have been altered meanwhile.
+            if is_new and is_as_left and not change.repository:
+                plan.put(source, None)
+                settled.add(source)
+        elif is_as_left and _is_free(plan, path, changes):
+            plan.put(path, moved).moved_from = source
+            settled |= {path, source} if is_new else {path}
+            del by_identity[_identity(old)]
+            if moved.mode != old.mode:
+                plan.uncovered[path] = "had its mode changed"
+        elif is_new:
+            _keep_as_only_copy(plan, source, path)
+            settled.add(source)
+    new_files = {path: entry for path, entry in arrivals.items() if changes[path].old is None and path not in settled}
+    for source, path in _likely_copies(lost, new_files):
+        if plan.now.entry(source):
+            _keep_as_only_copy(plan, source, path)
+            settled.add(source)
+    return settled
+
+
+def _keep_as_only_copy(plan: Plan, path: str, origin: str) -> None:
+    plan.kept[path] = f"it may be the only copy of {plan.now.extent.shown(origin)}, which has no checkpoint"
+
+
+def _likely_copies(lost: dict[str, Entry], new_files: dict[str, Entry]) -> Iterator[tuple[str, str]]:
+    """Yield each new file that looks like a lost one which was copied, or moved and then edited, with that one."""
+    origins = {clue: path for path, entry in lost.items() if entry.size for clue in _clues(path, entry)}
+    for path, entry in new_files.items():
+        origin = next((origins[clue] for clue in _clues(path, entry) if clue in origins), None)
+        if origin and entry.coverage in ("copied", "over-budget"):
+            yield path, origin
+
+
+def _clues(path: str, entry: Entry) -> list[tuple[object, ...]]:
+    name = os.path.basename(path)
+    return [(name, "inode", entry.inode), (name, "size", entry.size), (entry.size, entry.mtime)]
+
+
+def _is_free(plan: Plan, path: str, changes: dict[str, Change[Entry]]) -> bool:
+    """Tell whether a file can be moved to the path before any other step has been taken."""
+    current = plan.now.entry(path)
+    if current is not None:
+        # What the turn put there may itself have been moved, or may be the user's by now.
+        arrived = changes[path].new
+        others = (change.old for change in changes.values() if change.old)
+        if current.is_folder or not has_same_content(current, arrived):
+            return False
+        if any(each.inode == current.inode and has_same_size_and_time(each, current) for each in others):
+            return False
+    parents = (plan.now.entry(each) for each in plan.parents(path))
+    return all(each is None or each.is_folder for each in parents)
+
+
+def _is_file(entry: Entry) -> bool:
+    return not entry.is_folder and entry.inode != UNKNOWN
+
+
+def _identity(entry: Entry) -> tuple[int, int, int]:
+    """Return what a file keeps when it is moved. The inode alone is not enough, since a new file may reuse it."""
+    return entry.inode, entry.size, entry.mtime

@@ -1,0 +1,185 @@
+"""Decides, path by path, how to take back what some turns changed while leaving every other change alone."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from codeact.store.checkpoints.entries import Entry, has_same_content, is_same
+from codeact.store.checkpoints.snapshot import Snapshot
+from codeact.store.undo.changes import Change, Span, changed_paths, unwatched_folders
+from codeact.store.undo.git_planner import plan_repository
+from codeact.store.undo.hard_links import keep_hard_links
+from codeact.store.undo.moves import plan_moves
+from codeact.store.undo.plan import PLAIN_FOLDER, Plan, Step
+from codeact.store.undo.replaced import SavedFiles
+
+
+@dataclass(frozen=True)
+class Goal:
+    """What to take back."""
+
+    spans: Sequence[Span]
+    """The oldest first."""
+    with_git: bool = False
+    force: bool = False
+    redone: Sequence[Span] = ()
+    """The redos that brought these turns back. What they wrote counts as the turns' own."""
+    saved: SavedFiles | None = None
+    """If the spans are an undo's, what that undo saved."""
+    is_only_git: bool = False
+    """Whether the files have been taken back already, by an undo without `--git`."""
+
+
+def make_plan(goal: Goal, now: Snapshot) -> Plan:
+    changes = changed_paths(goal.spans)
+    plan = Plan(now)
+    for repository in sorted({change.repository for change in changes.values() if change.repository}):
+        own = {path: change for path, change in changes.items() if change.repository == repository}
+        plan_repository(plan, repository, own, goal.spans, with_git=goal.with_git, force=goal.force)
+    files = {path: change for path, change in changes.items() if not _is_gits(change, changes)}
+    if goal.is_only_git:  # A folder that stayed for the repository in it may go now.
+        files = {path: change for path, change in files.items() if change.old is None and _is_folder(change.new)}
+    _FilePlanner(plan, goal, files).run()
+    if goal.is_only_git:
+        plan.kept.clear()
+        plan.uncovered.clear()
+    else:
+        snapshots = [now, *(snapshot for span in goal.spans for snapshot in span)]
+        for path, reason in unwatched_folders(snapshots).items():
+            plan.uncovered.setdefault(path, f"may have changed: {reason}")
+    return plan
+
+
+def make_rollback(span: Span, unfinished: Plan, saved: SavedFiles) -> Plan:
+    """Plan to put back exactly what an unfinished plan has changed so far, git's files included."""
+    paths = unfinished.steps.keys() | {step.moved_from for step in unfinished.steps.values()}
+    changes = {path: change for path, change in changed_paths([span]).items() if path in paths}
+    plan = Plan(span.after)
+    _FilePlanner(plan, Goal([span], saved=saved), changes).run()
+    return plan
+
+
+class _FilePlanner:
+    """Adds the steps for ordinary files to a plan, and then makes all its steps fit the folders round them."""
+
+    def __init__(self, plan: Plan, goal: Goal, changes: dict[str, Change[Entry]]) -> None:
+        self._plan = plan
+        self._goal = goal
+        self._changes = changes
+        self._redone = changed_paths(goal.redone)
+
+    def run(self) -> None:
+        settled = plan_moves(self._plan, self._changes)
+        for path, change in self._changes.items():
+            if path not in settled and not is_same(self._plan.now.entry(path), change.old):
+                self._take_back(path, change)
+        for step in list(self._plan.steps.values()):
+            if step.wanted is not None:
+                self._make_parents(step)
+        moved_away = {step.moved_from for step in self._plan.steps.values() if step.moved_from}
+        for path in sorted(self._plan.steps, reverse=True):
+            step = self._plan.steps[path]
+            if _is_folder(step.current) and not _is_folder(step.wanted):
+                self._empty_folder(step, moved_away)
+        if self._goal.spans:
+            keep_hard_links(self._plan, self._goal.spans[0].before)
+
+    def _take_back(self, path: str, change: Change[Entry]) -> None:
+        old, new = change.old, change.new
+        current = self._plan.now.entry(path)
+        if all(each.coverage == "cache" for each in (old, new) if each):
+            return
+        if old is None:
+            assert new is not None
+            if new.is_folder or self._is_removable(new):
+                self._replace(path, None)
+            else:
+                self._plan.uncovered[path] = "was made"
+        elif old.is_covered or (old.is_folder and _is_folder(current)):
+            if new is not None and new.coverage == "unknown":
+                self._plan.uncovered[path] = "was changed"
+            else:
+                self._replace(path, old)
+        elif self._goal.saved and (saved_file := self._goal.saved.find(path, old)):
+            self._replace(path, old).saved_file = saved_file
+        elif old.is_folder and self._goal.saved and not old.is_opaque:
+            self._replace(path, old)
+        else:
+            self._plan.uncovered[path] = "was changed" if new else "was deleted"
+            if old.is_folder and new is not None and self._is_removable(new):
+                self._replace(path, None)
+
+    def _is_removable(self, made: Entry) -> bool:
+        """What a turn made where nothing is covered stays, since other programs write there too. A redo is exact."""
+        return made.is_covered or made.coverage == "over-budget" or self._goal.saved is not None
+
+    def _replace(self, path: str, wanted: Entry | None) -> Step:
+        change = self._changes[path]
+        if change.was_edited_between or not self._is_as_left(path):
+            self._plan.add_conflict(path)
+        return self._plan.put(path, wanted, change.repository)
+
+    def _is_as_left(self, path: str) -> bool:
+        current = self._plan.now.entry(path)
+        known = [changes[path].new for changes in (self._changes, self._redone) if path in changes]
+        return any(has_same_content(current, each) for each in known)
+
+    def _make_parents(self, step: Step) -> None:
+        plan = self._plan
+        parents = list(plan.parents(step.path))
+        wanted_there = (plan.steps[each].wanted for each in parents if each in plan.steps)
+        if any(wanted is not None and not wanted.is_folder for wanted in wanted_there):
+            del plan.steps[step.path]  # It was put, between two turns, into a folder that becomes a file again.
+            return
+        for parent in parents:
+            current = plan.now.entry(parent)
+            if _is_folder(plan.final_entry(parent)):
+                continue
+            if _is_folder(current):
+                del plan.steps[parent]
+                continue
+            if current is not None and parent not in plan.steps and not self._is_as_left(parent):
+                plan.add_conflict(parent)
+            plan.put(parent, self._earlier_folder(parent), step.repository)
+            if plan.uncovered.get(parent) in ("was deleted", "was changed"):
+                del plan.uncovered[parent]
+
+    def _earlier_folder(self, path: str) -> Entry:
+        entries = (span.before.entry(path) for span in self._goal.spans)
+        return next((entry for entry in entries if entry and entry.is_folder), PLAIN_FOLDER)
+
+    def _empty_folder(self, step: Step, moved_away: set[str]) -> None:
+        """Empty a folder that is to go, if it holds only caches or is in a file's way. Otherwise it stays."""
+        plan = self._plan
+        assert step.current is not None
+        rest = {
+            path: entry
+            for path, entry in plan.now.walk(step.path)
+            if path not in moved_away and plan.final_entry(path) is not None
+        }
+        if step.wanted is None and (step.current.is_opaque or any(each.coverage != "cache" for each in rest.values())):
+            del plan.steps[step.path]
+            if step.current.is_covered:
+                plan.kept[step.path] = "directory not empty"
+            elif step.path in self._changes:
+                plan.uncovered[step.path] = "was made"
+            return
+        for path, entry in rest.items():
+            is_gits = "/.git/" in path[len(step.path) :] + "/"
+            if entry.coverage != "cache" and not entry.is_folder and not is_gits and not self._is_as_left(path):
+                plan.add_conflict(path)
+            plan.put(path, None, step.repository)
+            plan.uncovered.pop(path, None)
+            plan.kept.pop(path, None)
+
+
+def _is_folder(entry: Entry | None) -> bool:
+    return entry is not None and entry.is_folder
+
+
+def _is_gits(change: Change[Entry], changes: dict[str, Change[Entry]]) -> bool:
+    """Tell whether the path is in a repository. One that replaced a `.git` file gives way to that, like any folder."""
+    if change.repository is None:
+        return False
+    top = changes.get(change.repository)
+    return top is None or top.old is None or top.old.is_folder or os.path.basename(change.repository) != ".git"

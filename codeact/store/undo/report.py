@@ -1,0 +1,107 @@
+"""What an undo did or would do, by the names that the user knows."""
+
+import os
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from codeact.store.undo.plan import Plan, Step
+
+_MAX_NAMED_IN_A_FOLDER = 20
+
+
+@dataclass
+class Report:
+    """The outcome of an undo or a redo, or a preview of one."""
+
+    restored: list[str] = field(default_factory=list)
+    deleted: list[str] = field(default_factory=list)
+    moved_back: list[str] = field(default_factory=list)
+    git_restored: list[str] = field(default_factory=list)
+    left: list[str] = field(default_factory=list)
+    """The changes that it does not take back, each with the reason."""
+    git_kept: list[str] = field(default_factory=list)
+    failures: list[str] = field(default_factory=list)
+    """The paths that it could not restore, each with the cause. While there are any, it is unfinished."""
+    refusal: str | None = None
+    """In a preview, why it would not go ahead without `--force`."""
+    saved_in: list[Path] = field(default_factory=list)
+    turns: int = 1
+    """How many turns it takes back. With 0, it only takes back what the last undo left of git."""
+    has_more_for_git: bool = False
+    may_hold_only_copies: bool = False
+    """Whether it removes files although the turn deleted others that have no checkpoint."""
+    is_rollback: bool = False
+    """Whether it only puts back what an unfinished undo or redo has changed."""
+
+    def has_same_effect(self, other: "Report") -> bool:
+        """Tell whether both change the same things. What they leave may differ, as a server's log would make it."""
+        fields = ("restored", "deleted", "moved_back", "git_restored")
+        return all(getattr(self, name) == getattr(other, name) for name in fields)
+
+
+def make_report(plan: Plan, failures: dict[str, str]) -> Report:
+    shown = plan.now.extent.shown
+    steps = sorted([*plan.done, *plan.steps.values()], key=lambda step: step.path)
+    done = [step for step in steps if step.path not in failures]
+    files = [step for step in done if not step.repository]
+    gone = {step.path for step in files if step.wanted is None}
+    report = Report(
+        restored=[_name(plan, step) for step in files if step.wanted and not step.moved_from],
+        deleted=[_name(plan, step) for step in files if step.path in gone and not _is_noise(step)],
+        moved_back=[f"{shown(step.moved_from)} to {shown(step.path)}" for step in files if step.moved_from],
+        left=[f"{shown(path)} ({reason})" for path, reason in sorted(plan.kept.items())],
+        git_kept=plan.git_kept,
+        failures=[f"{shown(path)} ({cause})" for path, cause in sorted(failures.items())],
+        has_more_for_git=plan.has_more_for_git,
+    )
+    report.left += [f"{name} (not covered) {what}" for name, what in group_uncovered(plan.uncovered, plan)]
+    if not any(plan.steps[path].repository for path in failures if path in plan.steps):
+        report.git_restored = plan.git_restored
+    removes_files = any(step.current and not step.current.is_folder and step.path in gone for step in files)
+    report.may_hold_only_copies = removes_files and "was deleted" in plan.uncovered.values()
+    return report
+
+
+def group_uncovered(changes: dict[str, str], plan: Plan) -> list[tuple[str, str]]:
+    """Return each name with what happened to it. Many changes in one folder that is not covered are only counted."""
+    by_folder: dict[str, list[str]] = {}
+    for path in sorted(changes):
+        by_folder.setdefault(_outermost_uncovered(path, changes, plan), []).append(path)
+    lines = []
+    for folder, paths in by_folder.items():
+        if len(paths) <= _MAX_NAMED_IN_A_FOLDER:
+            lines += [(plan.now.extent.shown(path), changes[path]) for path in paths]
+        else:
+            counts = _counts(changes[path] for path in paths)
+            lines.append((f"{plan.now.extent.shown(folder)}/", f"has many changes: {counts}"))
+    return lines
+
+
+def _outermost_uncovered(path: str, changes: dict[str, str], plan: Plan) -> str:
+    outermost = path
+    for parent in plan.parents(path):
+        entry = plan.now.entry(parent)
+        if parent in changes or (entry is not None and not entry.is_covered):
+            outermost = parent
+    return outermost
+
+
+def _counts(verbs: Iterable[str]) -> str:
+    counts = Counter(verb.partition(":")[0] for verb in verbs)
+    return ", ".join(
+        f"1 path {verb}" if count == 1 else f"{count:,} paths {verb.replace('was ', 'were ')}"
+        for verb, count in counts.items()
+    )
+
+
+def _name(plan: Plan, step: Step) -> str:
+    entry = step.wanted or step.current
+    name = plan.now.extent.shown(step.path)
+    return os.path.join(name, "") if entry and entry.is_folder else name
+
+
+def _is_noise(step: Step) -> bool:
+    """A cache's files are not listed one by one. The folder that held the cache is."""
+    return step.current is not None and step.current.coverage == "cache"
