@@ -99,7 +99,9 @@ class Editor:
             file.write("".join(f"{each}\n" for each in self.chance.sample(PATTERNS, self.chance.randint(1, 4))))
 
     def git(self):
-        shell(f"test -d .git; {self.chance.choice(GIT_COMMANDS).format(word=self.word())}", check=False)
+        command = self.chance.choice(GIT_COMMANDS).format(word=self.word())
+        print(command)
+        shell(f"test -d .git; {command}", check=False)
 
     def make_workspace(self, with_git):
         self.ignore()
@@ -190,7 +192,8 @@ def test_nothing_is_lost_and_the_report_matches_the_disk(seed, workspace, home, 
     if chance.random() < 0.3:
         run(*arguments, fault=Fault("kill", chance.randint(10, 40)))
         if undos_in(home):
-            return record_property("outcome", "ended before its kill")
+            record_property("outcome", "ended before its kill")
+            return
         record_property("rolled back", run("undo", "--redo").status == 0)
         assert state(workspace) == with_git_files
 

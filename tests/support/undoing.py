@@ -24,7 +24,9 @@ _FILE_EVENTS = {"open", "sqlite3.connect"} | {
     f"os.{name}" for name in ("chmod", "chown", "link", "mkdir", "remove", "rename", "rmdir", "symlink", "utime")
 }
 _CONTEXT = multiprocessing.get_context("forkserver")
-_CONTEXT.set_forkserver_preload([__name__, "codeact.cli.undo", "dulwich.pack"])
+_CONTEXT.set_forkserver_preload(
+    ["codeact.agent.agent", "codeact.cli.main", "codeact.testing", "codeact.cli.undo", "dulwich.pack"]
+)
 
 
 class Fault(NamedTuple):
@@ -49,6 +51,7 @@ def run(*arguments, fault=None, max_descriptors=None):
     with reader, open(reader.fileno(), "rb", closefd=False) as file:
         output = file.read().decode()
     process.join()
+    print(f"codeact {arguments} with {fault} gave {process.exitcode}:\n{output}")
     assert "Traceback (most recent call last)" not in output, output
     return Done(process.exitcode, output)
 

@@ -41,13 +41,15 @@ class RefPlanner:
 
     def take_back(self, changes: dict[str, Change[str]], before: GitState) -> None:
         changes = {name: change for name, change in changes.items() if self._now.values.get(name) != change.old}
+        stash = {name.removeprefix(STASH_ENTRY): each for name, each in changes.items() if name.startswith(STASH_ENTRY)}
+        self._take_back_stash(stash, before)
+        if self._stash:
+            changes.pop(STASH, None)
         if "HEAD" in changes:
             self._take_back_ref("HEAD", changes["HEAD"])
         refs = [name for name in changes if name.startswith("refs/")]
         for name in sorted(refs, key=lambda name: changes[name].old is not None):  # A new one may be in the way.
             self._take_back_ref(name, changes[name])
-        stash = {name.removeprefix(STASH_ENTRY): each for name, each in changes.items() if name.startswith(STASH_ENTRY)}
-        self._take_back_stash(stash, before)
 
     def add_steps(self, time: int) -> None:
         """Plan the files. Each move is logged, so that git keeps the commits that it leaves behind."""
@@ -70,14 +72,14 @@ class RefPlanner:
             entries = re.findall(r"[^\n]*\n(?:\^[^\n]*\n)?", self._now.text("packed-refs"))
             kept = (entry for entry in entries if entry.partition(" ")[2].partition("\n")[0] not in deleted)
             self._write("packed-refs", "".join(kept))
-        if list(self._stash) != list(self._now.stash) and self._stash:
+        if list(self._stash) != list(self._now.stash) and STASH in self.refs:
             self.logs[f"logs/{STASH}"] = _stash_log(self._stash)
         for name, text in self.logs.items():
             if self._has_room(name):
                 self._write(name, text)
 
     def _take_back_ref(self, name: str, change: Change[str]) -> None:
-        current = self.refs.get(name)
+        current = self._now.values.get(name)
         if reason := self._why_it_must_stay(name, change, current):
             self._plan.git_kept.append(f"{self._label}{describe_ref(name)} stays as it is: {reason}.")
             return
@@ -94,7 +96,7 @@ class RefPlanner:
         if is_conflict:
             self._plan.conflicts.append(f"{self._label}{describe_ref(name)}")
         if change.old is None:
-            del self.refs[name]
+            self.refs.pop(name, None)
             self._restored(f"{describe_ref(name)} is removed; it was at {short(current)}.")
             return
         self.refs[name] = change.old
@@ -231,5 +233,5 @@ def _entries(commits: list[str]) -> str:
 def _stash_log(stash: dict[str, str]) -> str:
     """Each line of a reflog begins with the commit of the line before."""
     commits = list(stash)
-    earlier = ["0" * len(commits[0]), *commits]
+    earlier = [*("0" * len(first) for first in commits[:1]), *commits]
     return "".join(f"{old} {new} {stash[new]}\n" for old, new in zip(earlier, commits, strict=False))

@@ -70,16 +70,13 @@ class GitState:
     @functools.cached_property
     def stash(self) -> dict[str, str]:
         """Return each stashed commit, the oldest first, with the rest of its line in the stash's log."""
-        if STASH not in self.refs:
-            return {}
-        entries = dict(_LOG_LINE.findall(self.text(f"logs/{STASH}")))
-        entries.setdefault(self.refs[STASH], "codeact <codeact@localhost> 0 +0000\tstash")
-        return entries
+        return dict(_LOG_LINE.findall(self.text(f"logs/{STASH}"))) if STASH in self.refs else {}
 
     @functools.cached_property
     def values(self) -> dict[str, str]:
         """Return all that a turn can change, each under a name: the refs, the stash's entries and the index."""
-        values = {name: value for name, value in self.refs.items() if name != STASH}
+        # Once its log has expired, the stash is a ref like any other.
+        values = {name: value for name, value in self.refs.items() if name != STASH or not self.stash}
         values |= {f"{STASH_ENTRY}{commit}": commit for commit in self.stash}
         if self.has(f"{self.own}index"):
             values[INDEX] = git_index.digest(self.snapshot.read(f"{self.folder}/{self.own}index"))

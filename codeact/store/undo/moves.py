@@ -6,9 +6,10 @@ from collections.abc import Iterator
 from codeact.store.checkpoints.entries import UNKNOWN, Entry, has_same_content, has_same_size_and_time
 from codeact.store.undo.changes import Change
 from codeact.store.undo.plan import Plan
+from codeact.store.undo.replaced import SavedFiles
 
 
-def plan_moves(plan: Plan, changes: dict[str, Change[Entry]]) -> set[str]:
+def plan_moves(plan: Plan, changes: dict[str, Change[Entry]], saved: SavedFiles | None) -> set[str]:
     """Plan to move each such file back. Return the paths that need no further step."""
     arrivals = {path: change.new for path, change in changes.items() if change.new and _is_file(change.new)}
     by_identity = {_identity(entry): path for path, entry in arrivals.items()}
@@ -20,7 +21,7 @@ def plan_moves(plan: Plan, changes: dict[str, Change[Entry]]) -> set[str]:
             continue
         source = by_identity.get(_identity(old), path)
         if source == path or source in settled:
-            if not old.is_covered:
+            if not (old.is_covered or (saved and saved.find(path, old))):
                 lost[path] = old
             continue
         moved = plan.now.entry(source)

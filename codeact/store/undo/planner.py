@@ -69,7 +69,7 @@ class _FilePlanner:
         self._redone = changed_paths(goal.redone)
 
     def run(self) -> None:
-        settled = plan_moves(self._plan, self._changes)
+        settled = plan_moves(self._plan, self._changes, self._goal.saved)
         for path, change in self._changes.items():
             if path not in settled and not is_same(self._plan.now.entry(path), change.old):
                 self._take_back(path, change)
