@@ -149,6 +149,8 @@ class UndoAttempt(_Event):
     with_git: bool
     force: bool
     saved_as: str
+    after: str = ""
+    """The snapshot from the end of its rollback."""
 
 
 class Reply(_Event):

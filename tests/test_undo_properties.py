@@ -205,12 +205,14 @@ def test_nothing_is_lost_and_the_report_matches_the_disk(seed, workspace, home, 
     assert {path for path in listed(preview, "Restore") if undone[path] != before[path]} == set()
     assert listed(preview, "Delete").isdisjoint(undone)
     for path in changed(before, after):
-        assert undone.get(path) == before.get(path) or (is_named_as_left(path, output) and path not in covered), path
+        may_stay = is_named_as_left(path, output) and not (path in covered and path in before)
+        assert undone.get(path) == before.get(path) or may_stay, path
     # A write in place also shows under the file's other names.
     unlisted = changed(edited, undone) - listed(preview, "Restore", "Delete", "Move back")
     assert {path for path in unlisted if os.lstat(path).st_nlink == 1 or undone[path] != before.get(path)} == set()
     if not is_refused:
-        assert [path for path in changed(after, edited) if undone.get(path) != edited.get(path)] == []
+        needed_folders = {path for path in undone.keys() - edited.keys() if undone[path][1] is None}
+        assert (changed(after, edited) - needed_folders).isdisjoint(changed(edited, undone))
     if has_git:
         check_history(git_before, git_edited, with_git, output)
 
@@ -226,6 +228,9 @@ def check_history(before, edited, with_git, output):
     undone = git_state()
     if with_git:
         assert undone == before
+        return
+    if not edited["commits"] and not undone["commits"]:  # A ref stays whose object one turn both made and deleted.
+        shell(f"git rev-list --objects {' '.join(before['commits'] + before['stash'])}")
         return
     assert set(before["commits"]) | set(edited["commits"]) <= set(undone["commits"])
     assert set(before["stash"]) | set(edited["stash"]) == set(undone["stash"])

@@ -1,6 +1,6 @@
 """The turns that can be undone, and the undos that can be redone. Like the history, it only follows the events."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 from codeact.agent.history import History
 from codeact.events import Checkpoint, Event, Result, ToolCall, Undo, UndoAttempt, UserMessage
@@ -12,11 +12,11 @@ class Turn:
 
     history: History
     request: str
+    first_round_trip: int
+    """The place in `Timeline.round_trips` of the first one after it."""
     before: str | None = None
     after: str | None = None
     has_acted: bool = False
-    redos: list[Undo] = field(default_factory=list)
-    """Each time that it was brought back."""
 
 
 @dataclass
@@ -27,6 +27,7 @@ class Rewind:
     turns: list[Turn]
     undos: list[Undo]
     """The undo, and any `undo --git` that completed it."""
+    first_round_trip: int
 
 
 class Timeline:
@@ -37,6 +38,8 @@ class Timeline:
         self.rewinds: list[Rewind] = []
         self.unfinished: UndoAttempt | None = None
         """An undo or a redo that began to change files, and has neither ended nor been rolled back."""
+        self.round_trips: list[tuple[str, str]] = []
+        """The snapshots from before each undo that was redone or rolled back, and from after that."""
         self._history = history
         self._is_open = False
 
@@ -55,15 +58,18 @@ class Timeline:
                 self.turns[-1].has_acted = True
             case Result():
                 self._is_open = False
+            case UndoAttempt(state="started"):
+                self.unfinished = event
             case UndoAttempt():
-                self.unfinished = event if event.state == "started" else None
+                self.round_trips.append((event.before, event.after))
+                self.unfinished = None
             case Undo():
                 self._redo(event) if event.is_redo else self._undo(event)
                 self.unfinished = None
                 self._is_open = False
 
     def _open(self, request: str) -> None:
-        self.turns.append(Turn(self._history.copy(), request))
+        self.turns.append(Turn(self._history.copy(), request, len(self.round_trips)))
         self.rewinds = []
         self.unfinished = None
         self._is_open = True
@@ -76,12 +82,12 @@ class Timeline:
         del self.turns[-event.turns :]
         if turns[-1].before and not turns[-1].after:  # It crashed, so all up to the undo counted as its own.
             turns[-1].after = event.before
-        self.rewinds.append(Rewind(self._history.copy(), turns, [event]))
+        self.rewinds.append(Rewind(self._history.copy(), turns, [event], len(self.round_trips)))
         self._history.rewind_to(turns[0].history.copy())
 
     def _redo(self, event: Undo) -> None:
         rewind = self.rewinds.pop()
-        for turn in rewind.turns:
-            turn.redos.append(event)
+        if event.after:
+            self.round_trips.append((rewind.undos[0].before, event.after))
         self.turns += rewind.turns
         self._history.rewind_to(rewind.history)

@@ -95,7 +95,8 @@ class Undoer:
     def _record_end(self, work: _Work, after: Snapshot, report: Report) -> None:
         attempt = work.attempt
         if work.is_rollback:
-            self._conversation.record(UndoAttempt(**attempt.model_dump(exclude={"time", "state"}), state="rolled_back"))
+            fields = attempt.model_dump(exclude={"time"}) | {"state": "rolled_back", "after": after.id}
+            self._conversation.record(UndoAttempt(**fields))
             return
         fields = attempt.model_dump(include={"is_redo", "before", "turns", "saved_as"})
         self._conversation.record(Undo(**fields, after=after.id, has_more_for_git=report.has_more_for_git))
@@ -174,23 +175,25 @@ class Undoer:
     def _goal(self, attempt: UndoAttempt, now: Snapshot | None) -> Goal:
         """Without `now`, a last turn whose end was not saved counts as having changed nothing."""
         if attempt.is_redo:
-            undos = self._timeline.rewinds[-1].undos
-            saved = SavedFiles(self._store.workspace, [undo.saved_as for undo in undos if undo.saved_as])
-            return Goal(self._spans_of(undos), with_git=True, force=attempt.force, saved=saved)
+            rewind = self._timeline.rewinds[-1]
+            return Goal(
+                self._spans((undo.before, undo.after) for undo in rewind.undos if undo.before),
+                with_git=True,
+                force=attempt.force,
+                round_trips=self._spans(self._timeline.round_trips[rewind.first_round_trip :]),
+                saved=SavedFiles(self._store.workspace, [undo.saved_as for undo in rewind.undos if undo.saved_as]),
+            )
         turns = self._turns_of(attempt)
-        redos = {redo.after: redo for turn in turns for redo in turn.redos}
         return Goal(
             spans_of_turns(turns, self._recorder, now),
             with_git=attempt.with_git,
             force=attempt.force,
-            redone=self._spans_of(sorted(redos.values(), key=lambda redo: redo.time)),
+            round_trips=self._spans(self._timeline.round_trips[turns[0].first_round_trip :]),
             is_only_git=attempt.turns == 0,
         )
 
-    def _spans_of(self, undos: Iterable[Undo]) -> list[Span]:
-        return [
-            Span(Snapshot(self._store, each.before), Snapshot(self._store, each.after)) for each in undos if each.before
-        ]
+    def _spans(self, snapshots: Iterable[tuple[str, str]]) -> list[Span]:
+        return [Span(Snapshot(self._store, before), Snapshot(self._store, after)) for before, after in snapshots]
 
     def _take_for(self, attempt: UndoAttempt) -> Snapshot:
         """Take a snapshot that covers all which the attempt concerns, even what the user has ignored since."""

@@ -90,6 +90,7 @@ class Snapshot:
             mode = os.stat(workspace).st_mode if os.path.isdir(workspace) else stat.S_IFDIR | 0o755
             self.manifest = Manifest(Extent(workspace), {workspace: Entry(mode, content=identifier)})
         self.extent = self.manifest.extent
+        self.written = frozenset(self.manifest.written or ())
         self._listings: dict[str, Listing] = {}
 
     def entry(self, path: str) -> Entry | None:

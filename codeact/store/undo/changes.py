@@ -52,12 +52,13 @@ def combine(
 
 def compare(span: Span) -> Iterator[tuple[str, Change[Entry]]]:
     """Yield each path that differs within the span, with each folder before what it holds."""
-    written = None if span.after.manifest.written is None else set(span.after.manifest.written)
+    is_undo = span.after.manifest.written is not None
+    written = span.after.written
     for root in span.before.extent.roots:
         if root not in span.after.extent.roots:
             continue
         for path, change in _compare(span.before.store, root, span.before.entry(root), span.after.entry(root), None):
-            if written is None or path in written or change.repository in written:
+            if not is_undo or path in written or change.repository in written:
                 yield path, change
 
 

@@ -1,7 +1,7 @@
 """Finds the files that a turn moved across the edge of what is covered, so that undo does not take them for new."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from codeact.store.checkpoints.entries import UNKNOWN, Entry, has_same_content, has_same_size_and_time
 from codeact.store.undo.changes import Change
@@ -9,7 +9,9 @@ from codeact.store.undo.plan import Plan
 from codeact.store.undo.replaced import SavedFiles
 
 
-def plan_moves(plan: Plan, changes: dict[str, Change[Entry]], saved: SavedFiles | None) -> set[str]:
+def plan_moves(
+    plan: Plan, changes: dict[str, Change[Entry]], saved: SavedFiles | None, is_as_left: Callable[[str], bool]
+) -> set[str]:
     """Plan to move each such file back. Return the paths that need no further step."""
     arrivals = {path: change.new for path, change in changes.items() if change.new and _is_file(change.new)}
     by_identity = {_identity(entry): path for path, entry in arrivals.items()}
@@ -26,14 +28,13 @@ def plan_moves(plan: Plan, changes: dict[str, Change[Entry]], saved: SavedFiles 
             continue
         moved = plan.now.entry(source)
         is_new = changes[source].old is None
-        is_as_left = has_same_content(moved, arrivals[source])
         if moved is None or moved.is_folder:
             continue
         if old.is_covered:  # The copy is restored, and that cannot have been altered meanwhile.
-            if is_new and is_as_left and not change.repository:
+            if is_new and is_as_left(source) and not change.repository:
                 plan.put(source, None)
                 settled.add(source)
-        elif is_as_left and _is_free(plan, path, changes):
+        elif is_as_left(source) and _is_free(plan, path, changes, is_as_left):
             plan.put(path, moved).moved_from = source
             settled |= {path, source} if is_new else {path}
             del by_identity[_identity(old)]
@@ -68,14 +69,13 @@ def _clues(path: str, entry: Entry) -> list[tuple[object, ...]]:
     return [(name, "inode", entry.inode), (name, "size", entry.size), (entry.size, entry.mtime)]
 
 
-def _is_free(plan: Plan, path: str, changes: dict[str, Change[Entry]]) -> bool:
+def _is_free(plan: Plan, path: str, changes: dict[str, Change[Entry]], is_as_left: Callable[[str], bool]) -> bool:
     """Tell whether a file can be moved to the path before any other step has been taken."""
     current = plan.now.entry(path)
     if current is not None:
         # What the turn put there may itself have been moved, or may be the user's by now.
-        arrived = changes[path].new
         others = (change.old for change in changes.values() if change.old)
-        if current.is_folder or not has_same_content(current, arrived):
+        if current.is_folder or not is_as_left(path):
             return False
         if any(each.inode == current.inode and has_same_size_and_time(each, current) for each in others):
             return False

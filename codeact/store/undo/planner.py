@@ -22,8 +22,8 @@ class Goal:
     """The oldest first."""
     with_git: bool = False
     force: bool = False
-    redone: Sequence[Span] = ()
-    """The redos that brought these turns back. What they wrote counts as the turns' own."""
+    round_trips: Sequence[Span] = ()
+    """Each later undo that was redone or rolled back, from its start to the end of that."""
     saved: SavedFiles | None = None
     """If the spans are an undo's, what that undo saved."""
     is_only_git: bool = False
@@ -66,10 +66,9 @@ class _FilePlanner:
         self._plan = plan
         self._goal = goal
         self._changes = changes
-        self._redone = changed_paths(goal.redone)
 
     def run(self) -> None:
-        settled = plan_moves(self._plan, self._changes, self._goal.saved)
+        settled = plan_moves(self._plan, self._changes, self._goal.saved, self._is_as_left)
         for path, change in self._changes.items():
             if path not in settled and not is_same(self._plan.now.entry(path), change.old):
                 self._take_back(path, change)
@@ -120,9 +119,14 @@ class _FilePlanner:
         return self._plan.put(path, wanted, change.repository)
 
     def _is_as_left(self, path: str) -> bool:
-        current = self._plan.now.entry(path)
-        known = [changes[path].new for changes in (self._changes, self._redone) if path in changes]
-        return any(has_same_content(current, each) for each in known)
+        """A file that has no copy is known only by its status, which a round trip changes. So look through those."""
+        if path not in self._changes:
+            return False
+        forms = [self._plan.now.entry(path)]
+        for before, after in reversed(self._goal.round_trips):
+            if path in after.written and any(has_same_content(form, after.entry(path)) for form in forms):
+                forms.append(before.entry(path))
+        return any(has_same_content(form, self._changes[path].new) for form in forms)
 
     def _make_parents(self, step: Step) -> None:
         plan = self._plan
