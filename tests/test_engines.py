@@ -76,6 +76,17 @@ def test_remote_engine_gets_a_copy_and_gives_the_changes_back(remote, workspace)
     assert not os.listdir(workspace / ".git/hooks")
 
 
+def test_edit_that_keeps_a_files_size_and_time_is_copied(workspace):
+    (workspace / "a").write_text("old")
+    with Sandbox(settings={"sandbox.copy_workspace": True}) as box:
+        box.bash("cp -p a /tmp/was; printf new > a; touch -r /tmp/was a")
+        assert (workspace / "a").read_text() == "new"
+        status = (workspace / "a").stat()
+        (workspace / "a").write_text("own")
+        os.utime(workspace / "a", ns=(status.st_atime_ns, status.st_mtime_ns))
+        assert box.bash("cat a").output == "own"
+
+
 def test_conversation_goes_on_after_the_engine_was_away(model, remote):
     model.script(bash("echo kept > file"), lambda _: remote.cut() or bash("sleep 0.5"), bash("cat file"), "Done.")
     with Agent(sandbox="docker") as agent:

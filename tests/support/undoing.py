@@ -41,10 +41,10 @@ class Done(NamedTuple):
     output: str
 
 
-def run(*arguments, fault=None, max_descriptors=None):
+def run(*arguments, fault=None):
     """Run the command in a new process, in which even root has to respect the files' modes."""
     reader, writer = _CONTEXT.Pipe(duplex=False)
-    details = (list(map(str, arguments)), dict(os.environ), os.getcwd(), writer, fault, max_descriptors)
+    details = (list(map(str, arguments)), dict(os.environ), os.getcwd(), writer, fault)
     process = _CONTEXT.Process(target=_run_command, args=details)
     process.start()
     writer.close()
@@ -62,18 +62,37 @@ def succeed(*arguments):
     return done.output
 
 
-def _run_command(arguments, environment, folder, writer, fault, max_descriptors):
+def start_elsewhere(function, *arguments):
+    """Call the function in a new process that has our environment and folder, and return that process."""
+    process = _CONTEXT.Process(target=_call, args=(function, arguments, dict(os.environ), os.getcwd()))
+    process.start()
+    return process
+
+
+def status_of(process):
+    process.join()
+    return process.exitcode
+
+
+def _call(function, arguments, environment, folder):
+    _adopt(environment, folder)
+    function(*arguments)
+
+
+def _adopt(environment, folder):
     os.environ.clear()
     os.environ.update(environment)
     os.chdir(folder)
+
+
+def _run_command(arguments, environment, folder, writer, fault):
+    _adopt(environment, folder)
     for descriptor in (1, 2):
         os.dup2(writer.fileno(), descriptor)
     if os.getuid() == 0:  # Of its capabilities, root keeps only that of setting a file's owner and then its mode.
         kept = 1 << 0 | 1 << 3
         header, data = (ctypes.c_uint32 * 2)(0x20080522, 0), (ctypes.c_uint32 * 6)(kept, kept)
         assert ctypes.CDLL(None).capset(header, data) == 0
-    if max_descriptors:
-        resource.setrlimit(resource.RLIMIT_NOFILE, (max_descriptors, max_descriptors))
     if fault:
         inject(fault)
     sys.argv = ["codeact", *arguments]
@@ -146,6 +165,11 @@ def state(folder, with_git=True):
             content = os.readlink(bytes(path)) if stat.S_ISLNK(mode) else path.read_bytes() if path.is_file() else None
             found[str(path.relative_to(folder))] = (mode, content)
     return found
+
+
+def notices(events):
+    """Return the notices, other than that the tests' own settings for Docker go unused."""
+    return [event.text for event in events if event.type == "notice" and "The sandbox is none" not in event.text]
 
 
 def saved_contents(home):

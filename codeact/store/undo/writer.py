@@ -195,15 +195,15 @@ class Writer:
 
 
 def _set_metadata(descriptor: int, step: Step, parent: os.stat_result) -> None:
-    """Set the owner, the attributes and the mode. Whether the first two could be set is checked afterwards."""
+    """Set the attributes, the owner and the mode. Whether the first two could be set is checked afterwards."""
     wanted = step.wanted
     assert wanted is not None
-    with contextlib.suppress(OSError):
-        os.fchown(descriptor, *_owner(step, parent))
     if wanted.uid != UNKNOWN and wanted.coverage in ("copied", "repository"):
         attributes.write(descriptor, wanted.attributes)
     elif step.current is not None and not step.current.is_folder and not wanted.is_folder:
         attributes.write(descriptor, step.current.attributes)
+    with contextlib.suppress(OSError):
+        os.fchown(descriptor, *_owner(step, parent))
     if os.fstat(descriptor).st_mode != wanted.mode:
         os.fchmod(descriptor, stat.S_IMODE(wanted.mode))
 
