@@ -5,6 +5,7 @@ from collections.abc import Iterable
 
 from rich.console import Console, RenderableType
 from rich.segment import Segment, Segments
+from rich.style import Style
 from rich.text import Text
 
 from codeact.diffs import unified_diff
@@ -41,6 +42,16 @@ def last_lines(console: Console, renderable: RenderableType) -> Segments:
 
 def coloured_diff(lines: Iterable[str]) -> Text:
     return Text("\n").join(plain(line.removesuffix("\r"), _DIFF_STYLES.get(line[:1], "")) for line in lines)
+
+
+def print_diff(console: Console, lines: Iterable[str]) -> None:
+    """Print a whole diff, with its tabs. Laying it out as a `Text` would take a second for 10,000 lines."""
+    styles = {mark: Style.parse(colour) for mark, colour in _DIFF_STYLES.items()}
+    segments = []
+    for line in lines:
+        segments.append(Segment(inert(line.removesuffix("\r")), styles.get(line[:1])))
+        segments.append(Segment.line())
+    console.print(Segments(segments))
 
 
 def call_text(call: Call, highlight: bool, replaced: str = "") -> Text:

@@ -9,7 +9,7 @@ from codeact.agent.turn_diff import diff_of_turns
 from codeact.agent.undo import Undoer, UndoRequest, advice_on
 from codeact.cli import undo_text
 from codeact.cli.console import make_console, say_error, write_line
-from codeact.cli.display import coloured_diff
+from codeact.cli.display import print_diff
 from codeact.errors import ConfigError, StorageError
 from codeact.store import catalog
 from codeact.store.checkpoints.recorder import Recorder
@@ -25,7 +25,7 @@ def show_diff(name: str | None, all_turns: bool) -> None:
     workspace = recorder.store.workspace
     settings = Options(None, None, {"workspace": workspace if workspace.is_dir() else None}).configure().settings
     lines = diff_of_turns(Conversation.read_only(log).timeline, recorder, settings, all_turns=all_turns)
-    make_console(stderr=False).print(coloured_diff(lines or [undo_text.no_change(all_turns)]))
+    print_diff(make_console(stderr=False), lines or [undo_text.no_change(all_turns)])
 
 
 def list_turns(name: str | None) -> None:

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, TypeVar
 from codeact.agent.turn_diff import diff_of_turns
 from codeact.agent.undo import Undoer, UndoRequest, advice_on
 from codeact.cli import undo_text
-from codeact.cli.display import coloured_diff
+from codeact.cli.display import print_diff
 from codeact.errors import ConfigError, StorageError
 from codeact.portal import in_thread
 from codeact.store.undo.report import Report
@@ -32,7 +32,7 @@ async def show_diff(session: "Session", argument: str) -> None:
     lines = await _stoppable(
         lambda stop: diff_of_turns(timeline, loop.checkpoints.recorder, settings, all_turns=all_turns, stop=stop)
     )
-    session.console.print(coloured_diff(lines or [undo_text.no_change(all_turns)]))
+    print_diff(session.console, lines or [undo_text.no_change(all_turns)])
 
 
 async def undo(session: "Session", argument: str) -> None:
