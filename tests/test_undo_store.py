@@ -130,6 +130,24 @@ def test_first_request_does_not_wait_for_the_checkpoint_but_the_first_action_doe
     assert ([each.output.lower() for each in events if each.type == "tool_result"], notices(events)) == (["true"], [])
 
 
+def recorder_processes(workspace):
+    return shell(f"pgrep -f '[c]heckpoints.process {workspace}$'", check=False).split()
+
+
+def test_large_workspace_is_saved_by_a_process_that_may_die_and_ends_with_the_agent(workspace):
+    shell("for name in {1..2100}; do echo $name > $name; done; echo 'raise SystemExit' > sqlite3.py")
+    before = state(workspace)
+    with talking() as take_turn:
+        assert notices(take_turn("rm 1*")) == []
+        [process] = recorder_processes(workspace)
+        assert notices(take_turn(f"rm 3; kill -9 {process}")) == []
+        assert notices(take_turn("for name in {1..2100}; do echo new > $name; done")) == []
+        assert recorder_processes(workspace)
+    assert recorder_processes(workspace) == []
+    succeed("undo", "--to", "1")
+    assert state(workspace) == before
+
+
 def test_turn_that_made_over_a_gibibyte_can_be_undone(workspace):
     events = turn("truncate -s 15M {1..70}")
     assert "over 1 GiB of new files" in notices(events)[0]

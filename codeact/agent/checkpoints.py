@@ -12,7 +12,8 @@ from codeact.errors import SandboxError, StorageError
 from codeact.events import Checkpoint, Event, Notice
 from codeact.portal import in_thread
 from codeact.runtime.checkout.folders import added_folders
-from codeact.store.checkpoints.recorder import MAX_NEW_BYTES, Recorder, Request, explaining, extent_of
+from codeact.store.checkpoints.process import ProcessFailed, RecorderProcess, is_large
+from codeact.store.checkpoints.recorder import MAX_NEW_BYTES, Outcome, Recorder, Request, explaining, extent_of
 from codeact.store.checkpoints.scanner import TooManyFiles
 from codeact.store.checkpoints.snapshot import Extent
 from codeact.store.checkpoints.store import Store
@@ -21,10 +22,11 @@ _MAX_NAMED = 3
 
 
 class Checkpoints:
-    """The first checkpoint of a turn is taken in a thread while the model thinks, and only an action waits for it."""
+    """The first checkpoint of a turn is taken while the model thinks, and only an action waits for it."""
 
     def __init__(self, conversation: Conversation, settings: Settings, is_on: bool) -> None:
         self.recorder = Recorder(Store(settings.core.workspace_base))
+        self._process = RecorderProcess()
         self._conversation = conversation
         self._settings = settings
         self._is_on = is_on
@@ -63,6 +65,9 @@ class Checkpoints:
         finally:
             await asyncio.wait([ending])
 
+    def close(self) -> None:
+        self._process.close()
+
     async def _end_turn(self) -> None:
         if self._first is not None:
             first = self._first
@@ -75,28 +80,31 @@ class Checkpoints:
 
     def _take(self, moment: Literal["before", "after"]) -> list[Event]:
         """Take a checkpoint, and return the events that tell of it."""
-        store = self.recorder.store
-        max_bytes = int(self._settings.core.max_checkpoint_gib * 1024**3)
+        max_bytes = int(self._settings.core.max_checkpoint_gib * 1024**3) if moment == "before" else None
         try:
-            with explaining(store), store.locked(self._stop):
-                extent = self._extent or extent_of(store.workspace, self._writable_added_folders())
-                request = Request(extent, tuple(self._settings.sandbox.secrets))
-                if moment == "before":
-                    request = request._replace(max_store_bytes=max_bytes)
-                events: list[Event] = [Checkpoint(moment=moment, snapshot=self.recorder.take(request).id)]
-                if moment == "before" and store.drop_old_generations(max_bytes):
-                    text = "The oldest checkpoints of this workspace were dropped, to keep to core.max_checkpoint_gib."
-                    events.append(Notice(level="info", text=text))
+            with explaining(self.recorder.store):
+                extent = self._extent or extent_of(self.recorder.store.workspace, self._writable_added_folders())
+            outcome = self._save(Request(extent, tuple(self._settings.sandbox.secrets), max_store_bytes=max_bytes))
         except TooManyFiles as error:
             self._is_on = False
             return [Notice(text=f"There is no undo from here on: the workspace cannot be saved. {error}")]
         except StorageError as error:
-            outcome = "This turn cannot be undone" if moment == "before" else "Undoing this turn needs --force"
-            return [Notice(text=f"{outcome}: the workspace could not be saved. {error}")]
+            effect = "This turn cannot be undone" if moment == "before" else "Undoing this turn needs --force"
+            return [Notice(text=f"{effect}: the workspace could not be saved. {error}")]
         self._taken_extent = extent
-        if self.recorder.over_budget:
-            events.append(Notice(text=_over_budget_warning([extent.shown(each) for each in self.recorder.over_budget])))
+        events: list[Event] = [Checkpoint(moment=moment, snapshot=outcome.snapshot)]
+        if outcome.has_dropped_oldest:
+            text = "The oldest checkpoints of this workspace were dropped, to keep to core.max_checkpoint_gib."
+            events.append(Notice(level="info", text=text))
+        if outcome.over_budget:
+            events.append(Notice(text=_over_budget_warning([extent.shown(each) for each in outcome.over_budget])))
         return events
+
+    def _save(self, request: Request) -> Outcome:
+        if self._process.is_running or is_large(request.extent):
+            with contextlib.suppress(ProcessFailed):  # This thread can do the same work, only more slowly.
+                return self._process.checkpoint(request, self._stop)
+        return self.recorder.checkpoint(request, self._stop)
 
     def _writable_added_folders(self) -> list[Path]:
         with contextlib.suppress(SandboxError):  # The sandbox's start reports that.

@@ -87,6 +87,7 @@ class Loop:
     async def close(self) -> None:
         if self._turn is not None and self._turn.cancel():
             await asyncio.wait([self._turn])
+        self.checkpoints.close()
         await self.toolbox.close()
         self.conversation.close()
         self._has_started = False

@@ -96,7 +96,7 @@ class Undoer:
         attempt = work.attempt
         if work.is_rollback:
             fields = attempt.model_dump(exclude={"time"}) | {"state": "rolled_back", "after": after.id}
-            self._conversation.record(UndoAttempt(**fields))
+            self._conversation.record(UndoAttempt.model_validate(fields))
             return
         fields = attempt.model_dump(include={"is_redo", "before", "turns", "saved_as"})
         self._conversation.record(Undo(**fields, after=after.id, has_more_for_git=report.has_more_for_git))

@@ -6,8 +6,10 @@ import os
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from codeact.config.schema import SandboxSettings
+if TYPE_CHECKING:  # The process that takes checkpoints starts sooner without it.
+    from codeact.config.schema import SandboxSettings
 
 _MAX_FILE_BYTES = 1024 * 1024
 _MAX_WORKTREES = 1000
@@ -26,7 +28,7 @@ class Repository:
     points_back: bool = False
     """Whether `git_dir` names `top` as its checkout. Anyone can write a `.git` file that names any repository."""
 
-    def guarded(self, sandbox: SandboxSettings) -> list[Path]:
+    def guarded(self, sandbox: "SandboxSettings") -> list[Path]:
         """Return the paths through which a sandbox could make the user's own git run a command."""
         paths = [self.top / ".git"] if (self.top / ".git").is_file() else []
         if self.git_dir != self.common_dir:

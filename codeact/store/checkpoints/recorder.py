@@ -4,6 +4,7 @@ import contextlib
 import os
 import sqlite3
 import stat
+import threading
 import time
 from collections.abc import Collection, Iterator
 from pathlib import Path
@@ -42,6 +43,15 @@ class Request(NamedTuple):
     """If it follows an undo, the paths that the undo wrote."""
 
 
+class Outcome(NamedTuple):
+    """What came of a checkpoint."""
+
+    snapshot: str
+    over_budget: list[str]
+    """The files that it newly left out, because it had too many new bytes."""
+    has_dropped_oldest: bool
+
+
 def extent_of(workspace: Path, added_folders: Collection[Path] = ()) -> Extent:
     """Return the workspace's extent. A repository outside it counts only if that names the workspace back."""
     added = tuple(str(each) for each in added_folders if not each.is_relative_to(workspace))
@@ -67,16 +77,23 @@ def explaining(store: Store) -> Iterator[None]:
 
 
 class Recorder:
-    """Takes the snapshots of one workspace. Use it only while the store is locked."""
+    """Takes the snapshots of one workspace."""
 
     def __init__(self, store: Store) -> None:
-        self.over_budget: list[str] = []
-        """The files that the last snapshot newly left out, because it had too many new bytes."""
         self.store = store
+        self._over_budget: list[str] = []
         self._checkouts: dict[str, Checkout] = {}
 
+    def checkpoint(self, request: Request, stop: threading.Event) -> Outcome:
+        """Lock the store, take a snapshot, and keep the store to the request's limit."""
+        limit = request.max_store_bytes
+        with explaining(self.store), self.store.locked(stop):
+            snapshot = self.take(request)
+            has_dropped = limit is not None and self.store.drop_old_generations(limit)
+        return Outcome(snapshot.id, self._over_budget, has_dropped)
+
     def take(self, request: Request) -> Snapshot:
-        """Take a snapshot. If the store turns out to be damaged, take it again into a new generation."""
+        """Take a snapshot while the store is locked. If that turns out to be damaged, use a new generation."""
         generation = self.store.writable_generation(request.max_store_bytes)
         try:
             return self._take_into(generation, request)
@@ -99,7 +116,7 @@ class Recorder:
             self._pool_objects(folders, generation, extent)
             if request.max_store_bytes is not None and (git := HostGit(list(map(Path, extent.roots))).program):
                 borrow_blobs(folders, extent, generation.pool, git)
-            self.over_budget = _leave_out_largest(folders)
+            self._over_budget = _leave_out_largest(folders)
             self._copy_files(folders, generation, extent)
             listings = {folder.entry.content: folder.listing for folder in self._store_listings(folders, generation)}
             unwatched = {each.path: _UNWATCHED_REASONS[each.entry.coverage] for each in folders if each.entry.is_opaque}
