@@ -14,9 +14,12 @@ import re
 import shutil
 import stat
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from codeact.runtime.launcher import User
 from codeact_worker.safe_folder import FOLDER, SafeFolder, content
+
+if TYPE_CHECKING:  # The process that takes checkpoints starts sooner without it.
+    from codeact.runtime.launcher import User
 
 # A modification time that no archiver or build tool gives a folder. It changes once the user puts something there.
 _MOUNT_POINT_TIME = 315_600_002
@@ -94,7 +97,7 @@ class Claim:
         shutil.rmtree(self.path.name, dir_fd=parent, ignore_errors=True)
 
 
-def make_mount_point(path: Path, user: User) -> None:
+def make_mount_point(path: Path, user: "User") -> None:
     """Make it, unless something is there. The engine would make one that belongs to root, and leave it."""
     with contextlib.suppress(OSError):
         path.mkdir()
