@@ -5,6 +5,7 @@ import pytest
 
 from codeact.config.keys import KEYS
 from tests.support.commands import ROOT, codeact
+from tests.support.undoing import shell, turn
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
@@ -36,6 +37,14 @@ def test_settings_reference_is_current_and_whole():
     page = (ROOT / "docs" / "settings.md").read_text()
     assert runpy.run_path(ROOT / "scripts" / "document_settings.py")["page"]() == page
     assert len(re.findall(r"^\| `\w+` \|", page, re.MULTILINE)) == len(KEYS)
+
+
+def test_undo_example_shows_what_the_command_prints(workspace):
+    page = (ROOT / "docs" / "undo.md").read_text()
+    action, command, output = re.search(r"a turn ran `(.*?)`.*?\$ codeact (.*?)\n(.*?)```", page, re.DOTALL).groups()
+    shell("mkdir data; echo data/ > .gitignore; echo old > app.py; echo 1 > data/raw.csv; echo 22 > data/old.csv")
+    turn(action)
+    assert codeact(*command.split()).stdout == output
 
 
 def test_links_lead_somewhere():

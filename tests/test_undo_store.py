@@ -8,6 +8,7 @@ import signal
 import threading
 from pathlib import Path
 
+import psutil
 import pytest
 
 from codeact import Agent
@@ -131,7 +132,8 @@ def test_first_request_does_not_wait_for_the_checkpoint_but_the_first_action_doe
 
 
 def recorder_processes(workspace):
-    return shell(f"pgrep -f '[c]heckpoints.process {workspace}$'", check=False).split()
+    ending = ["codeact.store.checkpoints.process", str(workspace)]
+    return [each.pid for each in psutil.process_iter(["cmdline"]) if (each.info["cmdline"] or [])[-2:] == ending]
 
 
 def test_large_workspace_is_saved_by_a_process_that_may_die_and_ends_with_the_agent(workspace):

@@ -11,7 +11,7 @@ from codeact.store.undo.report import Report
 _MAX_NAMED = 30
 _REQUEST_CHARS = 100
 _ONLY_COPIES = (
-    "If the turn put something that is not covered into a file that undo deletes, the saved file is its only copy."
+    "The turn may have copied those deleted files into ones that undo deletes. The saved file is then the only copy."
 )
 
 
