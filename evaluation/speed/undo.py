@@ -2,6 +2,7 @@
 
 import os
 import random
+import shutil
 import statistics
 import subprocess
 import sys
@@ -32,26 +33,44 @@ class _Times(NamedTuple):
 
 def measure(workspace: str) -> Iterator[Figure]:
     _make_clone(workspace)
+    store = Path(os.environ["CODEACT_HOME"], "checkpoints")
     with ModelServer() as server:
         os.environ.update(LLM_MODEL="openai/scripted", LLM_BASE_URL=server.url, LLM_API_KEY="unused")
-        _command(server, workspace, has_checkpoints=False)  # This builds the image and fills the disk's cache.
-        without = [_command(server, workspace, has_checkpoints=False) for _ in range(3)]
-        request, action = map(statistics.median, zip(*without, strict=True))
-        first = _command(server, workspace, has_checkpoints=True)
-        yield Figure("the first checkpoint's delay of the first action", first.action - action, "s", 3)
-        yield Figure("its delay of the first request", first.request - request, "s")
-        yield Figure("the store after it", _megabytes_in(Path(os.environ["CODEACT_HOME"], "checkpoints")), "MB")
-        later = statistics.median(_command(server, workspace, has_checkpoints=True).action for _ in range(3))
-        yield Figure("a later one's delay, in a new process", later - action, "s", 1)
-        baseline = _later_turns(server, workspace, has_checkpoints=False)
-        delay = _later_turns(server, workspace, has_checkpoints=True) - baseline
-        yield Figure("a later one's delay, in the same conversation", delay, "s", 1)
+        yield from _as_a_command(server, workspace, store)
+        yield Figure("the store", _megabytes_in(store), "MB")
+        shutil.rmtree(store)
+        yield from _in_a_conversation(server, workspace)
         yield Figure("`codeact undo` there", _seconds_of("undo", workspace), "s")
         with tempfile.TemporaryDirectory() as small:
             short = _diff_seconds(server, small, lines=2)
             long = _diff_seconds(server, small, lines=10_000)
         yield Figure("`codeact diff` of two lines", short, "s")
         yield Figure("one of 10,000 alternating lines, over that", long - short, "s", 0.5)
+
+
+def _as_a_command(server: ModelServer, workspace: str, store: Path) -> Iterator[Figure]:
+    """The runs with and without checkpoints take turns, since the machine's speed drifts."""
+    _command(server, workspace, has_checkpoints=True)  # This builds the image and fills the disk's cache.
+    delays = []
+    for _ in range(_ROUNDS):
+        shutil.rmtree(store)
+        first = _command(server, workspace, has_checkpoints=True)
+        bare = _command(server, workspace, has_checkpoints=False)
+        later = _command(server, workspace, has_checkpoints=True)
+        delays.append((first.request - bare.request, first.action - bare.action, later.action - bare.action))
+    request, first_action, later_action = map(statistics.median, zip(*delays, strict=True))
+    yield Figure("`run`: the first checkpoint's delay of the first request", request, "s")
+    yield Figure("its delay of the first action", first_action, "s", 3)
+    yield Figure("a later run's", later_action, "s", 1)
+
+
+def _in_a_conversation(server: ModelServer, workspace: str) -> Iterator[Figure]:
+    """A command takes most of a checkpoint while litellm loads. Here that is loaded, so nothing hides the delay."""
+    _turns(server, workspace, has_checkpoints=False)
+    bare_first, *bare_later = _turns(server, workspace, has_checkpoints=False)
+    first, *later = _turns(server, workspace, has_checkpoints=True)
+    yield Figure("litellm loaded: the first one's delay of the action", first - bare_first, "s", 3)
+    yield Figure("a later turn's", statistics.median(later) - statistics.median(bare_later), "s", 1)
 
 
 def _make_clone(workspace: str) -> None:
@@ -76,8 +95,8 @@ def _command(server: ModelServer, workspace: str, has_checkpoints: bool) -> _Tim
     return _times_since(started, server, workspace)
 
 
-def _later_turns(server: ModelServer, workspace: str, has_checkpoints: bool) -> float:
-    """Return the median time to the first action, over the turns that follow a conversation's first."""
+def _turns(server: ModelServer, workspace: str, has_checkpoints: bool) -> list[float]:
+    """Return the time to the first action, for each turn of one conversation."""
     seconds = []
     settings = {"core.checkpoints": has_checkpoints, "security.confirmation_mode": False}
     with Agent(workspace=workspace, settings=settings) as agent:
@@ -86,7 +105,7 @@ def _later_turns(server: ModelServer, workspace: str, has_checkpoints: bool) -> 
             started = time.time()
             agent.run("Write the time")
             seconds.append(_times_since(started, server, workspace).action)
-    return statistics.median(seconds[1:])
+    return seconds
 
 
 def _diff_seconds(server: ModelServer, workspace: str, lines: int) -> float:
