@@ -43,6 +43,19 @@ def test_destroyed_history_is_named_and_comes_back(repository, command, named):
     shell("git fsck --full; git stash show -p")
 
 
+def test_many_tags_are_counted_and_each_branch_is_named(repository):
+    shell("for number in {1..40}; do git tag old/$number; done")
+    before = git_state()
+    turn("git tag -d $(git tag); git branch -D side; for number in {1..25}; do git tag new/$number; done")
+    output = succeed("undo")
+    assert "41 of the tags were put back." in output
+    assert "25 of the tags were made by the turn, and kept." in output
+    assert "branch side is back" in output
+    assert "old/" not in output
+    assert "25 of the tags were removed." in succeed("undo", "--git")
+    assert git_state() == before
+
+
 def test_history_comes_back_in_a_repository_of_sha_256(workspace):
     shell(HISTORY.format(options="--object-format=sha256") + "git gc -q")
     before = git_state()

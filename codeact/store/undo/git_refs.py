@@ -4,6 +4,7 @@ What a turn deleted or rewound comes back. What it added stays, unless the user 
 """
 
 import re
+from collections.abc import Iterator
 
 from codeact.store.undo.changes import Change
 from codeact.store.undo.git_state import (
@@ -17,6 +18,7 @@ from codeact.store.undo.git_state import (
     resolve,
 )
 from codeact.store.undo.plan import Plan
+from codeact.store.undo.ref_tally import RefTally
 
 _BRANCHES = "refs/heads/"
 _KINDS = {_BRANCHES: "branch ", "refs/tags/": "tag ", "refs/remotes/": ""}
@@ -38,6 +40,9 @@ class RefPlanner:
         self._label = label_of(plan.now.extent, now.folder)
         self._with_git = with_git
         self._stash = dict(now.stash)
+        self._folders = {folder for name in now.refs for folder in _folders_of(name)}
+        """Each folder that holds a ref, or did so earlier in the plan."""
+        self._tally = RefTally(())
 
     def take_back(self, changes: dict[str, Change[str]], before: GitState) -> None:
         changes = {name: change for name, change in changes.items() if self._now.values.get(name) != change.old}
@@ -48,8 +53,13 @@ class RefPlanner:
         if "HEAD" in changes:
             self._take_back_ref("HEAD", changes["HEAD"])
         refs = [name for name in changes if name.startswith("refs/")]
+        self._tally = RefTally(refs)
         for name in sorted(refs, key=lambda name: changes[name].old is not None):  # A new one may be in the way.
             self._take_back_ref(name, changes[name])
+        for sentence in self._tally.sentences("put back", "removed"):
+            self._restored(sentence)
+        for sentence in self._tally.sentences("made by the turn, and kept", "moved by the turn, and kept"):
+            self._plan.git_kept.append(f"{self._label}{sentence}")
 
     def add_steps(self, time: int) -> None:
         """Plan the files. Each move is logged, so that git keeps the commits that it leaves behind."""
@@ -97,11 +107,14 @@ class RefPlanner:
             self._plan.conflicts.append(f"{self._label}{describe_ref(name)}")
         if change.old is None:
             self.refs.pop(name, None)
-            self._restored(f"{describe_ref(name)} is removed; it was at {short(current)}.")
+            if not self._tally.counts(name, "removed"):
+                self._restored(f"{describe_ref(name)} is removed; it was at {short(current)}.")
             return
         self.refs[name] = change.old
-        origin = f", from {short(current)}" if current else ""
-        self._restored(f"{describe_ref(name)} is back at {short(change.old)}{origin}.")
+        self._folders.update(_folders_of(name))
+        if not self._tally.counts(name, "put back"):
+            origin = f", from {short(current)}" if current else ""
+            self._restored(f"{describe_ref(name)} is back at {short(change.old)}{origin}.")
         if (is_conflict or not self._with_git) and self._would_be_lost(name, current, change.old):
             self._restored(f"The newer commits stay, on {self._keep_on_branch('undone', name, current)}.")
 
@@ -130,6 +143,8 @@ class RefPlanner:
         self._plan.has_more_for_git = True
         if name == "HEAD" or self.refs.get("HEAD") == f"{SYMBOLIC}{name}":
             return  # The sentence on HEAD covers it.
+        if self._tally.counts(name, f"{'moved' if change.old else 'made'} by the turn, and kept"):
+            return
         what = f"moved from {short(change.old)} to" if change.old else "is new, and stays at"
         self._plan.git_kept.append(f"{self._label}{describe_ref(name)} {what} {short(self.refs[name])}.")
 
@@ -151,9 +166,8 @@ class RefPlanner:
         """git cannot have both `a` and `a/b`."""
         if name in self.refs:
             return None
-        return next(
-            (other for other in self.refs if other.startswith(f"{name}/") or name.startswith(f"{other}/")), None
-        )
+        inside = [other for other in self.refs if other.startswith(f"{name}/")] if name in self._folders else []
+        return next((other for other in (*_folders_of(name), *inside) if other in self.refs), None)
 
     def _take_back_stash(self, changes: dict[str, Change[str]], before: GitState) -> None:
         dropped = [commit for commit, change in changes.items() if change.old]
@@ -224,6 +238,10 @@ def short(value: str | None) -> str:
     if value is not None and value.startswith(SYMBOLIC):
         return value.removeprefix(SYMBOLIC).removeprefix(_BRANCHES)
     return (value or "nothing")[:_SHORT_ID_CHARS]
+
+
+def _folders_of(name: str) -> Iterator[str]:
+    return (name[: slash.start()] for slash in re.finditer("/", name))
 
 
 def _entries(commits: list[str]) -> str:
