@@ -2,9 +2,14 @@
 
 import hashlib
 import shutil
+from pathlib import Path
+
+import pytest
 
 from codeact import Plan
 from tests.support.commands import ROOT, codeact
+from tests.support.needs import need_root
+from tests.support.undoing import shell
 
 STORED = ROOT / "tests" / "stored"
 
@@ -18,6 +23,26 @@ def test_turn_can_still_be_undone(workspace, home):
     assert "-before\n+after" in codeact("diff").stdout
     codeact("undo", "--force")
     assert (workspace / "a.txt").read_text() == "before\n"
+
+
+@pytest.fixture
+def workspace_of_version_2(home, monkeypatch):
+    """A version 2 snapshot holds its workspace's path, and its files' owner, who was root."""
+    need_root()
+    path = Path("/tmp/codeact-stored-undo-2")
+    shutil.rmtree(path, ignore_errors=True)
+    path.mkdir()
+    monkeypatch.chdir(path)
+    shutil.copytree(STORED / "undo-2", home, dirs_exist_ok=True)
+    yield path
+    shutil.rmtree(path)
+
+
+def test_turn_in_a_version_2_store_can_still_be_undone(workspace_of_version_2):
+    shell("echo after > a.txt")
+    assert "-before\n+after" in codeact("diff").stdout
+    assert codeact("undo").returncode == 0
+    assert shell("cat link; wc -l < long; git log --format=%s; git fsck").split() == ["before", "50000", "first"]
 
 
 def test_plan():
