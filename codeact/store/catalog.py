@@ -1,7 +1,6 @@
 """Finds and lists stored conversations."""
 
 import contextlib
-import itertools
 from pathlib import Path
 
 from codeact.errors import ConfigError, StorageError
@@ -30,7 +29,7 @@ def find(name: str, workspace: Path) -> Log:
     logs = all_logs()
     if name == "last":
         nearest_first = sorted(logs, key=lambda log: _workspace_of(log) != workspace)
-        found = list(itertools.islice(filter(_has_request, nearest_first), 1))
+        found = [next(filter(_has_request, nearest_first), nearest_first[0])] if logs else []
     else:
         found = [log for log in logs if name and (log.id.startswith(name) or log.id.endswith(name))]
     if len(found) != 1:
