@@ -160,6 +160,27 @@ def test_what_was_moved_across_the_edge_of_what_is_covered_is_moved_back(workspa
     assert state(workspace) == before
 
 
+@pytest.mark.parametrize(
+    ("edit", "reason"),
+    [("echo mine > data/raw.csv", "that place is taken"), ("echo mine >> raw.csv", "it has changed")],
+)
+def test_move_that_cannot_go_back_is_named_as_a_move(workspace, edit, reason):
+    shell("echo data/ > .gitignore; mkdir data; echo only > data/raw.csv")
+    turn("mv data/raw.csv .")
+    shell(edit)
+    edited = state(workspace)
+    output = succeed("undo")
+    assert f"raw.csv (it was moved from data/raw.csv, and cannot go back: {reason}" in output
+    assert ("deleted" in output, state(workspace)) == (False, edited)
+
+
+def test_file_that_the_turn_changed_and_ignored_comes_back(workspace):
+    shell("mkdir out; echo old > out/a")
+    turn("echo out/ > .gitignore; echo new > out/a")
+    assert "Not covered" not in succeed("diff")
+    assert "Restored: out/a" in succeed("undo")
+
+
 def test_likely_copy_of_a_deleted_file_without_a_checkpoint_stays(workspace):
     shell("echo data/ > .gitignore; mkdir data; echo only > data/raw.csv")
     turn("cp data/raw.csv .; rm data/raw.csv")
@@ -193,7 +214,7 @@ def test_change_that_is_not_covered_is_named_and_stays(workspace, command, named
     after = state(workspace)
     assert named.replace("(not covered) ", "") in succeed("diff")
     output = succeed("undo")
-    assert ("except for what is named below" in output, named in output, state(workspace)) == (True, True, after)
+    assert ("in the conversation only" in output, named in output, state(workspace)) == (True, True, after)
 
 
 def test_ignored_folder_outlives_the_undo_of_its_rules_removal(workspace):
@@ -240,6 +261,23 @@ def test_forced_undo_that_is_interrupted_can_be_redone(workspace):
     assert set(contents(workspace).values()) == {b"old\n", b"mine\n"}
     succeed("undo", "--redo")
     assert state(workspace) == mine
+
+
+def test_edit_during_an_unfinished_undo_is_saved_and_named(workspace, home):
+    shell("for name in {1..30}; do echo old > $name; done")
+    turn("echo agent | tee {1..30}")
+    run("undo", fault=Fault("kill", 80))
+    shell("echo mine > 1")
+    assert run("undo").status == 1
+    assert "Your changes to 1 came while it was unfinished" in succeed("undo", "--force")
+    assert b"mine\n" in saved_contents(home)
+
+
+def test_workspace_that_was_renamed_is_the_named_cause(workspace, tmp_path, monkeypatch):
+    shell("echo 1 > a")
+    turn("echo 2 > a")
+    monkeypatch.chdir(workspace.rename(tmp_path / "renamed"))
+    assert f"the workspace {workspace} is gone" in run("undo", "last").output
 
 
 def test_hard_links_attributes_and_owners_are_kept(workspace, tmp_path):

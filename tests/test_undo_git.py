@@ -146,3 +146,45 @@ def test_large_checkout_comes_back_byte_for_byte_where_gits_blobs_differ_from_th
     turn("rm -rf .git *")
     succeed("undo")
     assert state(workspace) == before
+
+
+@pytest.mark.parametrize("undos", [["undo", "undo", "undo --git"], ["undo", "undo --git --to 1"]])
+def test_git_also_takes_back_what_earlier_undos_left(repository, undos):
+    before = git_state()
+    turn("echo a > a; git add a; git commit -qm a", "echo b > b; git add b; git commit -qm b")
+    after = git_state()
+    for command in undos:
+        succeed(*command.split())
+    assert git_state() == before
+    succeed("undo", "--redo")
+    succeed("undo", "--redo")
+    assert (git_state(), shell("git status --short")) == (after, "")
+
+
+@pytest.mark.parametrize("lock", [".git/index.lock", ".git/refs/heads/main.lock"])
+def test_undo_waits_for_a_git_that_is_running(repository, lock):
+    turn("echo 5 > file; git commit -qam 5")
+    Path(lock).touch()
+    refused = run("undo", "--git")
+    assert (refused.status, lock in refused.output, Path("file").read_text()) == (1, True, "5\n")
+    Path(lock).unlink()
+    succeed("undo", "--git")
+
+
+def test_switch_of_branch_after_the_turn_is_pointed_out(repository):
+    turn("touch made")
+    shell("git checkout -q side")
+    assert "side has been checked out since, in place of main" in succeed("undo", "--dry-run")
+    assert "side has been checked out since, in place of main" in succeed("undo")
+
+
+def test_rebase_that_stays_under_way_is_named(repository):
+    shell("git commit -qm new; git checkout -q side; echo other > file; git commit -qam other")
+    turn("git rebase main || true")
+    assert "A rebase is still under way." in succeed("undo")
+
+
+def test_push_is_named(repository, tmp_path):
+    shell(f"git clone -q --bare . {tmp_path}/remote; git remote add origin {tmp_path}/remote; git fetch -q")
+    turn("git commit -qm new; git push -q origin main")
+    assert "The push to origin/main stays" in succeed("undo", "--git")

@@ -28,6 +28,8 @@ class Rewind:
     undos: list[Undo]
     """The undo, and any `undo --git` that completed it."""
     first_round_trip: int
+    with_git: bool
+    """Whether one of those undos had `--git`."""
 
 
 class Timeline:
@@ -68,6 +70,16 @@ class Timeline:
                 self.unfinished = None
                 self._is_open = False
 
+    def left_for_git(self) -> list[Turn]:
+        """Return the undone turns whose commits or refs have stayed, the oldest first."""
+        turns: list[Turn] = []
+        for rewind in reversed(self.rewinds):
+            if rewind.with_git:  # It took back what those before it had left, too.
+                break
+            if rewind.undos[0].has_more_for_git:
+                turns += rewind.turns
+        return turns
+
     def _open(self, request: str) -> None:
         self.turns.append(Turn(self._history.copy(), request, len(self.round_trips)))
         self.rewinds = []
@@ -77,12 +89,14 @@ class Timeline:
     def _undo(self, event: Undo) -> None:
         if event.turns == 0:
             self.rewinds[-1].undos.append(event)
+            self.rewinds[-1].with_git = True
             return
         turns = self.turns[-event.turns :]
         del self.turns[-event.turns :]
         if turns[-1].before and not turns[-1].after:  # It crashed, so all up to the undo counted as its own.
             turns[-1].after = event.before
-        self.rewinds.append(Rewind(self._history.copy(), turns, [event], len(self.round_trips)))
+        with_git = self.unfinished is not None and self.unfinished.with_git
+        self.rewinds.append(Rewind(self._history.copy(), turns, [event], len(self.round_trips), with_git))
         self._history.rewind_to(turns[0].history.copy())
 
     def _redo(self, event: Undo) -> None:

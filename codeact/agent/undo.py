@@ -20,10 +20,8 @@ from codeact.store.undo.changes import Span, changed_paths
 from codeact.store.undo.plan import Plan
 from codeact.store.undo.planner import Goal, make_plan, make_rollback
 from codeact.store.undo.replaced import SavedFiles, new_name
-from codeact.store.undo.report import Report, make_report
+from codeact.store.undo.report import Report, listed, make_report
 from codeact.store.undo.writer import Writer
-
-_MAX_NAMED = 20
 
 
 @dataclass(frozen=True)
@@ -48,6 +46,8 @@ class _Work:
     is_rollback: bool = False
     paths: set[str] = dataclasses.field(default_factory=set)
     """All that the attempt may write, in this run or in an earlier one."""
+    edited_meanwhile: list[str] = dataclasses.field(default_factory=list)
+    """The files that the user changed while the attempt was unfinished."""
 
 
 class Undoer:
@@ -106,6 +106,7 @@ class Undoer:
         report.refusal = work.refusal
         report.turns = work.attempt.turns
         report.is_rollback = work.is_rollback
+        report.edited_meanwhile = work.edited_meanwhile
         return report
 
     def _prepare(self, request: UndoRequest) -> _Work:
@@ -146,21 +147,26 @@ class Undoer:
             plan = make_rollback(Span(start, now), whole, SavedFiles(self._store.workspace, [attempt.saved_as]))
         else:
             plan = progress.remainder(whole, now)
-        edited = [] if request.force else progress.edited_meanwhile(whole, now)
-        return _Work(attempt, plan, _changed_again(edited) if edited else None, is_rollback, whole.paths)
+        edited = progress.edited_meanwhile(whole, now)
+        refusal = None
+        if edited and not request.force:
+            refusal = f"{_changed_again(edited)} Add --force to go on; your version is then kept as a saved file."
+        return _Work(attempt, plan, refusal, is_rollback, whole.paths, edited)
 
     def _count_turns(self, request: UndoRequest) -> int:
-        """Return how many turns the request concerns. With 0, `--git` completes the last undo."""
+        """Return how many turns the request concerns. With 0, `--git` completes the undos so far."""
         turns = self._timeline.turns
         rewinds = self._timeline.rewinds
         if request.is_redo:
             if not rewinds:
                 raise StorageError("There is nothing to redo.")
             return len(rewinds[-1].turns)
-        if request.with_git and request.to_turn is None and rewinds and rewinds[-1].undos[-1].has_more_for_git:
+        if request.with_git and request.to_turn is None and self._timeline.left_for_git():
             return 0
         if not turns:
-            raise StorageError("There is nothing to undo.")
+            raise StorageError(
+                "There is nothing to undo. To undo an earlier conversation, name one from `codeact history`."
+            )
         if request.to_turn is None:
             return 1
         if not 1 <= request.to_turn <= len(turns):
@@ -168,8 +174,10 @@ class Undoer:
         return len(turns) - request.to_turn + 1
 
     def _turns_of(self, attempt: UndoAttempt) -> list[Turn]:
-        if attempt.is_redo or attempt.turns == 0:
+        if attempt.is_redo:
             return self._timeline.rewinds[-1].turns
+        if attempt.turns == 0:
+            return self._timeline.left_for_git()
         return self._timeline.turns[-attempt.turns :]
 
     def _goal(self, attempt: UndoAttempt, now: Snapshot | None) -> Goal:
@@ -184,12 +192,14 @@ class Undoer:
                 saved=SavedFiles(self._store.workspace, [undo.saved_as for undo in rewind.undos if undo.saved_as]),
             )
         turns = self._turns_of(attempt)
+        later_turns = self._timeline.left_for_git() if attempt.with_git and attempt.turns else []
         return Goal(
             spans_of_turns(turns, self._recorder, now),
             with_git=attempt.with_git,
             force=attempt.force,
             round_trips=self._spans(self._timeline.round_trips[turns[0].first_round_trip :]),
             is_only_git=attempt.turns == 0,
+            later_git_spans=spans_of_turns(later_turns, self._recorder, now),
         )
 
     def _spans(self, snapshots: Iterable[tuple[str, str]]) -> list[Span]:
@@ -227,23 +237,25 @@ def advice_on(unfinished: UndoAttempt) -> str:
 
 
 def _refusal(plan: Plan, has_crashed: bool) -> str | None:
+    workspace = plan.now.extent.workspace
+    if plan.steps and plan.now.entry(workspace) is None:
+        return f"the workspace {workspace} is gone. If you moved it, move it back. Add --force to go on without it."
+    if plan.git_locks:
+        return (
+            f"git seems to be running, since it holds {listed(plan.git_locks)}. Let it end. "
+            "If none is running, delete that or add --force."
+        )
     if has_crashed and plan.steps:
         return (
             "the turn's end was not saved, so its changes cannot be told from yours. `codeact diff` shows all. "
             "Add --force to go on; that can be taken back too."
         )
     if plan.conflicts:
-        return _changed_again(plan.conflicts)
+        return f"{_changed_again(plan.conflicts)} Add --force to go on; that can be taken back too."
     if missing := progress.without_content(plan):
-        return f"the checkpoint of {_listed(missing)} is missing or damaged. Add --force to restore the rest."
+        return f"the checkpoint of {listed(missing)} is missing or damaged. Add --force to restore the rest."
     return None
 
 
 def _changed_again(names: list[str]) -> str:
-    return f"{_listed(names)} changed again since. Add --force to go on; that can be taken back too."
-
-
-def _listed(names: list[str]) -> str:
-    names = list(dict.fromkeys(names))
-    more = f" and {len(names) - _MAX_NAMED:,} more" if len(names) > _MAX_NAMED else ""
-    return ", ".join(names[:_MAX_NAMED]) + more
+    return f"{listed(names)} changed again since."

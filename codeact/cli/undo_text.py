@@ -6,7 +6,7 @@ from codeact.agent.timeline import Timeline
 from codeact.agent.undo import UndoRequest, advice_on
 from codeact.events import UndoAttempt
 from codeact.store.undo.replaced import replaced_in
-from codeact.store.undo.report import Report
+from codeact.store.undo.report import Report, listed
 
 _MAX_NAMED = 30
 _REQUEST_CHARS = 100
@@ -47,7 +47,10 @@ def preview(report: Report, request: UndoRequest, max_named: int | None = None) 
         lines.append("  No file would change.")
     lines += _leftovers(report, "It would not take back:")
     if report.has_more_for_git:
-        lines.append("--git would also move HEAD and the refs back.")
+        lines.append("--git would also take back the new commits and refs, and a switch of branch.")
+    lines += report.warnings
+    if (edited := report.overridden + report.edited_meanwhile) and not report.refusal:
+        lines.append(f"It would replace later changes to {listed(edited)}.")
     if report.may_hold_only_copies:
         lines.append(_ONLY_COPIES)
     if report.refusal:
@@ -66,7 +69,15 @@ def outcome(report: Report, request: UndoRequest) -> str:
         lines += ["Failed:", *(f"  {each}" for each in report.failures)]
     lines += _leftovers(report, "Not taken back:")
     if report.has_more_for_git and not report.failures:
-        lines.append("To move HEAD and the refs back too, run `codeact undo --git` or /undo --git now.")
+        lines.append("To take back the new commits and refs too, run `codeact undo --git` or /undo --git now.")
+    lines += report.warnings
+    if report.overridden:
+        lines.append(f"It replaced later changes to {listed(report.overridden)}.")
+    if report.edited_meanwhile:
+        lines.append(
+            f"Your changes to {listed(report.edited_meanwhile)} came while it was unfinished. "
+            "They are among the saved files, and neither a redo nor an undo brings them back."
+        )
     if report.saved_in:
         lines.append(f"What was replaced or deleted is saved in {', '.join(map(str, report.saved_in))}")
     if report.may_hold_only_copies:
@@ -88,7 +99,9 @@ def _headline(report: Report, request: UndoRequest) -> str:
     was = "were" if report.turns > 1 and not (request.is_redo or report.is_rollback) else "was"
     if report.failures:
         return f"{subject} {was} only partly {verb}."
-    exceptions = ", except for what is named below" if report.left or report.git_kept else ""
+    exceptions = ""
+    if report.left or report.git_kept:
+        exceptions = ", except for what is named below" if report.changes_something else " in the conversation only"
     way_back = "" if request.is_redo or report.is_rollback else " /redo or --redo brings it back."
     return f"{subject} {was} {verb}{exceptions}.{way_back}"
 

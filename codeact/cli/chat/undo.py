@@ -110,6 +110,8 @@ def _options(command: str, argument: str, known: list[str]) -> dict[str, int | N
     options: dict[str, int | None] = {}
     for match in _OPTION.finditer(argument):
         name = "--to N" if match[1] else match[0]
+        if name == "--to" and "--to N" in known:
+            raise ConfigError(f"--to needs a turn's number, which {command} --list shows.")
         if name not in known:
             raise ConfigError(f"{command} does not take {match[0]}. It takes {', '.join(known)}.")
         options[name] = int(match[1]) if match[1] else None

@@ -25,6 +25,8 @@ def diff_lines(spans: Sequence[Span], mask: Callable[[str], str]) -> Iterator[st
             continue
         if all(each.is_covered for each in entries):
             yield from _file_diff(after.store, mask(after.extent.shown(path)), change, mask)
+        elif change.old and change.old.is_covered:
+            yield mask(f"Changed, but now too large or ignored to be shown: {after.extent.shown(path)}")
         else:
             uncovered[path] = "was made" if change.old is None else "was changed" if change.new else "was deleted"
     for folder in sorted({change.repository for change in changes.values() if change.repository}):

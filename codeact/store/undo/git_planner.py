@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 from codeact.store.checkpoints.entries import Entry, has_same_content, is_same
 from codeact.store.checkpoints.snapshot import Snapshot
+from codeact.store.undo import git_remarks
 from codeact.store.undo.changes import Change, Span, combine
 from codeact.store.undo.git_object_files import restore_lost_objects
 from codeact.store.undo.git_refs import RefPlanner, describe_head
@@ -60,6 +61,8 @@ class _RepositoryPlanner:
             self._take_back_removal()
         else:
             self._take_back_changes()
+        if any(step.repository == self._folder for step in self._plan.steps.values()):
+            self._plan.git_locks += git_remarks.new_locks(self._after, self._now)
 
     def _take_back_creation(self) -> None:
         if self._plan.now.entry(self._folder) is None:
@@ -103,14 +106,24 @@ class _RepositoryPlanner:
         refs.add_steps(time=self._latest_time())
         is_back = resolve(refs.refs, "HEAD") == resolve(self._before.refs, "HEAD")
         is_back &= self._take_back_reftable()
-        before, final = describe_head(self._before.refs), describe_head(refs.refs)
-        if before != final and before != describe_head(self._after.refs):
-            self._plan.git_kept.insert(0, f"{self._label}HEAD moved from {before} to {final}, and stays there.")
+        self._note_what_stays(refs.refs, is_back)
         if INDEX in values and self._now.values.get(INDEX) != values[INDEX].old:
             self._take_back_index(values[INDEX], is_back)
         for name, change in self._changes.items():
             if not is_same(change.old, self._plan.now.entry(f"{self._folder}/{name}")):
                 self._take_back_file(name, change, is_back)
+
+    def _note_what_stays(self, refs: dict[str, str], is_head_back: bool) -> None:
+        before, final = describe_head(self._before.refs), describe_head(refs)
+        if before != final and before != describe_head(self._after.refs):
+            is_users = git_remarks.was_switched(self._after, self._now)
+            reason = ": it was switched after the turn" if is_users else ""
+            self._plan.git_kept.insert(0, f"{self._label}HEAD moved from {before} to {final}, and stays there{reason}.")
+        logs = [name for name in self._changes if name.startswith("logs/refs/remotes/")]
+        sentences = list(git_remarks.pushes(logs, self._before, self._after))
+        if not is_head_back:
+            sentences += git_remarks.staying_operations(self._before, self._now)
+        self._plan.git_kept += [f"{self._label}{sentence}" for sentence in sentences]
 
     def _take_back_index(self, change: Change[str], is_head_back: bool) -> None:
         path = f"{self._folder}/{self._own}index"
@@ -189,7 +202,8 @@ class _RepositoryPlanner:
             if name == f"{place}HEAD":
                 self._plan.git_restored.append(f"{self._label}git's record of another worktree is back.")
         elif name == f"{place}HEAD" and change.old is None:
-            self._plan.git_kept.append(f"{self._label}git's record of a new worktree stays. See `git worktree list`.")
+            advice = "If its folder is gone, run `git worktree prune`."
+            self._plan.git_kept.append(f"{self._label}git's record of a new worktree stays. {advice}")
 
     def _latest_time(self) -> int:
         """Return a time for new reflog lines. It comes from the snapshot, so that a retry plans the same bytes."""

@@ -13,6 +13,7 @@ def plan_moves(
     plan: Plan, changes: dict[str, Change[Entry]], saved: SavedFiles | None, is_as_left: Callable[[str], bool]
 ) -> set[str]:
     """Plan to move each such file back. Return the paths that need no further step."""
+    shown = plan.now.extent.shown
     arrivals = {path: change.new for path, change in changes.items() if change.new and _is_file(change.new)}
     by_identity = {_identity(entry): path for path, entry in arrivals.items()}
     settled: set[str] = set()
@@ -41,18 +42,18 @@ def plan_moves(
             if moved.mode != old.mode:
                 plan.uncovered[path] = "had its mode changed"
         elif is_new:
-            _keep_as_only_copy(plan, source, path)
+            obstacle = "that place is taken" if is_as_left(source) else "it has changed since"
+            plan.kept[source] = f"it was moved from {shown(path)}, and cannot go back: {obstacle}"
             settled.add(source)
+            if change.new is None:
+                plan.uncovered[path] = f"was moved: it is now {shown(source)}"
+                settled.add(path)
     new_files = {path: entry for path, entry in arrivals.items() if changes[path].old is None and path not in settled}
     for source, path in _likely_copies(lost, new_files):
         if plan.now.entry(source):
-            _keep_as_only_copy(plan, source, path)
+            plan.kept[source] = f"it may be the only copy of {shown(path)}, which has no checkpoint"
             settled.add(source)
     return settled
-
-
-def _keep_as_only_copy(plan: Plan, path: str, origin: str) -> None:
-    plan.kept[path] = f"it may be the only copy of {plan.now.extent.shown(origin)}, which has no checkpoint"
 
 
 def _likely_copies(lost: dict[str, Entry], new_files: dict[str, Entry]) -> Iterator[tuple[str, str]]:

@@ -73,6 +73,9 @@ class Plan:
     """The other paths that stay, each with the reason."""
     git_restored: list[str] = field(default_factory=list)
     git_kept: list[str] = field(default_factory=list)
+    git_locks: list[str] = field(default_factory=list)
+    """The lock files that git has made since the turn, in the repositories that the plan changes."""
+    warnings: list[str] = field(default_factory=list)
     has_more_for_git: bool = False
     """Whether `--git` would take back more."""
 

@@ -8,6 +8,7 @@ from codeact.store.checkpoints.entries import Entry, has_same_content, is_same
 from codeact.store.checkpoints.snapshot import Snapshot
 from codeact.store.undo.changes import Change, Span, changed_paths, unwatched_folders
 from codeact.store.undo.git_planner import plan_repository
+from codeact.store.undo.git_remarks import switch_warnings
 from codeact.store.undo.hard_links import keep_hard_links
 from codeact.store.undo.moves import plan_moves
 from codeact.store.undo.plan import PLAIN_FOLDER, Plan, Step
@@ -28,14 +29,18 @@ class Goal:
     """If the spans are an undo's, what that undo saved."""
     is_only_git: bool = False
     """Whether the files have been taken back already, by an undo without `--git`."""
+    later_git_spans: Sequence[Span] = ()
+    """The later turns that were undone without `--git`. What they left of git goes back too."""
 
 
 def make_plan(goal: Goal, now: Snapshot) -> Plan:
     changes = changed_paths(goal.spans)
     plan = Plan(now)
-    for repository in sorted({change.repository for change in changes.values() if change.repository}):
-        own = {path: change for path, change in changes.items() if change.repository == repository}
-        plan_repository(plan, repository, own, goal.spans, with_git=goal.with_git, force=goal.force)
+    git_spans = [*goal.spans, *goal.later_git_spans]
+    git_changes = changed_paths(git_spans) if goal.later_git_spans else changes
+    for repository in sorted({change.repository for change in git_changes.values() if change.repository}):
+        own = {path: change for path, change in git_changes.items() if change.repository == repository}
+        plan_repository(plan, repository, own, git_spans, with_git=goal.with_git, force=goal.force)
     files = {path: change for path, change in changes.items() if not _is_gits(change, changes)}
     if goal.is_only_git:  # A folder that stayed for the repository in it may go now.
         files = {path: change for path, change in files.items() if change.old is None and _is_folder(change.new)}
@@ -47,6 +52,8 @@ def make_plan(goal: Goal, now: Snapshot) -> Plan:
         snapshots = [now, *(snapshot for span in goal.spans for snapshot in span)]
         for path, reason in unwatched_folders(snapshots).items():
             plan.uncovered.setdefault(path, f"may have changed: {reason}")
+        if goal.spans and any(not step.repository for step in plan.steps.values()):
+            plan.warnings += switch_warnings(git_spans[-1].after, now)
     return plan
 
 
@@ -104,7 +111,8 @@ class _FilePlanner:
         elif old.is_folder and self._goal.saved and not old.is_opaque:
             self._replace(path, old)
         else:
-            self._plan.uncovered[path] = "was changed" if new else "was deleted"
+            deleted = "was deleted" if current is None else "went missing in the turn, and something is there again"
+            self._plan.uncovered[path] = "was changed" if new else deleted
             if old.is_folder and new is not None and self._is_removable(new):
                 self._replace(path, None)
 

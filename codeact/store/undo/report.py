@@ -9,6 +9,7 @@ from pathlib import Path
 from codeact.store.undo.plan import Plan, Step
 
 _MAX_NAMED_IN_A_FOLDER = 20
+_MAX_NAMED_IN_A_SENTENCE = 20
 
 
 @dataclass
@@ -24,6 +25,11 @@ class Report:
     git_kept: list[str] = field(default_factory=list)
     failures: list[str] = field(default_factory=list)
     """The paths that it could not restore, each with the cause. While there are any, it is unfinished."""
+    overridden: list[str] = field(default_factory=list)
+    """What it replaces although that has changed since the turn."""
+    edited_meanwhile: list[str] = field(default_factory=list)
+    """What it replaces although that changed while the undo was unfinished. No redo brings those versions back."""
+    warnings: list[str] = field(default_factory=list)
     refusal: str | None = None
     """In a preview, why it would not go ahead without `--force`."""
     saved_in: list[Path] = field(default_factory=list)
@@ -34,6 +40,10 @@ class Report:
     """Whether it removes files although the turn deleted others that have no checkpoint."""
     is_rollback: bool = False
     """Whether it only puts back what an unfinished undo or redo has changed."""
+
+    @property
+    def changes_something(self) -> bool:
+        return bool(self.restored or self.deleted or self.moved_back or self.git_restored)
 
     def has_same_effect(self, other: "Report") -> bool:
         """Tell whether both change the same things. What they leave may differ, as a server's log would make it."""
@@ -54,6 +64,8 @@ def make_report(plan: Plan, failures: dict[str, str]) -> Report:
         left=[f"{shown(path)} ({reason})" for path, reason in sorted(plan.kept.items())],
         git_kept=plan.git_kept,
         failures=[f"{shown(path)} ({cause})" for path, cause in sorted(failures.items())],
+        overridden=plan.conflicts,
+        warnings=plan.warnings,
         has_more_for_git=plan.has_more_for_git,
     )
     report.left += [f"{name} (not covered) {what}" for name, what in group_uncovered(plan.uncovered, plan)]
@@ -62,6 +74,14 @@ def make_report(plan: Plan, failures: dict[str, str]) -> Report:
     removes_files = any(step.current and not step.current.is_folder and step.path in gone for step in files)
     report.may_hold_only_copies = removes_files and "was deleted" in plan.uncovered.values()
     return report
+
+
+def listed(names: list[str]) -> str:
+    """Return the names as part of a sentence, such as `a, b and c`."""
+    names = list(dict.fromkeys(names))
+    if len(names) > _MAX_NAMED_IN_A_SENTENCE:
+        names[_MAX_NAMED_IN_A_SENTENCE:] = [f"{len(names) - _MAX_NAMED_IN_A_SENTENCE:,} more"]
+    return f"{', '.join(names[:-1])} and {names[-1]}" if len(names) > 1 else names[0]
 
 
 def group_uncovered(changes: dict[str, str], plan: Plan) -> list[tuple[str, str]]:
