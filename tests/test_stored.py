@@ -21,7 +21,7 @@ def test_turn_can_still_be_undone(workspace, home):
     log.write_text((STORED / "undo-1" / "log.jsonl").read_text().replace("/project", str(workspace)))
     (workspace / "a.txt").write_text("after\n")
     assert "-before\n+after" in codeact("diff").stdout
-    codeact("undo", "--force")
+    assert "holds nothing of git" in codeact("undo", "--force").stdout
     assert (workspace / "a.txt").read_text() == "before\n"
 
 

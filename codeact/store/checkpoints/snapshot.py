@@ -83,7 +83,8 @@ class Snapshot:
         self.id = identifier
         self.store = store
         data = store.read(identifier)
-        if data.startswith(b"{"):
+        self.is_version1 = not data.startswith(b"{")
+        if not self.is_version1:
             self.manifest = Manifest.decode(data)
         else:  # Version 1 has no manifest, and its id is that of the workspace's listing.
             workspace = str(store.workspace)

@@ -14,6 +14,11 @@ from codeact.store.undo.moves import plan_moves
 from codeact.store.undo.plan import PLAIN_FOLDER, Plan, Step
 from codeact.store.undo.replaced import SavedFiles
 
+_VERSION1_WARNING = (
+    "An earlier release of codeact took the checkpoint, which holds nothing of git or of what is in ignored folders. "
+    "Changes there are neither taken back nor named."
+)
+
 
 @dataclass(frozen=True)
 class Goal:
@@ -54,6 +59,8 @@ def make_plan(goal: Goal, now: Snapshot) -> Plan:
             plan.uncovered.setdefault(path, f"may have changed: {reason}")
         if goal.spans and any(not step.repository for step in plan.steps.values()):
             plan.warnings += switch_warnings(git_spans[-1].after, now)
+        if any(span.before.is_version1 for span in goal.spans):
+            plan.warnings.append(_VERSION1_WARNING)
     return plan
 
 
