@@ -151,7 +151,10 @@ def test_patterns_and_diffs_that_invite_backtracking_come_to_an_end(workspace):
     assert (diff.count("+b") - diff.count("-b"), diff.count("+a") - diff.count("-a")) == (1666, -1667)
 
 
-@pytest.mark.parametrize("command", ["mv data/raw.csv .", "mv data moved", "mv data/raw.csv a", "mv big data/"])
+@pytest.mark.parametrize(
+    "command",
+    ["mv data/raw.csv .", "mv data moved", "mv data/raw.csv a", "mv big data/", "mv data moved; echo 2 > data"],
+)
 def test_what_was_moved_across_the_edge_of_what_is_covered_is_moved_back(workspace, command):
     shell("echo data/ > .gitignore; mkdir data; echo only > data/raw.csv; echo 1 > a; truncate -s 21M big")
     before = state(workspace)

@@ -188,3 +188,19 @@ def test_push_is_named(repository, tmp_path):
     shell(f"git clone -q --bare . {tmp_path}/remote; git remote add origin {tmp_path}/remote; git fetch -q")
     turn("git commit -qm new; git push -q origin main")
     assert "The push to origin/main stays" in succeed("undo", "--git")
+
+
+@pytest.mark.parametrize("earlier", ["git reset -q --hard HEAD~2", "rm -rf .git; git init -q ."])
+def test_rewind_past_the_repositorys_removal_also_takes_back_earlier_turns(repository, earlier):
+    before = git_state()
+    turn(earlier, "rm -rf .git")
+    succeed("undo", "--to", 1)
+    assert git_state() == before
+
+
+def test_commit_from_before_the_repositorys_removal_stays_and_is_named(repository):
+    before = git_state()
+    turn("git commit -qm new", "rm -rf .git")
+    assert "HEAD moved from main" in succeed("undo", "--to", 1)
+    succeed("undo", "--git")
+    assert git_state() == before

@@ -21,6 +21,7 @@ PATTERNS = [
     *("data/", "/build", "a/*", "!a/b", "b/**", "!b/data/", "*.txt", "**/a/b", "d?t[a-c]", "!data", "*", "!*/"),
     *("\\[x]", "é*", "build/ ", "*/b/", "[!a-c]*/", "a/**/data", "!c.txt", "[[:alpha:]]"),
 ]
+EMPTY_TREE = "4b825dc642cb6eb9a060e54bf8d69288fbee4904"
 COMMIT = "git add -A; git commit -qm {word}"
 GIT_COMMANDS = [
     *(COMMIT, COMMIT, "git add -A", "git add -f .; git commit -qm {word}", "git commit -q --amend -am {word}"),
@@ -177,6 +178,7 @@ def test_nothing_is_lost_and_the_report_matches_the_disk(seed, workspace, home, 
     after = state(workspace, False)
     editor.act(chance.choice([0, 0, 1, 3]), with_git=False)
     edited, git_edited, with_git_files = state(workspace, False), git_state(), state(workspace)
+    is_git_whole = has_git and "whole" in shell("git --git-dir .git fsck && echo whole", check=False)
     with_git = chance.random() < 0.4
     arguments = ["undo", *(["--to", 2] if turns > 1 else []), *(["--git"] if with_git else [])]
 
@@ -218,13 +220,14 @@ def test_nothing_is_lost_and_the_report_matches_the_disk(seed, workspace, home, 
 
     run_through_faults(chance, home, ["undo", "--redo"])
     assert state(workspace, False) == edited
-    if has_git and git_edited["commits"]:
+    if is_git_whole and git_edited["commits"]:  # A redo does not damage objects again.
         assert git_state() == git_edited
     record_property("outcome", "refused, then forced" if is_refused else "undone")
 
 
 def check_history(before, edited, with_git, output):
-    shell("git fsck --no-dangling --no-reflogs" if with_git or edited["commits"] else "true")
+    if with_git or edited["commits"]:  # git's own checkout of an empty index makes fsck miss the empty tree.
+        shell(f'faults=$(git fsck --no-dangling --no-reflogs) || test "$faults" = "missing tree {EMPTY_TREE}"')
     undone = git_state()
     if with_git:
         assert undone == before

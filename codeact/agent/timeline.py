@@ -70,15 +70,15 @@ class Timeline:
                 self.unfinished = None
                 self._is_open = False
 
-    def left_for_git(self) -> list[Turn]:
-        """Return the undone turns whose commits or refs have stayed, the oldest first."""
-        turns: list[Turn] = []
-        for rewind in reversed(self.rewinds):
+    def left_for_git(self) -> list[Rewind]:
+        """Return the rewinds that have left commits or refs for `--git`, in the order in which they were made."""
+        rewinds: list[Rewind] = []
+        for rewind in self.rewinds:
             if rewind.with_git:  # It took back what those before it had left, too.
-                break
-            if rewind.undos[0].has_more_for_git:
-                turns += rewind.turns
-        return turns
+                rewinds = []
+            elif rewind.undos[0].has_more_for_git:
+                rewinds.append(rewind)
+        return rewinds
 
     def _open(self, request: str) -> None:
         self.turns.append(Turn(self._history.copy(), request, len(self.round_trips)))

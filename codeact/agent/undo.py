@@ -10,7 +10,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from codeact.agent.conversation import Conversation
-from codeact.agent.timeline import Turn
+from codeact.agent.timeline import Rewind, Turn
 from codeact.errors import ConfigError, StorageError
 from codeact.events import Undo, UndoAttempt
 from codeact.store.checkpoints.recorder import Recorder, Request, explaining
@@ -177,7 +177,7 @@ class Undoer:
         if attempt.is_redo:
             return self._timeline.rewinds[-1].turns
         if attempt.turns == 0:
-            return self._timeline.left_for_git()
+            return _turns_in(self._timeline.left_for_git())
         return self._timeline.turns[-attempt.turns :]
 
     def _goal(self, attempt: UndoAttempt, now: Snapshot | None) -> Goal:
@@ -192,14 +192,16 @@ class Undoer:
                 saved=SavedFiles(self._store.workspace, [undo.saved_as for undo in rewind.undos if undo.saved_as]),
             )
         turns = self._turns_of(attempt)
-        later_turns = self._timeline.left_for_git() if attempt.with_git and attempt.turns else []
+        rewinds = self._timeline.left_for_git() if attempt.with_git else []
+        later_spans = spans_of_turns(_turns_in(rewinds), self._recorder, now) if attempt.turns else []
+        later_spans += self._spans((rewind.undos[0].before, rewind.undos[0].after) for rewind in rewinds)
         return Goal(
             spans_of_turns(turns, self._recorder, now),
             with_git=attempt.with_git,
             force=attempt.force,
             round_trips=self._spans(self._timeline.round_trips[turns[0].first_round_trip :]),
             is_only_git=attempt.turns == 0,
-            later_git_spans=spans_of_turns(later_turns, self._recorder, now),
+            later_git_spans=later_spans,
         )
 
     def _spans(self, snapshots: Iterable[tuple[str, str]]) -> list[Span]:
@@ -234,6 +236,11 @@ def advice_on(unfinished: UndoAttempt) -> str:
     if unfinished.is_redo:
         return "A redo is unfinished. Run it again to finish it, or undo to roll it back."
     return "An undo is unfinished. Run it again to finish it, or redo to roll it back."
+
+
+def _turns_in(rewinds: list[Rewind]) -> list[Turn]:
+    """Return their turns, the oldest first. A later rewind took back earlier turns."""
+    return [turn for rewind in reversed(rewinds) for turn in rewind.turns]
 
 
 def _refusal(plan: Plan, has_crashed: bool) -> str | None:

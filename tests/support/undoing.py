@@ -150,7 +150,7 @@ def turn(*actions, **options):
 def shell(script, check=True):
     environment = os.environ | GIT_IDENTITY | {"GIT_CONFIG_GLOBAL": os.devnull, "GIT_EDITOR": "true"}
     done = subprocess.run(["bash", "-ec", script], capture_output=True, env=environment, check=False)
-    assert done.returncode == 0 or not check, done.stderr
+    assert done.returncode == 0 or not check, done.stdout + done.stderr
     return os.fsdecode(done.stdout)
 
 

@@ -1,5 +1,6 @@
 """Plans what happens to one git folder: to the whole of it, or else to its objects, refs, index and other files."""
 
+import dataclasses
 import operator
 import re
 from collections.abc import Sequence
@@ -7,7 +8,7 @@ from collections.abc import Sequence
 from codeact.store.checkpoints.entries import Entry, has_same_content, is_same
 from codeact.store.checkpoints.snapshot import Snapshot
 from codeact.store.undo import git_remarks
-from codeact.store.undo.changes import Change, Span, combine
+from codeact.store.undo.changes import Change, Span, changed_paths, combine
 from codeact.store.undo.git_object_files import restore_lost_objects
 from codeact.store.undo.git_refs import RefPlanner, describe_head
 from codeact.store.undo.git_state import INDEX, STASH, GitState, changed_values, label_of, resolve
@@ -82,12 +83,34 @@ class _RepositoryPlanner:
             return
         if not has_same_content(self._plan.now.entry(self._folder), self._after.snapshot.entry(self._folder)):
             self._plan.add_conflict(self._folder)
-        had_it = [span.before for span in self._spans if _is_repository(span.before, self._folder)]
-        source = had_it[0] if self._with_git else had_it[-1]
+        had_it = [place for place, span in enumerate(self._spans) if _is_repository(span.before, self._folder)]
+        place = had_it[0] if self._with_git else had_it[-1]
+        source = self._spans[place].before
         self._restore_whole(source, self._folder)
         self._plan.git_restored.append(
             f"The repository {self._shown} is back, with its commits, refs, stash and index."
         )
+        if place > 0:
+            self._take_back_earlier_turns(self._spans[:place], source)
+
+    def _take_back_earlier_turns(self, spans: list[Span], restored: Snapshot) -> None:
+        """Plan those turns on the repository as it comes back, and lay that plan over its restoration."""
+        plan = self._plan
+        inner = Plan(restored)
+        changes = {path: each for path, each in changed_paths(spans).items() if each.repository == self._folder}
+        _RepositoryPlanner(inner, self._folder, changes, spans, self._with_git, self._force).run()
+        for path, step in inner.steps.items():
+            if step.current and step.current.coverage == "pooled":
+                continue  # The same file of the pool is restored already.
+            plan.steps.pop(path, None)
+            if step.wanted is not None:
+                plan.steps[path] = dataclasses.replace(step, current=plan.now.entry(path))
+        plan.conflicts += inner.conflicts
+        plan.uncovered |= inner.uncovered
+        plan.kept |= inner.kept
+        plan.git_restored += inner.git_restored
+        plan.git_kept += inner.git_kept
+        plan.has_more_for_git |= inner.has_more_for_git
 
     def _restore_whole(self, source: Snapshot, top: str) -> None:
         for path, entry in [(top, source.entry(top)), *source.walk(top)]:

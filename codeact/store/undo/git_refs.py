@@ -133,6 +133,8 @@ class RefPlanner:
         """Tell whether the turn took something away from the ref, rather than made it or added to it."""
         if change.old is None or change.new is None:
             return change.new is None
+        if name == "HEAD" and resolve(self._now.refs, name) is None:  # It is on a branch with no commit to keep.
+            return True
         if change.old.startswith(SYMBOLIC) or change.new.startswith(SYMBOLIC) or name.startswith("refs/remotes/"):
             return False
         return name.startswith("refs/tags/") or not is_ancestor(self._plan.now.store, change.old, change.new)

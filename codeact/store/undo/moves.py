@@ -71,17 +71,18 @@ def _clues(path: str, entry: Entry) -> list[tuple[object, ...]]:
 
 
 def _is_free(plan: Plan, path: str, changes: dict[str, Change[Entry]], is_as_left: Callable[[str], bool]) -> bool:
-    """Tell whether a file can be moved to the path before any other step has been taken."""
-    current = plan.now.entry(path)
-    if current is not None:
+    """Tell whether a file can be moved to the path, once the files that the turn put in its way are gone."""
+    for place in (path, *plan.parents(path)):
+        current = plan.now.entry(place)
+        if current is None or (current.is_folder and place != path):
+            continue
         # What the turn put there may itself have been moved, or may be the user's by now.
         others = (change.old for change in changes.values() if change.old)
-        if current.is_folder or not is_as_left(path):
+        if current.is_folder or not is_as_left(place):
             return False
         if any(each.inode == current.inode and has_same_size_and_time(each, current) for each in others):
             return False
-    parents = (plan.now.entry(each) for each in plan.parents(path))
-    return all(each is None or each.is_folder for each in parents)
+    return True
 
 
 def _is_file(entry: Entry) -> bool:

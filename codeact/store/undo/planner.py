@@ -35,7 +35,7 @@ class Goal:
     is_only_git: bool = False
     """Whether the files have been taken back already, by an undo without `--git`."""
     later_git_spans: Sequence[Span] = ()
-    """The later turns that were undone without `--git`. What they left of git goes back too."""
+    """The later turns that were undone without `--git`, and those undos. What they left of git goes back too."""
 
 
 def make_plan(goal: Goal, now: Snapshot) -> Plan:

@@ -7,6 +7,7 @@ import os
 import shutil
 import stat
 from collections.abc import Callable, Iterable, Iterator
+from pathlib import PurePath
 from typing import BinaryIO
 
 from codeact.runtime.checkout.claims import is_mount_point
@@ -46,9 +47,11 @@ class Writer:
         files = [step for step in steps if step.wanted and not step.wanted.is_folder and not step.moved_from]
         removals = [step for step in steps if step.current and _is_removed_first(step)]
         self._each([step for step in steps if _is_folder(step.current)], self._open_up)
-        self._each([step for step in folders if step.current is None and self._has_parent(step)], self._make_folder)
+        needed = {str(parent) for step in moves for parent in PurePath(step.path).parents}
+        self._each([step for step in removals if step.path in needed], self._remove)
+        self._each([step for step in folders if step.path in needed], self._make_folder)
         self._each(moves, self._move)
-        self._each(removals[::-1], self._remove)
+        self._each([step for step in removals[::-1] if step.path not in needed], self._remove)
         self._each(folders, self._make_folder)
         self._each(sorted(files, key=_write_order), self._write)
         self._each(folders[::-1], self._finish_folder)
@@ -71,13 +74,6 @@ class Writer:
         self.failures[step.path] = cause
         if step.moved_from:  # The file is still there, and has no other copy.
             self.failures[step.moved_from] = f"it could not be moved back: {cause}"
-
-    def _has_parent(self, step: Step) -> bool:
-        """Tell whether the folder can be made at once, because no file is in the way of its parents."""
-        parent = os.path.dirname(step.path)
-        while not os.path.lexists(parent):
-            parent = os.path.dirname(parent)
-        return os.path.realpath(parent) == parent and os.path.isdir(parent)
 
     def _open_up(self, step: Step, folder: int, name: str) -> None:
         """Make a folder whose mode changes anyway, or which is to go, writable for the steps inside it."""
