@@ -132,7 +132,7 @@ class Undo(_Event):
     before: str
     after: str
     turns: int = 1
-    """With 0, `undo --git` took back what the last undo had left of git."""
+    """With 0, `undo --git` took back what earlier undos had left of git."""
     saved_as: str = ""
     """The name of the folder that holds what it replaced."""
     has_more_for_git: bool = False

@@ -57,7 +57,7 @@ def make_plan(goal: Goal, now: Snapshot) -> Plan:
         snapshots = [now, *(snapshot for span in goal.spans for snapshot in span)]
         for path, reason in unwatched_folders(snapshots).items():
             plan.uncovered.setdefault(path, f"may have changed: {reason}")
-        if goal.spans and any(not step.repository for step in plan.steps.values()):
+        if any(not step.repository for step in plan.steps.values()):
             plan.warnings += switch_warnings(git_spans[-1].after, now)
         if any(span.before.is_version1 for span in goal.spans):
             plan.warnings.append(_VERSION1_WARNING)

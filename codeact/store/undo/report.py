@@ -34,7 +34,7 @@ class Report:
     """In a preview, why it would not go ahead without `--force`."""
     saved_in: list[Path] = field(default_factory=list)
     turns: int = 1
-    """How many turns it takes back. With 0, it only takes back what the last undo left of git."""
+    """How many turns it takes back. With 0, it only takes back what earlier undos left of git."""
     has_more_for_git: bool = False
     may_hold_only_copies: bool = False
     """Whether it removes files although the turn deleted others that have no checkpoint."""
