@@ -171,8 +171,8 @@ class Loop:
         self.checkpoints.record_if_ready()
         if not self._has_started:
             await start(self.conversation, self.toolbox, self.library, self.checkpoints)
-            self.condenser.offer(self.toolbox.tools)
             self._has_started = True
+        self.condenser.offer(self.toolbox.offered_to(self._models.get().name))
         if not self._history.is_briefed:
             await brief(self.conversation, self.toolbox)
 

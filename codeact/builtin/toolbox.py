@@ -81,6 +81,10 @@ class Toolbox:
         """What the system prompt says of the user's tools."""
         return overview(self.users_tools) if CELL in self.names else ""
 
+    def offered_to(self, model: str) -> list[Tool]:
+        """Return the tools whose schemas this model is sent."""
+        return [*self.tools, *(tool for tool in self._own if tool.is_offered_to and tool.is_offered_to(model))]
+
     async def load(self) -> None:
         """The tools of MCP servers are known only after this."""
         async with self._loading:
@@ -119,9 +123,13 @@ class Toolbox:
         own, self.users_tools = (
             [t for t in tools if disabled.isdisjoint([t.name, *t.aliases])] for tools in (every, users)
         )
+        taken = {python_name(tool.name) for tool in users}
+        own = [tool for tool in own if not (tool.gives_way and tool.name in taken)]
         _refuse_clashes([*own, *self.users_tools])
+        self._own = own
         as_functions = self._settings.tools.as_functions or CELL in disabled
-        self.tools = [*own, *(self.users_tools if as_functions else ())]
+        for_every_model = [tool for tool in own if tool.is_offered_to is None]
+        self.tools = [*for_every_model, *(self.users_tools if as_functions else ())]
         unknown = disabled.difference(
             ["delegate", "read_skill"], *([tool.name, *tool.aliases] for tool in (*every, *users))
         )

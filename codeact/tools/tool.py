@@ -52,6 +52,10 @@ class Tool:
     """Of the arguments and the result, for a tool that has no Python types."""
     ignored_arguments: frozenset[str] = frozenset()
     """Arguments that are accepted and dropped, because models learnt them from another agent's tool."""
+    is_offered_to: Callable[[str], bool] | None = None
+    """Whether the model of this name is sent the tool's schema. With None, every model is. Code can always call it."""
+    gives_way: bool = False
+    """Whether a user's tool of the same name takes its place, as it does for a built-in one that is newer."""
 
     @functools.cached_property
     def adapter(self) -> TypeAdapter[dict[str, Any]]:
