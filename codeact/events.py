@@ -8,6 +8,8 @@ from typing import Annotated, Any, Literal
 from pydantic import BaseModel, ConfigDict, Field
 
 Status = Literal["finished", "limit", "stuck", "error", "interrupted"]
+Ending = Literal["complete", "cut", "empty", "thinking", "unread_call"]
+Repair = Literal["signatures", "new_images", "old_images", "call_ids", "last_step"]
 
 
 class Record(BaseModel):
@@ -94,7 +96,9 @@ class Feedback(_Event):
     """What we tell the model, outside any tool's result."""
 
     type: Literal["feedback"] = "feedback"
-    reason: Literal["restart", "loop", "answer", "summary", "microagent", "setup", "workspace", "read-only", "writable"]
+    reason: Literal[
+        "restart", "loop", "answer", "summary", "microagent", "skill", "setup", "workspace", "read-only", "writable"
+    ]
     text: str
 
 
@@ -106,7 +110,7 @@ class MicroagentFired(_Event):
 
 
 class Condensed(_Event):
-    """The first `upto` items of the history give way to a summary, or have their results cut to `max_chars`."""
+    """The first `upto` items of the history give way to notes, or have their results cut to `max_chars`."""
 
     type: Literal["condensed"] = "condensed"
     upto: int
@@ -114,6 +118,17 @@ class Condensed(_Event):
     max_chars: int = 0
     tool: str | None = None
     """Only this tool's results are cut."""
+    spared: tuple[int, ...] = ()
+    """The indexes of the results that are not cut."""
+    replacement: tuple[int | Feedback, ...] | None = None
+    """What stands in their place: the indexes of the items that stay, and the notes."""
+
+
+class Repaired(_Event):
+    """A provider refused the history, and took it after this change."""
+
+    type: Literal["repaired"] = "repaired"
+    repair: Repair
 
 
 class Checkpoint(_Event):
@@ -160,10 +175,19 @@ class Reply(_Event):
     model: str = ""
     text: str = ""
     calls: tuple[Call, ...] = ()
+    ending: Ending = "complete"
+    """With any other, its calls do not run and its text is no answer."""
     was_cut: bool = False
     """Whether it ran into the limit on its length."""
     verbatim: dict[str, Any] = {}
     """What must go back to the model exactly as it came."""
+
+
+class Thinking(_Event):
+    """What the model thought before the reply that follows. Nothing in it runs."""
+
+    type: Literal["thinking"] = "thinking"
+    text: str
 
 
 class Spend(_Event):
@@ -214,6 +238,13 @@ class Delta(_Event):
     text: str
 
 
+class ThinkingDelta(_Event):
+    """A piece of thinking that is still being written. It is not stored."""
+
+    type: Literal["thinking_delta"] = "thinking_delta"
+    text: str
+
+
 class LiveOutput(_Event):
     """The last lines that a running command or cell has printed. It is not stored."""
 
@@ -241,16 +272,19 @@ Event = Annotated[
     | Feedback
     | MicroagentFired
     | Condensed
+    | Repaired
     | Checkpoint
     | Undo
     | UndoAttempt
     | Reply
+    | Thinking
     | Spend
     | ToolCall
     | Observation
     | Notice
     | Progress
     | Delta
+    | ThinkingDelta
     | LiveOutput
     | Result,
     Field(discriminator="type"),

@@ -90,12 +90,10 @@ def _overlap(first: str, second: str) -> int:
 
 
 def _masks_for(settings: Settings) -> dict[str, str]:
-    sections: dict[str, Any] = {
-        "llm": settings.llm,
-        "search": settings.search,
-        **{f"llm.{name}": each for name, each in settings.profiles.items()},
-    }
-    keys = {f"{name}.api_key": each.api_key.get_secret_value() for name, each in sections.items() if each.api_key}
+    models = {"llm": settings.llm, **{f"llm.{name}": each for name, each in settings.profiles.items()}}
+    keys = {f"{section}.{name}": value for section, each in models.items() for name, value in each.secrets().items()}
+    if settings.search.api_key:
+        keys["search.api_key"] = settings.search.api_key.get_secret_value()
     keys |= key_variables()
     masks: dict[str, str] = {}
     for name, value in (keys | {name: os.environ.get(name, "") for name in settings.sandbox.secrets}).items():

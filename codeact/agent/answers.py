@@ -1,4 +1,4 @@
-"""Checks a final answer for being whole, and of the type that the caller asked for."""
+"""Checks a final answer for being of the type that the caller asked for."""
 
 from typing import Any
 
@@ -41,14 +41,9 @@ class AnswerCheck:
         try:
             return read_json(text, self._adapter)
         except Unfit as problems:
-            return self._repair(render("bad_answer", problems=problems), f"does not fit output_type ({problems})")
-
-    def cut_off(self) -> Feedback:
-        """Half a reply is no answer."""
-        return self._repair(render("cut_reply"), "is cut at its length limit. Raise llm.max_output_tokens")
-
-    def _repair(self, request: str, problem: str) -> Feedback:
-        self._repairs += 1
-        if self._repairs > _MAX_REPAIRS:
-            raise ModelError(f"After {_MAX_REPAIRS} repairs the answer still {problem}.")
-        return Feedback(reason="answer", text=request)
+            self._repairs += 1
+            if self._repairs > _MAX_REPAIRS:
+                raise ModelError(
+                    f"After {_MAX_REPAIRS} repairs the answer still does not fit output_type ({problems})."
+                ) from None
+            return Feedback(reason="answer", text=render("bad_answer", problems=problems))

@@ -6,7 +6,19 @@ import copy
 from codeact.agent.history import History
 from codeact.agent.timeline import Timeline
 from codeact.errors import StorageError
-from codeact.events import Delta, Event, Listener, LiveOutput, Notice, Observation, Progress, Result, Spend, ToolCall
+from codeact.events import (
+    Delta,
+    Event,
+    Listener,
+    LiveOutput,
+    Notice,
+    Observation,
+    Progress,
+    Result,
+    Spend,
+    ThinkingDelta,
+    ToolCall,
+)
 from codeact.llm.ledger import Ledger
 from codeact.masking import Masker
 from codeact.store.log import Log
@@ -54,7 +66,7 @@ class Conversation:
         if isinstance(event, Result):
             with contextlib.suppress(StorageError):  # It may be the very thing that this reports.
                 self._store(event)
-        elif not isinstance(event, Delta | LiveOutput | Progress):
+        elif not isinstance(event, Delta | ThinkingDelta | LiveOutput | Progress):
             event = self._store(event)
         self._apply(event)
         if self.listener:

@@ -1,4 +1,4 @@
-"""A toolbox with the tools that need a conversation: reading skills, and handing a task to a sub-agent."""
+"""A toolbox with the tools that need a conversation: `read_skill`, `search_history` and `delegate`."""
 
 import asyncio
 import dataclasses
@@ -7,7 +7,8 @@ from typing import Any
 
 from codeact.agent.conversation import Conversation, SubConversation
 from codeact.agent.loop import Loop
-from codeact.builtin.toolbox import Toolbox
+from codeact.agent.search import search_tool
+from codeact.builtin.toolbox import CELL, Toolbox, disabled_tools
 from codeact.errors import ToolError
 from codeact.llm.models import Models
 from codeact.microagents.library import Library
@@ -50,6 +51,7 @@ def equipped_toolbox(
         return str(result.answer)
 
     extras = [skill_tool(library, lambda: conversation.history.microagents)] if library.skills else []
+    extras.append(search_tool(conversation.history, has_cells=CELL not in disabled_tools(settings.agent)))
     if settings.agent.enable_delegation and len(ancestors) < settings.agent.max_delegation_depth:
         # Each of the sub-agent's own calls needs approval.
         extras.append(Tool(*describe(delegate), delegate, keeps_own_time=True, is_harmless=lambda _: True))

@@ -11,6 +11,7 @@ from codeact.events import (
     Feedback,
     MicroagentFired,
     Observation,
+    Repaired,
     Reply,
     Result,
     Spend,
@@ -19,17 +20,25 @@ from codeact.events import (
     UserMessage,
 )
 from codeact.llm.prompt import Item
+from codeact.llm.repairs import repaired, unsigned
 from codeact.prompts import render
 from codeact.text import clipped
 
 _ITEM_CHARS = 40  # What a role, an id and the punctuation round them weigh.
 _IMAGE_CHARS = 5000
+# The notes that last, by their reason. Of those with the same subject only the newest does.
+_LASTING = {"microagent": None, "skill": None, "workspace": "workspace", "read-only": "mode", "writable": "mode"}
 
 
 class History:
+    """Follows the events, and holds what the next request will carry."""
+
     def __init__(self) -> None:
         self.start: Start | None = None
         self.items: list[Item] = []
+        self.archive: list[Item] = []
+        """Every item as it first was, whatever has become of it since."""
+        self.steps = 0
         self.chars = 0
         self.last_measure: tuple[int, int] | None = None
         """The tokens that the provider counted in the last step's request, and `chars` at that time."""
@@ -47,17 +56,35 @@ class History:
         self._first_request: UserMessage | None = None
         self._newest_request: UserMessage | None = None
         self._first_is_done = False
+        self._is_loading_a_skill = False
+        self._skill_times: set[float] = set()
+        """When each result that brought a skill was recorded. Unlike its id, that stays and is its own."""
 
     @property
-    def request_chars(self) -> int:
-        """The part of `chars` that condensing never touches."""
-        requests = {id(each): each for each in (self._first_request, self._newest_request) if each}
-        return size_of(list(requests.values()))
+    def first_step(self) -> int:
+        """The number of the oldest step that is still among the items."""
+        return self.steps + 1 - sum(isinstance(item, Reply) for item in self.items)
+
+    def lasting(self) -> list[int]:
+        """Return the indexes of what should outlast condensing: requests, guidance, skills, and the sandbox's state."""
+        newest_of_its_kind: dict[object, int] = {}
+        for index, item in enumerate(self.items):
+            if isinstance(item, UserMessage):
+                newest_of_its_kind[index] = index
+            elif isinstance(item, Observation) and item.time in self._skill_times:
+                newest_of_its_kind[render("kept_skill", text=item.text)] = index
+            elif isinstance(item, Feedback) and item.reason in _LASTING:
+                newest_of_its_kind[_LASTING[item.reason] or item.text] = index
+        return sorted(newest_of_its_kind.values())
+
+    def is_first_or_newest_request(self, index: int) -> bool:
+        return self.items[index] is self._first_request or self.items[index] is self._newest_request
 
     def apply(self, event: Event) -> None:
         match event:
-            case Reply():
+            case Reply() if event.calls or event.text.strip():  # Providers refuse an empty message.
                 self._add(event)
+                self.steps += 1
                 self.open_calls, self.started = list(event.calls), set()
             case ToolCall(parent=None):
                 self.started.add(event.id)
@@ -65,6 +92,9 @@ class History:
             case Observation(parent=None):
                 self._add(event)
                 self.open_calls = [call for call in self.open_calls if call.id != event.id]
+                if self._is_loading_a_skill:
+                    self._skill_times.add(event.time)
+                self._is_loading_a_skill = False
             case Spend(purpose="step"):
                 self.last_measure = (event.usage.input_tokens, self.chars)
             case UserMessage():
@@ -78,11 +108,14 @@ class History:
                     event.reason, self.is_told_read_only
                 )
             case Condensed():
-                self.items = self.condensed(event)
-                self.chars = size_of(self.items)
+                # Claude binds its thinking to all that stands before it, and refuses it once that has changed.
+                self._replace([unsigned(each) if _is_claudes(each) else each for each in self.condensed(event)])
                 self.is_briefed &= any(isinstance(each, Feedback) and each.reason == "workspace" for each in self.items)
+            case Repaired():
+                self._replace(repaired(self.items, event.repair))
             case MicroagentFired():
                 self.microagents.add(event.name)
+                self._is_loading_a_skill |= event.kind == "skill" and bool(self.open_calls)
             case Start():
                 self.start = event
             case Result(status="finished"):
@@ -101,20 +134,41 @@ class History:
         vars(self).update(vars(earlier), start=self.start, counts_on_sandbox=self.counts_on_sandbox)
 
     def condensed(self, how: Condensed) -> list[Item]:
-        old, recent = self.items[: how.upto], self.items[how.upto :]
+        """Return the items as this event would leave them."""
+        old = self.items[: how.upto]
+        recent = self.items[how.upto :]
+        if how.replacement is not None:
+            return [*(old[each] if isinstance(each, int) else each for each in how.replacement), *recent]
         if how.summary is None:
-            return [*(_trimmed(item, how) for item in old), *recent]
-        state = "open" if self._newest_request is self._first_request else "done" if self._first_is_done else "followed"
-        notes = Feedback(
-            reason="summary", text=render("summary", summary=how.summary, first_request=state), time=how.time
-        )
+            return [*(item if index in how.spared else _trimmed(item, how) for index, item in enumerate(old)), *recent]
+        # A log from before `replacement` keeps only these two requests.
         first = [item for item in old if item is self._first_request]
-        newest = [item for item in old if item is self._newest_request and state != "open"]
-        return [*first, notes, *newest, *recent]
+        newest = [item for item in old if item is self._newest_request and item is not self._first_request]
+        return [*first, self.summary_note(how.summary, can_search=False), *newest, *recent]
+
+    def summary_note(self, summary: str, can_search: bool) -> Feedback:
+        """Return the note that carries a summary. It stands between the earlier requests and the newest."""
+        earlier_requests = sum(isinstance(item, UserMessage) for item in self.items) - 1
+        facts = {"earlier_requests": earlier_requests, "is_first_done": self._first_is_done, "can_search": can_search}
+        return Feedback(reason="summary", text=render("summary", summary=summary, **facts))
 
     def _add(self, item: Item) -> None:
         self.items.append(item)
+        self.archive.append(item)
         self.chars += size_of([item])
+
+    def _replace(self, items: list[Item]) -> None:
+        self.items = items
+        self.chars = size_of(items)
+
+
+def plain_text(item: Item) -> str:
+    """Return all that an item says. A reply's calls follow its text, with no escapes."""
+    lines = [item.text] if item.text else []
+    for call in item.calls if isinstance(item, Reply) else ():
+        arguments = call.arguments if isinstance(call.arguments, dict) else {"arguments": call.arguments}
+        lines += [f"Called {call.name}", *(f"{name}: {value}" for name, value in arguments.items())]
+    return "\n".join(lines)
 
 
 def size_of(items: Sequence[Item]) -> int:
@@ -126,6 +180,10 @@ def _unseen_size(item: Item) -> int:
         arguments = sum(_ITEM_CHARS + len(json.dumps(call.arguments, ensure_ascii=False)) for call in item.calls)
         return arguments + len(item.verbatim.get("reasoning_content", ""))
     return _IMAGE_CHARS * len(item.images) if isinstance(item, Observation) else 0
+
+
+def _is_claudes(item: Item) -> bool:
+    return isinstance(item, Reply) and ("claude" in item.model.lower() or "thinking_blocks" in item.verbatim)
 
 
 def _trimmed(item: Item, how: Condensed) -> Item:

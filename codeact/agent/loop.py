@@ -11,6 +11,7 @@ from codeact.agent.checkpoints import Checkpoints
 from codeact.agent.condenser import Condenser
 from codeact.agent.conversation import Conversation
 from codeact.agent.repetition import RepetitionGuard
+from codeact.agent.second_chances import SecondChances
 from codeact.agent.startup import brief, start, warm_up
 from codeact.builtin.toolbox import Toolbox
 from codeact.errors import CodeactError, ConfigError, Stopped, StorageError
@@ -28,6 +29,7 @@ _UNFINISHED_UNDO = (
     "The last undo or redo was never finished, so only some of its files were taken back, and the model does not know "
     "of that. `codeact undo --list` shows where the files that it replaced are saved."
 )
+_SILENT_END = "The model ended its turn with an empty reply, so the answer is what it said before its last call."
 
 
 class Loop:
@@ -102,32 +104,52 @@ class Loop:
             await self.checkpoints.end_turn()
 
     async def _work(self, check: AnswerCheck) -> Any:
-        guard, limit = RepetitionGuard(), self.max_steps
+        guard = RepetitionGuard()
+        chances = SecondChances()
+        limit = self.max_steps
         while self._steps < limit:
             while self.inbox:
                 await self._hear(UserMessage(text=well_formed(self.inbox.popleft()), during_turn=True))
-            reply = await self.condenser.next_reply()
+                chances = SecondChances()
+            reply = await self.condenser.next_reply(chances.may_be_empty)
             await self.checkpoints.ready()
             self._steps += 1
             self._record(reply)
-            text = await self._act(reply, guard) if reply.calls else reply.text
+            if reply.ending == "complete":
+                text = await self._act(reply, guard, chances)
+            else:
+                text = self._send_back(reply, chances)
             if text is None or self.inbox:
                 continue
-            answer = check.cut_off() if reply.was_cut and not reply.calls else check.read(text.strip())
+            answer = check.read(text.strip())
             if not isinstance(answer, Feedback):
                 return answer
             self._record(answer)
         raise Stopped("limit", f"Stopped at the limit of {limit} steps. Raise it with --max-steps.")
 
-    async def _act(self, reply: Reply, guard: RepetitionGuard) -> str | None:
-        """Gives the answer, if one of the calls was `finish`."""
-        context, results = self.toolbox.context, []
+    def _send_back(self, reply: Reply, chances: SecondChances) -> str | None:
+        """Tell the model that its reply was not complete. Return the answer if it has nothing more to say."""
+        self._close_open_calls()
+        outcome = chances.after(reply)
+        if isinstance(outcome, Feedback):
+            self._record(outcome)
+            return None
+        self._record(Notice(text=_SILENT_END))
+        return outcome
+
+    async def _act(self, reply: Reply, guard: RepetitionGuard, chances: SecondChances) -> str | None:
+        """Run the reply's calls. Return the answer if it has none, or if one of them was `finish`."""
+        context = self.toolbox.context
         context.answer = None
+        results = []
         for call in reply.calls:
             results.append(await self.toolbox.run(call))
             if context.answer is not None:
                 self._close_open_calls()
-                return context.answer or reply.text
+                break
+        chances.note(reply, results)
+        if context.answer is not None or not reply.calls:
+            return context.answer or reply.text
         if warning := guard.check(reply.calls, results):
             self._record(warning)
         if self._settings.agent.use_microagents and self._settings.sandbox.mount_workspace:
@@ -172,7 +194,7 @@ class Loop:
         if not self._has_started:
             await start(self.conversation, self.toolbox, self.library, self.checkpoints)
             self._has_started = True
-        self.condenser.offer(self.toolbox.offered_to(self._models.get().name))
+        self.condenser.offer(self.toolbox.offered_to(self._models.get().name), self.toolbox.can_search)
         if not self._history.is_briefed:
             await brief(self.conversation, self.toolbox)
 

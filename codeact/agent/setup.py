@@ -58,7 +58,7 @@ def assemble(
     settings, record = configuration.settings, conversation.record
     conversation.masker = Masker(settings)
     notices = [Notice(text=warning) for warning in configuration.warnings]
-    if script is None and (why_chosen := choose_model(chosen_models(settings)[0])[1]):
+    if script is None and (why_chosen := choose_model(chosen_models(settings)[0], settings.core.workspace_base)[1]):
         notices.append(Notice(level="info", text=why_chosen))
     models = Models(settings, record, conversation.ledger, script)
     models.get()  # A model that cannot be used is refused now.

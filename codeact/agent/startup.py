@@ -40,6 +40,7 @@ async def start(conversation: Conversation, toolbox: Toolbox, library: Library, 
         "is_offline": supervisor.is_offline,
         "allowed_hosts": settings.sandbox.allow_hosts if launcher.name != "none" else (),
         "tools": toolbox.names,
+        "can_search": toolbox.can_search,
         "users_tools": toolbox.overview,
         "guidance": (guidance := earlier.guidance if earlier else library.guidance),
     }

@@ -81,6 +81,11 @@ class Toolbox:
         """What the system prompt says of the user's tools."""
         return overview(self.users_tools) if CELL in self.names else ""
 
+    @property
+    def can_search(self) -> bool:
+        """Whether the model has the built-in `search_history`."""
+        return any(tool.name == "search_history" for tool in self._own)
+
     def offered_to(self, model: str) -> list[Tool]:
         """Return the tools whose schemas this model is sent."""
         return [*self.tools, *(tool for tool in self._own if tool.is_offered_to and tool.is_offered_to(model))]
@@ -119,7 +124,7 @@ class Toolbox:
 
     def _arrange(self, users: list[Tool]) -> None:
         every = [*(self._built_in(*entry) for entry in _BUILTINS.items()), *self._extras]
-        disabled = _disabled(self._settings.agent)
+        disabled = disabled_tools(self._settings.agent)
         own, self.users_tools = (
             [t for t in tools if disabled.isdisjoint([t.name, *t.aliases])] for tools in (every, users)
         )
@@ -131,7 +136,7 @@ class Toolbox:
         for_every_model = [tool for tool in own if tool.is_offered_to is None]
         self.tools = [*for_every_model, *(self.users_tools if as_functions else ())]
         unknown = disabled.difference(
-            ["delegate", "read_skill"], *([tool.name, *tool.aliases] for tool in (*every, *users))
+            ["delegate", "read_skill", "search_history"], *([tool.name, *tool.aliases] for tool in (*every, *users))
         )
         self.warnings = [f"agent.disabled_tools names no such tool: {', '.join(sorted(unknown))}."] if unknown else []
         for_code = [*(tool for tool in own if tool.name != CELL), *self.users_tools]
@@ -144,7 +149,8 @@ class Toolbox:
         return Tool(*describe(handler), handler, keeps_own_time=True, **traits)
 
 
-def _disabled(agent: AgentSettings) -> set[str]:
+def disabled_tools(agent: AgentSettings) -> set[str]:
+    """Return the names of the tools that these settings leave out."""
     switches = {
         CELL: agent.codeact_enable_jupyter,
         "browser": agent.codeact_enable_browsing,

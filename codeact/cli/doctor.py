@@ -1,4 +1,4 @@
-"""`codeact doctor`: tries what a run needs, without building an image or spending a token."""
+"""`codeact doctor`: tries what a run needs, without building an image. Only `--live` spends tokens."""
 
 import os
 import tempfile
@@ -7,14 +7,16 @@ from collections.abc import Callable
 from codeact.builtin.toolbox import Toolbox
 from codeact.cli.console import write_line
 from codeact.cli.inspect import loaded_toolbox
+from codeact.cli.round_trip import round_trip
 from codeact.config.loader import Configuration
 from codeact.config.profiles import chosen_models
 from codeact.config.schema import Settings
 from codeact.errors import CodeactError, ConfigError, SandboxError, StorageError
-from codeact.events import Call
-from codeact.llm.defaults import choose_model
-from codeact.llm.endpoint import Endpoint
+from codeact.events import Call, Event, Notice
+from codeact.llm.defaults import LOCAL_PREFIX, choose_model, env_file_hint
+from codeact.llm.ledger import Ledger
 from codeact.llm.library import load_litellm
+from codeact.llm.models import Models
 from codeact.paths import state_folder
 from codeact.portal import Job
 from codeact.runtime import engine, image
@@ -24,12 +26,17 @@ from codeact.tools.scope import Scope
 _TRIALS = {"execute_bash": {"command": "true"}, "execute_ipython_cell": {"code": "pass"}}
 
 
-def examine(configuration: Configuration) -> bool:
+def examine(configuration: Configuration, is_live: bool) -> bool:
     """Tells whether a run could start."""
     for warning in configuration.warnings:
         write_line(f"note  settings: {warning}")
     checks = {"model": _model, "tools": _tools, "sandbox": _sandbox, "storage": _storage}
-    return all([_report(name, check, configuration.settings) for name, check in checks.items()])  # noqa: C419
+    if is_live:
+        checks["live"] = _round_trip
+    outcomes = [_report(name, check, configuration.settings) for name, check in checks.items()]
+    if not is_live:
+        write_line("note  model: no request was sent. To try the model, run `codeact doctor --live`.")
+    return all(outcomes)
 
 
 def _report(name: str, check: Callable[[Settings], str], settings: Settings) -> bool:
@@ -43,16 +50,27 @@ def _report(name: str, check: Callable[[Settings], str], settings: Settings) -> 
 
 def _model(settings: Settings) -> str:
     chosen = chosen_models(settings)[0]
-    name, why_chosen = choose_model(chosen)
-    endpoint = Endpoint(name, chosen, lambda _: None)
-    if endpoint.is_local:
+    workspace = settings.core.workspace_base
+    name, why_chosen = choose_model(chosen, workspace)
+    model = Models(settings, _show_notice, Ledger()).get()
+    if name.startswith(LOCAL_PREFIX):
         return why_chosen or name
-    Job(endpoint.load()).result()
+    Job(model.load()).result()
     if not (chosen.api_key or chosen.base_url):
         needs = load_litellm().validate_environment(name)
         if needs["missing_keys"] and not needs["keys_in_environment"]:
-            raise ConfigError(f"{name} has no key. Set {' or '.join(needs['missing_keys'])}, or LLM_API_KEY.")
-    return f"{name} (no request was sent)"
+            missing = " or ".join(needs["missing_keys"])
+            raise ConfigError(f"{name} has no key. Set {missing}, or LLM_API_KEY.{env_file_hint(workspace)}")
+    return name
+
+
+def _round_trip(settings: Settings) -> str:
+    return Job(round_trip(settings, _show_notice)).result()
+
+
+def _show_notice(event: Event) -> None:
+    if isinstance(event, Notice):
+        write_line(f"note  model: {event.text}")
 
 
 def _tools(settings: Settings) -> str:

@@ -220,11 +220,16 @@ def tools(
 
 @app.command()
 @with_flags
-def doctor(flags: Flags) -> None:
+def doctor(
+    flags: Flags,
+    live: Annotated[
+        bool, typer.Option("--live", help="Also have the model make one call, which costs tokens.")
+    ] = False,
+) -> None:
     """Say what is missing, and how to mend it."""
     from codeact.cli.doctor import examine
 
-    raise typer.Exit(0 if examine(flags.configure()) else 1)
+    raise typer.Exit(0 if examine(flags.configure(), live) else 1)
 
 
 def _with_command(arguments: list[str]) -> list[str]:

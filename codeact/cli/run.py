@@ -14,7 +14,7 @@ from codeact.cli.display import last_lines
 from codeact.cli.flags import Flags
 from codeact.cli.view import View
 from codeact.errors import CodeactError, ConfigError
-from codeact.events import Delta, Event, LiveOutput, Result
+from codeact.events import Delta, Event, LiveOutput, Result, ThinkingDelta
 from codeact.portal import Job
 from codeact.text import MAX_TEXT_BYTES, decode_text, read_text
 
@@ -43,7 +43,7 @@ class _Printer:
             return  # The sandbox may have something to say as it closes, but the result is the last event.
         if isinstance(event, Result):
             self.result = event
-        if self._as_json and not isinstance(event, Delta | LiveOutput):
+        if self._as_json and not isinstance(event, Delta | ThinkingDelta | LiveOutput):
             with contextlib.suppress(BrokenPipeError):  # A reader that has left must not stop the work half way.
                 print(json.dumps(event.model_dump(mode="json")), file=self._stdout, flush=True)
 

@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 
 _CALLS_SHOWN_EACH = 6  # Under one parent. A loop can make thousands.
 _DIFF_LINES = 40
+_LIVE_CHARS = 4000
 _FENCE = re.compile(r"^\s*(```|~~~)", re.MULTILINE)
 _OUTSIDE_A_TURN = ("setup", "user")
 
@@ -28,6 +29,7 @@ class View:
         self._console = console
         self._is_chat = is_chat
         self._activity = ""
+        self._thought = ""
         self._draft = ""
         self._streamed = 0  # How much of the draft has been printed.
         self._open: dict[str, tuple[events.ToolCall, int]] = {}
@@ -36,27 +38,35 @@ class View:
 
     def live(self) -> RenderableType:
         if draft := self._draft[self._streamed :].strip():
-            return _markdown(draft[-4000:])
-        return plain(self._activity.rstrip("\n"), "dim")
+            return _markdown(draft[-_LIVE_CHARS:])
+        return plain(self._thought[-_LIVE_CHARS:].strip() or self._activity.rstrip("\n"), "dim")
 
     def show(self, event: events.Event) -> None:
         if isinstance(event, events.Delta):
             self._stream(event.text)
+        elif isinstance(event, events.ThinkingDelta):
+            self._thought += event.text
         elif isinstance(event, events.LiveOutput) or (isinstance(event, events.Progress) and self._console.is_terminal):
             self._activity = event.text
         elif isinstance(event, events.ToolCall):
             self._begin(event)
         elif isinstance(event, events.Observation):
             self._end(event)
-        elif not isinstance(event, events.Spend):
+        elif isinstance(event, events.Thinking):
+            self._show_thinking(event.text)
+        elif not isinstance(event, events.Spend | events.Repaired):
             self._tell(event)
-            self._activity, self._draft, self._streamed = "", "", 0
+            self._activity = ""
+            self._thought = ""
+            self._draft = ""
+            self._streamed = 0
 
     def _tell(self, event: events.Event) -> None:
         match event:
             case events.Reply() if self._is_chat or event.calls:
                 printed = self._draft[: self._streamed]
-                self._print_reply(event.text.removeprefix(printed) if event.text.startswith(printed) else "")
+                is_continued = event.text.startswith(printed)
+                self._print_reply(event.text.removeprefix(printed) if is_continued or not event.calls else "")
                 self._shown_reply = event.text.strip()
             case events.Notice(level="warning"):
                 self._say(f"Warning: {event.text}", "yellow")
@@ -65,9 +75,7 @@ class View:
             case events.Feedback(reason="loop" | "answer"):
                 self._say(f"To the model: {event.text}", "yellow")
             case events.Condensed():
-                self._say(
-                    f"Condensed: {'older steps were summarised' if event.summary else 'bulky results were cut'}.", "dim"
-                )
+                self._say(f"Condensed: {_what_was_condensed(event)}.", "dim")
             case events.MicroagentFired():
                 self._say(f"Microagent: {event.name}", "dim")
             case events.Start() if not self._is_chat:
@@ -75,8 +83,15 @@ class View:
             case events.Result():
                 self._conclude(event)
 
+    def _show_thinking(self, text: str) -> None:
+        """Print it once, above its reply: when that begins, or else when the whole of it is known."""
+        if not (self._thought and self._draft):
+            self._console.print(folded(plain(text.strip(), "dim italic")))
+
     def _stream(self, text: str) -> None:
         """Paragraphs are printed as they end, so that a long reply scrolls."""
+        if self._thought and not self._draft:
+            self._show_thinking(self._thought)
         self._draft += text
         end = self._draft.rfind("\n\n", self._streamed)
         if (
@@ -160,6 +175,12 @@ class View:
 
     def _say(self, text: str, style: str = "") -> None:
         self._console.print(plain(text, style))
+
+
+def _what_was_condensed(event: events.Condensed) -> str:
+    if event.summary:
+        return "older steps were summarised"
+    return "bulky results were cut" if event.replacement is None else "older steps were folded to a line each"
 
 
 def dollars(cost: float | None) -> str:

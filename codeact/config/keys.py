@@ -19,7 +19,6 @@ _FOREIGN = {
     "core.workspace_mount_rewrite",
     "llm.aws_access_key_id",
     "llm.completion_kwargs",
-    "llm.extra_headers",
     "llm.retry_multiplier",
     "llm.top_k",
     "mcp.shttp_servers",
@@ -40,7 +39,7 @@ _OPEN_TO_WORKSPACE = {
     "sandbox.browser_timeout",
     "sandbox.enable_auto_lint",
     "tools.as_functions",
-} - {"llm.api_key", "llm.base_url"}
+} - {"llm.api_key", "llm.base_url", "llm.extra_headers", "llm.extra_body"}
 
 
 def normalised(key: str) -> str:

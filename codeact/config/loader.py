@@ -19,6 +19,8 @@ from codeact.text import well_formed
 _EXAMPLES = {
     "core.workspace_mount_path_in_sandbox": "an absolute path, such as /workspace",
     "llm.base_url": "a URL, such as http://localhost:8000/v1",
+    "llm.extra_body": 'a table of fields, such as {"top_k": 20}',
+    "llm.extra_headers": 'a table of headers in plain ASCII, such as {"X-Team": "search"}',
     "sandbox.allow_hosts": "hosts, such as example.org, *.example.org or localhost:5432",
     "sandbox.base_container_image": "an image's name, such as python:3.12-slim, or a path, such as ./Dockerfile",
     "sandbox.env": 'a table of variables, such as {"CI": "1"}',
@@ -52,8 +54,9 @@ def load(
         workspaces = sources.from_workspace(workspaces_file, warnings)
 
     entries = _winners([*users, *workspaces, *resumed, *given, workspace])
-    if _key_is_for_another_provider(entries, [*users, *given]):
-        del entries["llm.api_key"]
+    for name in ("llm.api_key", "llm.extra_headers", "llm.extra_body"):
+        if _is_for_another_provider(name, entries, [*users, *given]):
+            del entries[name]
     settings = _validated(entries).model_copy(update={"files": (named_file.absolute(),) if named_file else ()})
     if (profile := settings.agent.llm_config) and keys.normalised(profile) not in settings.profiles:
         origin = entries["agent.llm_config"].origin
@@ -61,9 +64,9 @@ def load(
     return Configuration(settings, {key: entry.origin for key, entry in entries.items()}, warnings)
 
 
-def _key_is_for_another_provider(winners: dict[str, Entry], trusted: list[Entry]) -> bool:
+def _is_for_another_provider(name: str, winners: dict[str, Entry], trusted: list[Entry]) -> bool:
     """A key belongs to the model that was set with it or below it, unless an endpoint says where it goes."""
-    key, model = winners.get("llm.api_key"), winners.get("llm.model")
+    key, model = winners.get(name), winners.get("llm.model")
     if key is None or model is None or "llm.base_url" in winners:
         return False
     rank = trusted.index(key)
@@ -114,5 +117,5 @@ def _validated(entries: dict[str, Entry]) -> Settings:
             raise ConfigError(f"{entry.origin}: {where}: {problem['msg']}. {fix}.") from None
         example = _EXAMPLES.get(keys.split_profile(entry.key)[1])
         fix = f"It should be {example}" if example else problem["msg"].replace("Input", "It")
-        shown = "that value" if entry.key.endswith("api_key") else repr(entry.value)
+        shown = "that value" if entry.key.endswith(("api_key", "extra_headers")) else repr(entry.value)
         raise ConfigError(f"{entry.origin}: {entry.key} cannot be {shown}. {fix}.") from None

@@ -4,10 +4,11 @@ from codeact.config.keys import normalised
 from codeact.config.schema import ModelSettings, Settings
 
 # A key must never travel to another provider or endpoint than the one it was set for.
-_OF_THE_ENDPOINT = ("api_key", "api_version")
+_OF_THE_ENDPOINT = ("api_key", "api_version", "extra_headers", "extra_body")
 _OF_THE_PROVIDER = (
     *_OF_THE_ENDPOINT,
     *("base_url", "input_cost_per_token", "output_cost_per_token", "max_input_tokens", "supports_vision"),
+    *("cache_read_cost_per_token", "cache_write_cost_per_token"),
 )
 _FAMILIES = {"claude": "anthropic"} | dict.fromkeys(("gpt", "o1", "o3", "o4"), "openai")
 

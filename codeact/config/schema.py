@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
@@ -11,6 +12,7 @@ from pydantic import (
     BeforeValidator,
     ConfigDict,
     Field,
+    JsonValue,
     SecretStr,
     StringConstraints,
     model_validator,
@@ -38,6 +40,13 @@ def _table(value: Any) -> Any:
     return json.loads(value) if isinstance(value, str) else value
 
 
+def _headers(headers: dict[str, SecretStr]) -> dict[str, SecretStr]:
+    for name, value in headers.items():
+        if not (re.fullmatch(r"[\w.-]+", name, re.ASCII) and re.fullmatch(r"[ -~]*", value.get_secret_value())):
+            raise ValueError(f"the header {name!r} has a character that HTTP does not allow")
+    return headers
+
+
 def _hosts(rules: tuple[str, ...]) -> tuple[str, ...]:
     for rule in rules:
         HostRule.parse(rule)
@@ -60,6 +69,7 @@ Seconds = Annotated[float, Field(gt=0, le=7 * 24 * 3600)]
 Price = Annotated[float, Field(ge=0)]
 Backend = Literal["auto", "docker", "bubblewrap", "none"]
 CallFormatName = Literal["auto", "native", "text", "code"]
+_SHORTEST_KEY = 8  # A shorter one is a placeholder, and masking it would garble ordinary text.
 _URL = r"^https?://\S+$"
 _VariableName = Annotated[str, StringConstraints(pattern=r"^[^=\x00]+$")]
 _PORT = r"([1-9]\d{0,3}|[1-5]\d{4}|6[0-4]\d{3}|65[0-4]\d\d|655[0-2]\d|6553[0-5])"
@@ -126,6 +136,8 @@ class ModelSettings(Section):
     """Seconds to wait for each piece of a reply."""
     max_input_tokens: int | None = Field(default=None, ge=1000)
     """The context window; else litellm's figure, else 128,000."""
+    context_budget: int = Field(default=24_000, ge=0)
+    """Tokens past which old steps are [condensed](conversations.md#long-runs); 0 is the whole window."""
     max_output_tokens: int | None = Field(default=None, gt=0)
     """The longest reply."""
     max_message_chars: int = Field(default=30_000, ge=500, le=2_000_000)
@@ -146,8 +158,24 @@ class ModelSettings(Section):
     """US dollars; else from litellm's table."""
     output_cost_per_token: Price | None = None
     """Likewise."""
+    cache_read_cost_per_token: Price | None = None
+    """Beside your own input price; else [in proportion to it](models.md#cost)."""
+    cache_write_cost_per_token: Price | None = None
+    """Likewise."""
+    extra_headers: Annotated[dict[str, SecretStr], BeforeValidator(_table), AfterValidator(_headers)] = {}
+    """HTTP headers to add to each request."""
+    extra_body: Annotated[dict[str, JsonValue], BeforeValidator(_table)] = {}
+    """Fields to add to each request's JSON."""
     tool_calling: Annotated[CallFormatName, BeforeValidator(_lower_case)] = "auto"
     """The [call format](models.md#call-formats). Its alias `native_tool_calling` takes true or false."""
+
+    def secrets(self) -> dict[str, str]:
+        """Return the key, and each header that looks like a credential, by the name of its setting."""
+        found = {"api_key": self.api_key.get_secret_value()} if self.api_key else {}
+        for name, value in self.extra_headers.items():
+            if re.search("auth|key|token|secret|cookie|password", name, re.IGNORECASE):
+                found[f"extra_headers.{name}"] = value.get_secret_value().removeprefix("Bearer ")
+        return {name: value for name, value in found.items() if len(value) >= _SHORTEST_KEY}
 
 
 class SandboxSettings(Section):

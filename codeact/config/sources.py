@@ -12,7 +12,7 @@ from codeact.config.schema import as_names
 from codeact.errors import ConfigError
 from codeact.text import read_text
 
-_TABLE_KEYS = {"sandbox.env", "mcp.servers"}
+_TABLE_KEYS = {"sandbox.env", "mcp.servers", "llm.extra_headers", "llm.extra_body"}
 
 
 class Entry(NamedTuple):
@@ -94,7 +94,7 @@ def _located(name: str, folder: Path) -> str:
 def _flattened(table: Mapping[str, Any], prefix: str, origin: str) -> Iterator[Entry]:
     for name, value in table.items():
         key = prefix + keys.normalised(name)
-        if isinstance(value, Mapping) and key not in _TABLE_KEYS:
+        if isinstance(value, Mapping) and keys.split_profile(key)[1] not in _TABLE_KEYS:
             yield from _flattened(value, f"{key}.", origin)
         else:
             yield _entry(key, value, origin)

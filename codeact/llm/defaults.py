@@ -2,6 +2,7 @@
 
 import importlib.util
 import os
+from pathlib import Path
 
 from codeact.config.schema import ModelSettings
 from codeact.errors import ConfigError
@@ -13,7 +14,7 @@ INSTALL_LOCAL = (
 )
 
 
-def choose_model(settings: ModelSettings) -> tuple[str, str | None]:
+def choose_model(settings: ModelSettings, workspace: Path = Path()) -> tuple[str, str | None]:
     """The model's name and, if the user did not choose it, what to tell them."""
     if settings.model:
         return settings.model, None
@@ -25,8 +26,15 @@ def choose_model(settings: ModelSettings) -> tuple[str, str | None]:
     return FIRST_TRY_MODEL, (
         f"No model or key is set, so {FIRST_TRY_MODEL.removeprefix(LOCAL_PREFIX)} will run on this machine. "
         "On first use 3.4 GB are downloaded from huggingface.co. It is slow, and only fit for a first try: "
-        "for real work set a provider's key, such as ANTHROPIC_API_KEY, or pass --model."
+        "for real work set a provider's key, such as ANTHROPIC_API_KEY, or pass --model." + env_file_hint(workspace)
     )
+
+
+def env_file_hint(workspace: Path) -> str:
+    """Return a sentence for a user whose key may be in a `.env` file. That is never read: a clone could bring it."""
+    if not os.path.isfile(workspace / ".env"):
+        return ""
+    return " codeact does not read the .env file here. If your key is in it, export that variable in your shell."
 
 
 def lacks_local_extra(model: str) -> bool:

@@ -2,56 +2,69 @@
 
 import asyncio
 import contextlib
+import functools
 import os
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any
 
 from codeact.config.schema import ModelSettings
 from codeact.errors import ConfigError
-from codeact.events import Listener, Progress, Usage
-from codeact.llm import llama_cpp
-from codeact.llm.defaults import INSTALL_LOCAL, LOCAL_PREFIX, lacks_local_extra
-from codeact.llm.failures import BadReply
-from codeact.llm.library import lean_logging, load_litellm
-from codeact.llm.prompt import Message
-from codeact.llm.quirks import adapted
+from codeact.events import Listener, Notice, Progress
+from codeact.llm import llama_cpp, pricing, provider_options, streamed_calls
+from codeact.llm.defaults import LOCAL_PREFIX
+from codeact.llm.failures import EndlessReply
+from codeact.llm.library import is_exhausted, lean_logging, load_litellm
+from codeact.llm.prompt import Completion, Message, Stop
+from codeact.llm.quirks import Demand, adapted
+from codeact.llm.wire import Wire
 from codeact.portal import in_thread
 
 # The run can go on without any of these, if the server refuses it.
-_OPTIONAL = ("temperature", "top_p", "reasoning_effort", "max_tokens", "stream_options")
-_OPTIONAL_IN_MESSAGES = ("reasoning_content", "thinking_blocks", "provider_specific_fields", "cache_control")
+_OPTIONAL = ("temperature", "top_p", "reasoning_effort", "max_tokens", "stream_options", "store", "include")
+_OPTIONAL_IN_MESSAGES = (
+    "reasoning_content",
+    "reasoning_details",
+    "thinking_blocks",
+    "provider_specific_fields",
+    "cache_control",
+)
+# Twice what the longest replies hold. A piece counts as a token at least, since each takes memory.
+_MAX_REPLY_CHARS = 1_000_000
+_LEAST_PIECE_CHARS = 4
 
-
-class Completion(NamedTuple):
-    message: Message
-    was_cut: bool
-    usage: Usage
-    cost: float | None
+OnPiece = Callable[[str], None]
 
 
 class Endpoint:
+    """One model on one server, and what has been learnt of that server."""
+
     def __init__(self, name: str, settings: ModelSettings, emit: Listener, extra: dict[str, Any] | None = None) -> None:
         """`extra` holds more arguments for litellm."""
-        if lacks_local_extra(name):
-            raise ConfigError(f"The model {name} needs codeact's `local` extra. {INSTALL_LOCAL}")
         self.name = name
         self.settings = settings
         self.is_local = name.startswith(LOCAL_PREFIX)
         self.facts: dict[str, Any] = {}
         """What litellm or the server knows about the model, which may be nothing."""
         self.refused: set[str] = set()
+        self.demands: set[Demand] = set()
+        self.uses_responses = False
+        """Whether we chose the Responses API, which a gateway may lack."""
         self._has_asked_server = False
         self._emit = emit
         self._extra = extra or {}
 
     @property
     def omissible(self) -> list[str]:
-        sent = self._options()
-        return [
-            key for key in (*filter(sent.__contains__, _OPTIONAL), *_OPTIONAL_IN_MESSAGES) if key not in self.refused
-        ]
+        """The parts of a request that it can do without, and that it still has."""
+        sent = [key for key in _OPTIONAL if key in self._options()]
+        return [key for key in (*sent, "prompt_cache_key", *_OPTIONAL_IN_MESSAGES) if key not in self.refused]
+
+    @property
+    def _requested_name(self) -> str:
+        return provider_options.requested_name(self.name, self.uses_responses)
 
     async def load(self) -> None:
+        """Import litellm, and learn what it knows of the model."""
         self._litellm = await in_thread(load_litellm)
         if self.is_local:
             self._emit(Progress(text=f"Loading {self.name}"))
@@ -64,40 +77,62 @@ class Endpoint:
                 f"litellm knows no provider for the model {self.name}. Name it as provider/model; "
                 f"on a server that speaks OpenAI's API, that is openai/{self.name}."
             ) from None
+        is_ollama = provider_options.is_ollama(self.name)
+        look_up = functools.partial(
+            self._litellm.get_model_info, api_base=self.settings.base_url if is_ollama else None
+        )
         with contextlib.suppress(Exception):  # It raises a bare one for a model that it does not know.
-            self.facts = dict(await in_thread(self._litellm.get_model_info, self.name))
+            self.facts = dict(await in_thread(look_up, provider_options.listed_name(self.name)))
+        if is_ollama:
+            self.facts["max_input_tokens"] = provider_options.ollama_window(self.facts)
+            self.facts["supports_function_calling"] = None  # litellm guesses from the template, which newer ones lack.
+        self.uses_responses = provider_options.prefers_responses(self.name, self.facts)
+        if warning := provider_options.warning_about(self.name, self.settings.base_url):
+            self._emit(Notice(text=warning))
 
-    async def complete(self, request: dict[str, Any], on_text: Callable[[str], None]) -> Completion:
-        """`timeout` bounds each wait for the next piece, so that a long reply is not cut short."""
-        messages = adapted(request["messages"], self.name, self.settings.caching_prompt)
+    async def complete(self, request: dict[str, Any], on_text: OnPiece, on_thinking: OnPiece) -> Completion:
+        """Send one request. `llm.timeout` bounds each wait for the next piece, so a long reply is not cut short."""
+        messages = adapted(request["messages"], self._requested_name, self.settings.caching_prompt, self.demands)
         if self.refused.intersection(_OPTIONAL_IN_MESSAGES):
             messages = [{key: value for key, value in each.items() if key not in self.refused} for each in messages]
         arguments = {key: value for key, value in (self._options() | request).items() if key not in self.refused}
-        loop, chunks, log = asyncio.get_running_loop(), [], lean_logging(self.name, messages)
-        arguments |= {"litellm_logging_obj": log} if log else {}
+        arguments["messages"] = messages
+        if log := lean_logging(self.name, messages):
+            arguments["litellm_logging_obj"] = log
+        wire = Wire()
+        chunks = []
+        size = 0
         async with asyncio.timeout(self.settings.timeout) as deadline:
-            stream = await self._litellm.acompletion(**arguments | {"messages": messages})
+            stream = await self._litellm.acompletion(**arguments)
             async with contextlib.aclosing(stream):
-                await self._learn_from_server(stream, has_tools="tools" in request)
+                await wire.tap(stream)
+                await self._learn_from_server(wire.server, has_tools="tools" in request)
                 async for chunk in stream:
-                    deadline.reschedule(loop.time() + self.settings.timeout)
+                    deadline.reschedule(asyncio.get_running_loop().time() + self.settings.timeout)
                     chunks.append(chunk)
-                    if chunk.choices and (text := chunk.choices[0].delta.content):
-                        on_text(text)
-                    if log and stream.sent_last_chunk and stream.sent_stream_usage:
-                        break  # All that is left is to assemble the reply once more, for that log.
-        # For most providers litellm reports a stream that just ends as one that finished.
-        if not (stream.received_finish_reason or stream.intermittent_finish_reason):
-            raise BadReply("the reply broke off")
-        response = self._litellm.stream_chunk_builder(chunks, messages=messages, logging_obj=log) if chunks else None
-        if response is None or not response.choices:
-            raise BadReply("the reply was empty")
-        choice, usage = response.choices[0], _usage(response.usage)
-        was_cut = choice.finish_reason == "length"
-        return Completion(choice.message.model_dump(warnings=False), was_cut, usage, self._cost(usage, response.usage))
+                    size += max(_LEAST_PIECE_CHARS, _pass_on(chunk, on_text, on_thinking))
+                    if size > _MAX_REPLY_CHARS:
+                        raise EndlessReply(_MAX_REPLY_CHARS)
+                    if log and is_exhausted(stream):
+                        break
+        wire.note_end(stream)
+        response = self._litellm.stream_chunk_builder(chunks, messages=messages, logging_obj=log)
+        return self._completion(response, chunks, wire, arguments.get("max_tokens"))
 
-    async def _learn_from_server(self, stream: Any, has_tools: bool) -> None:
-        if not self._has_asked_server and self.settings.base_url and llama_cpp.is_served_by_it(stream):
+    def _completion(self, response: Any, chunks: list[Any], wire: Wire, max_tokens: int | None) -> Completion:
+        message: Message = response.choices[0].message.model_dump(warnings=False) if response.choices else {}
+        message |= wire.signed
+        message["tool_calls"] = streamed_calls.joined(piece for chunk in chunks for piece in _call_pieces(chunk))
+        usage = pricing.usage_of(response.usage)
+        cost = pricing.at_own_prices(usage, self.settings, self.facts)
+        if cost is None:
+            cost = 0.0 if self.is_local or provider_options.is_ollama(self.name) else wire.cost
+        if cost is None:
+            cost = pricing.at_listed_prices(response.usage, provider_options.listed_name(self.name), self.facts)
+        return Completion(message, Stop(wire.reasons, wire.refusal, usage.output_tokens == max_tokens), usage, cost)
+
+    async def _learn_from_server(self, server: str, has_tools: bool) -> None:
+        if not self._has_asked_server and self.settings.base_url and server == llama_cpp.NAME:
             self._has_asked_server = True
             self.facts |= await in_thread(llama_cpp.ask_for_facts, self.settings.base_url, self._api_key())
         if self._has_asked_server and has_tools and self.facts.get("supports_function_calling") is False:
@@ -105,6 +140,7 @@ class Endpoint:
 
     def _options(self) -> dict[str, Any]:
         settings = self.settings
+        name = self._requested_name
         chosen = {
             "api_key": self._api_key(),
             "api_base": settings.base_url,
@@ -113,10 +149,14 @@ class Endpoint:
             "top_p": settings.top_p,
             "reasoning_effort": settings.reasoning_effort,
             "max_tokens": settings.max_output_tokens,
+            "extra_headers": {key: value.get_secret_value() for key, value in settings.extra_headers.items()} or None,
+            "extra_body": settings.model_dump(include={"extra_body"})["extra_body"] or None,  # litellm changes it.
         }
-        return {key: value for key, value in chosen.items() if value is not None} | {
+        return {
+            **provider_options.provider_options(name, settings, self.facts),
+            **{key: value for key, value in chosen.items() if value is not None},
             **self._extra,
-            "model": self.name,
+            "model": name,
             "stream": True,
             "stream_options": {"include_usage": True},
             "timeout": settings.timeout,
@@ -132,22 +172,26 @@ class Endpoint:
         needs_none = self.settings.base_url and self.name.startswith("openai/") and "OPENAI_API_KEY" not in os.environ
         return "none" if needs_none else None
 
-    def _cost(self, usage: Usage, reported: Any) -> float | None:
-        per_input, per_output = self.settings.input_cost_per_token, self.settings.output_cost_per_token
-        if per_input is not None or per_output is not None or self.is_local:
-            return usage.input_tokens * (per_input or 0.0) + usage.output_tokens * (per_output or 0.0)
-        if self.facts.get("input_cost_per_token"):
-            return float(sum(self._litellm.cost_per_token(model=self.name, usage_object=reported)))
-        return None
+
+def _pass_on(chunk: Any, on_text: OnPiece, on_thinking: OnPiece) -> int:
+    """Hand a chunk's thinking and text to their listeners, and return how many characters it holds."""
+    if not chunk.choices:
+        return 0
+    delta = chunk.choices[0].delta
+    if thought := getattr(delta, "reasoning_content", None) or "":
+        on_thinking(thought)
+    if text := delta.content or "":
+        on_text(text)
+    return len(thought) + len(text) + sum(len(call.function.arguments or "") for call in delta.tool_calls or ())
 
 
-def _usage(reported: Any) -> Usage:
-    return Usage(
-        input_tokens=reported.prompt_tokens,
-        output_tokens=reported.completion_tokens,
-        cache_read_tokens=getattr(reported.prompt_tokens_details, "cached_tokens", None) or 0,
-        cache_write_tokens=getattr(reported, "cache_creation_input_tokens", None) or 0,
-    )
+def _call_pieces(chunk: Any) -> list[dict[str, Any]]:
+    if not chunk.choices:
+        return []
+    delta = chunk.choices[0].delta
+    if delta.function_call:  # The form from before parallel calls.
+        return [{"function": delta.function_call.model_dump(warnings=False)}]
+    return [call.model_dump(warnings=False) for call in delta.tool_calls or ()]
 
 
 def _load_embedded(source: str) -> int:

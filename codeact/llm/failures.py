@@ -1,26 +1,34 @@
-"""Sorts a failed request into retry, condense, leave something out, or stop."""
+"""Sorts a failed request into retry, condense, change the request, repair the history, or stop."""
 
 import contextlib
 import email.utils
 import re
+import ssl
 import time
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
+
+from codeact.events import Repair
+from codeact.llm.causes import cause_in, chain_of
+from codeact.llm.quirks import Demand
+from codeact.llm.repairs import repairs_for
 
 
 def _pattern(text: str) -> re.Pattern[str]:
     return re.compile(text, re.IGNORECASE)
 
 
-_WRAPPERS = _pattern(r"^(?:(?:litellm\.)?\w+(?:Error|Exception)(?:: | - | -?\s*)|Error code: \d+ - )+")
 _MISSING_KEY = _pattern(r"missing.{0,30}(api.key|credentials)|api.key.{0,40}(must be set|not valid|invalid)")
+_ABOUT_THE_KEY = _pattern(r"\bkey\b|api.key|credential|token|authenticat")
+_MODERATION = _pattern(r"moderation|flagged|content.(management.)?(policy|filter)|usage polic|guardrail")
+_MISSING_LIBRARY = _pattern(r"No module named|pip install")
 _NO_MONEY = _pattern(
     r"insufficient.(quota|credits|balance|funds)|credit balance|billing.hard.limit|exceeded your current quota"
 )
 _OVERFLOW = _pattern(
     r"context.?(window|length|size|limit)|(prompt|input|request) (is )?too (long|large)|too many (input )?tokens"
-    r"|input token count.{0,40}exceeds|maximum (prompt|model) length|reduce the length"
+    r"|input token count.{0,40}exceeds|maximum (prompt|model) length|reduce the length|n_keep.{0,20}n_ctx"
 )
 # Gemini's limit on input tokens a minute, which no wait helps if one prompt is over it.
 _INPUT_QUOTA = _pattern(r"input_token_count, limit: (\d+)")
@@ -29,71 +37,171 @@ _UNWANTED = _pattern(
     r"unsupported|not.{0,12}(support|allow|permit|accept|enabled|available)|n't support|unknown|unrecogni[sz]ed"
     r"|unexpected|deprecated|requires --|no endpoints|cannot both|may only|only the default"
 )
-_MALFORMED_CALL = _pattern(r"tool_use_failed|failed to (call a function|parse tool call)")
+_DEMANDS: dict[Demand, re.Pattern[str]] = {
+    "reasoning_content": _pattern(r"missing.{0,5}reasoning_content|reasoning_content.{0,40}(missing|must be passed)"),
+    "alternating roles": _pattern(r"alternat|unexpected role"),
+    "content": _pattern(
+        r"\bcontent.{0,60}(empty|required|missing|null)|(missing|must (have|contain)).{0,40}\bcontent|not be empty"
+    ),
+}
+_MALFORMED_CALL = _pattern(r"tool_use_failed|failed to (call a function|parse tool call)|error parsing tool call")
 _SCHEMA = _pattern(r"schema|grammar")
 _RETRY_STATUSES = {408, 409, 425, 429}
+_KEY_ADVICE = "Set LLM_API_KEY, or the provider's own variable, in the environment: no .env file is read."
 
 
 class BadReply(Exception):
-    """The request went through, but what came back is of no use. Asking again may help."""
+    """The request went through, but what came back is of no use."""
+
+    may_pass = True
+    advice = "Try again, or choose another model."
+
+
+class RefusedReply(BadReply):
+    """The model or its provider declined to answer."""
+
+    may_pass = False
+    advice = "Nothing of it ran. Reword the request, undo the turn that led to it, or choose another model."
+
+
+class EndlessReply(BadReply):
+    """The reply went on past any real length."""
+
+    may_pass = False
+    advice = "Nothing of it ran. Set llm.max_output_tokens, or choose another model."
+
+    def __init__(self, limit: int) -> None:
+        super().__init__(f"the reply did not end within the limit of {limit:,} characters")
+
+
+@dataclass(frozen=True)
+class Attempt:
+    """What is known of the request that failed."""
+
+    secrets: Collection[str]
+    optional: Collection[str]
+    """The parts of the request that we can do without."""
+    demands: Collection[Demand]
+    """Those that it met already."""
+    prompt_tokens: int
+    proxy_variable: str
+    """The variable that sent it to a proxy, though the model is on this machine."""
 
 
 @dataclass(frozen=True)
 class Failure:
-    action: Literal["retry", "condense", "omit", "stop"]
+    """Why a request failed, and what to do about it."""
+
+    action: Literal["retry", "condense", "omit", "adapt", "stop"]
     cause: str
     advice: str = ""
     parameter: str = ""
     """What to omit."""
+    demand: Demand | None = None
+    """What to adapt to."""
+    repairs: tuple[Repair, ...] = ()
+    """Changes to the history that are worth a try before the action."""
+    status: int = 0
     retry_after: float = 0
     """The wait that the server demands."""
     suggested_wait: float = 0
 
 
-def diagnose(error: Exception, key: str | None, optional: Collection[str], prompt_tokens: int) -> Failure:
-    """`optional` names the parts of the request that we can do without."""
-    if isinstance(error, BadReply):
-        return Failure("retry", str(error), "Try again, or choose another model.")
+def diagnose(error: Exception, attempt: Attempt) -> Failure:
+    """Return what an error from litellm, or a `BadReply`, calls for."""
+    chain = list(chain_of(error))
+    if bad := next((each for each in chain if isinstance(each, BadReply)), None):
+        return Failure("retry" if bad.may_pass else "stop", str(bad), bad.advice)
     if isinstance(error, TimeoutError):
-        return Failure("retry", "it did not answer in time", "Check the server, or raise llm.timeout.")
+        failure = Failure("retry", "it did not answer in time", "Check the server, or raise llm.timeout.")
+        return _with_proxy(failure, attempt)
+    if untrusted := next((each for each in chain if isinstance(each, ssl.SSLCertVerificationError)), None):
+        advice = "Set SSL_CERT_FILE to a file with the certificate of the authority that signed it."
+        return Failure("stop", f"the server's certificate is not trusted ({cause_in(str(untrusted))})", advice)
     error = getattr(error, "original_exception", None) or error
     status = getattr(error, "status_code", None) or 500
     text = str(error).partition("Traceback (most recent")[0].strip()
-    text = text.replace(key, "***") if key and len(key) > 7 else text
-    cause = " ".join(_WRAPPERS.sub("", text).split())[:400].rstrip(".")
-    is_per_minute = "RESOURCE_EXHAUSTED" in text and "PerDay" not in text
-
-    if status in (401, 403) or _MISSING_KEY.search(text):
+    for secret in attempt.secrets:
+        text = text.replace(secret, "***")
+    if _MISSING_LIBRARY.search(text) and any(isinstance(each, ImportError) for each in chain):
         return Failure(
-            "stop",
-            f"the API key was refused or is missing ({cause})",
-            "Set LLM_API_KEY, or the provider's own variable.",
+            "stop", f"a library for this provider is missing ({cause_in(text)})", "Install it beside codeact."
         )
-    if (quota := _INPUT_QUOTA.search(text)) and prompt_tokens > int(quota[1]) > 0:
+    failure = (
+        _about_access(status, text, attempt)
+        or _about_the_request(status, text, attempt)
+        or _about_the_server(status, text, error)
+    )
+    return _with_proxy(replace(failure, status=status), attempt)
+
+
+def _about_access(status: int, text: str, attempt: Attempt) -> Failure | None:
+    cause = cause_in(text)
+    if status < 500 and _MODERATION.search(text):
+        return Failure("stop", f"the provider's moderation refused the request ({cause})", RefusedReply.advice)
+    if status == 401 or _MISSING_KEY.search(text):
+        return Failure("stop", f"the API key was refused or is missing ({cause})", _KEY_ADVICE)
+    if (quota := _INPUT_QUOTA.search(text)) and attempt.prompt_tokens > int(quota[1]) > 0:
         return Failure("condense", cause)
+    is_per_minute = "RESOURCE_EXHAUSTED" in text and "PerDay" not in text
     if status == 402 or (_NO_MONEY.search(text) and not is_per_minute):
         return Failure("stop", f"the account is exhausted ({cause})", "Add credit, or choose another model.")
+    if status == 403:
+        advice = _KEY_ADVICE if _ABOUT_THE_KEY.search(cause) else "Check what the account may use, and from where."
+        return Failure("stop", f"access was refused ({cause})", advice)
+    return None
+
+
+def _about_the_request(status: int, text: str, attempt: Attempt) -> Failure | None:
+    cause = cause_in(text)
+    if status == 413 or ("too large" in text and _OVERFLOW.search(text)):
+        return Failure("condense", cause, repairs=("old_images", "new_images") if status == 413 else ())
     # litellm gives 500 to what it cannot place, so that may still be about the request.
-    is_about_request = status <= 500 and status not in _RETRY_STATUSES
-    if status == 413 or (_OVERFLOW.search(text) and (is_about_request or "too large" in text)):
+    if status > 500 or status in _RETRY_STATUSES:
+        return None
+    if _OVERFLOW.search(text) and "string too long" not in text:  # litellm takes a long id for an overflow.
         return Failure("condense", cause)
-    if is_about_request and _UNWANTED.search(text) and (parameter := _named_in(text, optional)):
+    for demand, pattern in _DEMANDS.items():
+        if demand not in attempt.demands and pattern.search(text):
+            return Failure("adapt", cause, demand=demand)
+    if _UNWANTED.search(text) and (parameter := _named_in(text, attempt.optional)):
         return Failure("omit", cause, parameter=parameter)
-    if "response_format" in optional and (status in (400, 422) or (is_about_request and _SCHEMA.search(text))):
+    if "response_format" in attempt.optional and (status in (400, 422) or _SCHEMA.search(text)):
         return Failure("omit", cause, parameter="response_format")  # Each provider refuses other schemas.
-    if status == 404:
-        return Failure("stop", cause, "Check llm.model and llm.base_url.")
-    if status in _RETRY_STATUSES or status >= 500 or _MALFORMED_CALL.search(text):
+    return None
+
+
+def _about_the_server(status: int, text: str, error: Exception) -> Failure:
+    cause = cause_in(text)
+    if _MALFORMED_CALL.search(text):
+        return Failure("retry", cause, "Set llm.tool_calling to text, or choose another model.")
+    repairs = repairs_for(cause)
+    if status in _RETRY_STATUSES or status >= 500:
         delay = _SUGGESTED_DELAY.search(text)
-        advice = "Check llm.base_url and the provider's status."
         return Failure(
-            "retry", cause, advice, retry_after=_retry_after(error), suggested_wait=float(delay[1]) if delay else 0
+            "retry",
+            cause,
+            "Check llm.base_url and the provider's status.",
+            repairs=repairs if status == 500 else (),
+            retry_after=_retry_after(error),
+            suggested_wait=float(delay[1]) if delay else 0,
         )
-    return Failure("stop", cause, "Check the settings under [llm].")
+    advice = "Check llm.model and llm.base_url." if status == 404 else "Check the settings under [llm]."
+    return Failure("stop", cause, advice, repairs=repairs)
+
+
+def _with_proxy(failure: Failure, attempt: Attempt) -> Failure:
+    if not attempt.proxy_variable or failure.action not in ("retry", "stop"):
+        return failure
+    cause = f"{failure.cause}; the request went to the proxy in {attempt.proxy_variable}, not straight to this machine"
+    return replace(failure, cause=cause, advice="Add the model's host to NO_PROXY.")
 
 
 def _named_in(text: str, parameters: Collection[str]) -> str | None:
-    patterns = {"tools": r"tools|tool.(choice|use|call(ing|s\b(?!\.)))|function.calling"}
+    patterns = {
+        "tools": r"tools|tool.(choice|use|call(ing|s\b(?![.\[])))(?![._])|function.calling",
+        "reasoning_effort": r"reasoning.effort|support thinking",
+    }
     return next(
         (name for name in parameters if re.search(rf"\b({patterns.get(name, name)})\b", text, re.IGNORECASE)), None
     )

@@ -10,7 +10,6 @@ from pydantic import TypeAdapter, ValidationError
 
 T = TypeVar("T")
 
-REASONING = re.compile(r"\s*<think>.*?(</think>|\Z)", re.DOTALL)
 _FENCED = re.compile(r"```\w*\r?\n(.*?)```", re.DOTALL)
 _OPENING = re.compile(r"[\[{]")
 _MAX_TRIES = 100
@@ -21,7 +20,8 @@ class Unfit(Exception):
 
 
 def read_json(text: str, adapter: TypeAdapter[T]) -> T:
-    text, failures = text[reasoning.end() if (reasoning := REASONING.match(text)) else 0 :].strip(), []
+    text = text.strip()
+    failures = []
     for candidate in dict.fromkeys([text, *_FENCED.findall(text), *sorted(_values(text), key=len, reverse=True)]):
         try:
             return adapter.validate_json(candidate)

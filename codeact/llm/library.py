@@ -40,3 +40,8 @@ def lean_logging(model: str, messages: list[Any]) -> Any:
     log = litellm.Logging(model, messages, True, "acompletion", datetime.datetime.now(), str(uuid.uuid4()), "")
     log.response_cost_calculator = lambda *_, **__: 0.0
     return log
+
+
+def is_exhausted(stream: Any) -> bool:
+    """Tell whether all that a stream has left to do is to assemble the reply once more, for its log."""
+    return bool(stream.sent_last_chunk and stream.sent_stream_usage)

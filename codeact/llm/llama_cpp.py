@@ -4,10 +4,8 @@ import json
 import urllib.request
 from typing import Any
 
-
-def is_served_by_it(stream: Any) -> bool:
-    headers = getattr(stream, "_response_headers", None) or {}
-    return headers.get("server") == "llama.cpp"
+NAME = "llama.cpp"
+"""Its `Server` header."""
 
 
 def ask_for_facts(base_url: str, key: str | None) -> dict[str, Any]:

@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from codeact.errors import ContextOverflow, ModelError
 from codeact.events import Listener, Notice, Reply
 from codeact.llm.endpoint import Endpoint
+from codeact.llm.pricing import token_prices
 from codeact.llm.prompt import Prompt
 from codeact.llm.route import Route
 
@@ -30,6 +31,20 @@ class Model:
     @property
     def window(self) -> int | None:
         return self._routes[self._current].window
+
+    @property
+    def call_format(self) -> str:
+        return self._routes[self._current].format.name
+
+    @property
+    def prices(self) -> tuple[float, float] | None:
+        """US dollars for a token of input and one of output."""
+        endpoint = self._routes[self._current].endpoint
+        return token_prices(endpoint.settings, endpoint.facts)
+
+    @property
+    def context_budget(self) -> int:
+        return self._routes[self._current].endpoint.settings.context_budget
 
     async def load(self) -> None:
         await self._routes[0].load()

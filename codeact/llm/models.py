@@ -9,7 +9,7 @@ from codeact.config.profiles import chosen_models
 from codeact.config.schema import ModelSettings, Settings
 from codeact.errors import ConfigError
 from codeact.events import Listener
-from codeact.llm.defaults import choose_model
+from codeact.llm.defaults import INSTALL_LOCAL, choose_model, env_file_hint, lacks_local_extra
 from codeact.llm.endpoint import Endpoint
 from codeact.llm.ledger import Ledger
 from codeact.llm.model import Model
@@ -55,8 +55,12 @@ class Models:
         if script := (choice if isinstance(choice, ScriptedModel) else self.script):
             return Model([ScriptedEndpoint(script, main, self._record)], self._record, self.check_budget)
         name = choose_model(main)[0]
-        spares = [Endpoint(each.model or name, each, self._record) for each in fallbacks]
-        return Model([Endpoint(name, main, self._record, given), *spares], self._record, self.check_budget)
+        endpoints = [Endpoint(name, main, self._record, given)]
+        endpoints += [Endpoint(each.model or name, each, self._record) for each in fallbacks]
+        if lacking := next((each.name for each in endpoints if lacks_local_extra(each.name)), None):
+            hint = env_file_hint(self._settings.core.workspace_base)
+            raise ConfigError(f"The model {lacking} needs codeact's `local` extra. {INSTALL_LOCAL}{hint}")
+        return Model(endpoints, self._record, self.check_budget)
 
 
 _SETTING_FOR = {"api_base": "base_url", "max_tokens": "max_output_tokens", "model_id": "model", "endpoint": "base_url"}
@@ -64,7 +68,10 @@ _SETTING_FOR = {"api_base": "base_url", "max_tokens": "max_output_tokens", "mode
 
 def _overridden(settings: ModelSettings, values: dict[str, Any]) -> ModelSettings:
     if values.get("base_url", settings.base_url) != settings.base_url:
-        values = {"api_key": None} | values  # A key never travels to another endpoint than its own.
+        values = {
+            "api_key": None,
+            "extra_headers": {},
+        } | values  # A key never travels to another endpoint than its own.
     try:
         return ModelSettings(**{key: getattr(settings, key) for key in settings.model_fields_set} | values)
     except ValidationError as error:

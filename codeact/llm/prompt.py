@@ -1,10 +1,10 @@
-"""What a model is asked, before any call format or provider has shaped it."""
+"""What a model is asked, before any call format or provider has shaped it, and what comes back."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
-from codeact.events import Feedback, Observation, Reply, UserMessage
+from codeact.events import Feedback, Observation, Reply, Usage, UserMessage
 
 Item = UserMessage | Feedback | Reply | Observation
 Message = dict[str, Any]
@@ -36,3 +36,24 @@ class Prompt:
     """Holds the reply to this JSON Schema, where the provider can."""
     follow: Callable[[], Callable[[str], None]] | None = None
     """Called as each try begins. What it gives is told each piece of that try's text."""
+    may_be_empty: bool = False
+    """Whether an empty reply means something here. Otherwise it is asked for again."""
+
+
+class Stop(NamedTuple):
+    """What a provider has said about the end of a reply."""
+
+    reasons: Sequence[str]
+    """In its own words. There is none if the stream broke off."""
+    refusal: str = ""
+    is_at_limit: bool = False
+    """Whether the reply has exactly as many tokens as it was allowed."""
+
+
+class Completion(NamedTuple):
+    """One answer from a provider, before anything has been concluded from it."""
+
+    message: Message
+    stop: Stop
+    usage: Usage
+    cost: float | None

@@ -1,36 +1,62 @@
-"""What single providers need of a request. Only the request's own copy is changed."""
+"""What single providers need of a request's messages. Only the request's own copy is changed."""
 
 import hashlib
-from collections.abc import Iterator
+import re
+from collections.abc import Collection, Iterator
+from typing import Literal
 
 from codeact.llm.formats.base import FILLER
 from codeact.llm.prompt import Message
 
+Demand = Literal["content", "reasoning_content", "alternating roles"]
+"""What a server may turn out to insist on, though others refuse it."""
+
 _CACHE_MARKER = {"cache_control": {"type": "ephemeral"}}
+# These get no `content` beside calls. The others get an empty one, since many chat templates fail without it.
+_REFUSES_EMPTY_TEXT = re.compile(r"claude|gemini|^anthropic/|^bedrock/|^vertex_ai/|/responses/", re.IGNORECASE)
 
 
-def adapted(messages: list[Message], model: str, use_cache: bool) -> list[Message]:
-    if model.startswith(("mistral/", "codestral/")):
-        return list(_for_mistral(messages))
-    if use_cache and "claude" in model.lower():
-        # The end writes the cache. The end of the request before reads it, however much came between.
-        replies = [index for index, message in enumerate(messages) if message["role"] == "assistant"]
-        marked = {0, len(messages) - 1, *(index - 1 for index in replies[-1:])}
-        return [message | _CACHE_MARKER if index in marked else message for index, message in enumerate(messages)]
-    return messages
+def adapted(messages: list[Message], model: str, use_cache: bool, demands: Collection[Demand]) -> list[Message]:
+    """Return the messages as this model's server takes them."""
+    is_mistral = model.startswith(("mistral/", "codestral/"))
+    if is_mistral:
+        messages = list(map(_with_short_ids, messages))
+    if is_mistral or "alternating roles" in demands:
+        messages = list(_with_fillers(messages, ("tool", "user") if "alternating roles" in demands else ("tool",)))
+    no_text = FILLER if "content" in demands else None if _REFUSES_EMPTY_TEXT.search(model) else ""
+    for message in (each for each in messages if each["role"] == "assistant"):
+        message["content"] = message["content"] or no_text
+        if "reasoning_content" in demands:
+            message.setdefault("reasoning_content", " ")  # Moonshot takes an empty one for none.
+    return _marked(messages) if use_cache and "claude" in model.lower() else messages
 
 
-def _for_mistral(messages: list[Message]) -> Iterator[Message]:
-    previous_role = None
+def _marked(messages: list[Message]) -> list[Message]:
+    """The end writes the cache, and the end of the request before reads it, however much came between.
+
+    What stands before the first reply outlasts condensing, so that is cached too.
+    """
+    replies = [index for index, message in enumerate(messages) if message["role"] == "assistant"]
+    marked = {0, len(messages) - 1, *(index - 1 for index in (*replies[:1], *replies[-1:]))}
+    return [message | _CACHE_MARKER if index in marked else message for index, message in enumerate(messages)]
+
+
+def _with_fillers(messages: list[Message], roles: Collection[str]) -> Iterator[Message]:
+    """Put a reply between each message of these roles and a user's message that follows it."""
+    previous_role = ""
     for message in messages:
-        if (previous_role, message["role"]) == ("tool", "user"):
+        if previous_role in roles and message["role"] == "user":
             yield {"role": "assistant", "content": FILLER}
         previous_role = message["role"]
-        if "tool_call_id" in message:
-            message["tool_call_id"] = _nine_characters(message["tool_call_id"])
-        if "tool_calls" in message:
-            message["tool_calls"] = [call | {"id": _nine_characters(call["id"])} for call in message["tool_calls"]]
         yield message
+
+
+def _with_short_ids(message: Message) -> Message:
+    if "tool_call_id" in message:
+        message["tool_call_id"] = _nine_characters(message["tool_call_id"])
+    if "tool_calls" in message:
+        message["tool_calls"] = [call | {"id": _nine_characters(call["id"])} for call in message["tool_calls"]]
+    return message
 
 
 def _nine_characters(call_id: str) -> str:

@@ -3,99 +3,153 @@
 import asyncio
 import copy
 import dataclasses
+import hashlib
 from collections.abc import Callable
+from typing import Any
 
 from codeact.errors import CodeactError, ContextOverflow, ModelError
-from codeact.events import Delta, Listener, Notice, Reply, Spend
-from codeact.llm.endpoint import Endpoint
-from codeact.llm.failures import BadReply, Failure, diagnose
+from codeact.events import Delta, Listener, Notice, Repair, Repaired, Reply, Spend, Thinking, ThinkingDelta
+from codeact.llm import ending
+from codeact.llm.endpoint import Endpoint, OnPiece
+from codeact.llm.failures import Attempt, BadReply, Failure, diagnose
 from codeact.llm.formats.base import CallFormat, Reader
 from codeact.llm.formats.code import CodeFormat
 from codeact.llm.formats.native import NativeFormat
 from codeact.llm.formats.text import TextFormat
-from codeact.llm.prompt import Prompt
+from codeact.llm.prompt import Completion, Prompt
+from codeact.llm.provider_options import proxy_variable
+from codeact.llm.repairs import DONE, Repairs
+from codeact.llm.thinking import Sorter
 from codeact.tracing.spans import span
 
 _SMALL_WINDOW_TOKENS = 8192
 _LONGEST_WAIT_SECONDS = 600
+_NO_SUCH_API = (404, 405, 501)
 
 
 class Route:
+    """Gets a usable reply from one endpoint, changing the format, the request or the history where that helps."""
+
     def __init__(self, endpoint: Endpoint, emit: Listener, check_budget: Callable[[], None]) -> None:
         self.endpoint = endpoint
+        self.format: CallFormat = NativeFormat()
         self._settings = endpoint.settings
         self._emit = emit
         self._check_budget = check_budget
-        self._format: CallFormat = NativeFormat()
         self._is_loaded = False
+        self._makes_native_calls = False
+        self._has_leaked = False
 
     @property
     def window(self) -> int | None:
         return self._settings.max_input_tokens or self.endpoint.facts.get("max_input_tokens")
 
     async def load(self) -> None:
+        """Load the endpoint, and choose the format to begin with."""
         if self._is_loaded:
             return
         await self.endpoint.load()
-        chosen, facts = self._settings.tool_calling, self.endpoint.facts
+        chosen = self._settings.tool_calling
         if chosen == "code" or (self.endpoint.is_local and chosen != "text"):
-            self._format = CodeFormat()
+            self.format = CodeFormat()
         elif chosen == "text":
-            self._format = TextFormat()
-        elif chosen == "auto" and facts.get("supports_function_calling") is False:
-            self._format = self._stand_in_format()
+            self.format = TextFormat()
+        elif chosen == "auto" and self.endpoint.facts.get("supports_function_calling") is False:
+            self.format = self._stand_in_format()
         self._is_loaded = True
 
     async def reply(self, prompt: Prompt) -> Reply:
+        """Return the model's reply. A repair of the history is recorded only once the provider has accepted it."""
         await self.load()
-        settings, name, retries = self._settings, self.endpoint.name, 0
+        repairs = Repairs(prompt.items)
+        retries = 0
         while True:
             self._check_budget()
             try:
-                return await self._ask(prompt)
+                completion = await self._send(dataclasses.replace(prompt, items=repairs.items))
+                for repair, cause in repairs.accepted():
+                    self._report(repair, cause, prompt)
+                return self._read(completion, prompt)
             except CodeactError:
                 raise
             except Exception as error:  # litellm's errors have no base class of their own.
                 failure = self._diagnose(error, prompt)
-            if failure.action == "condense":
-                raise ContextOverflow(f"{name}: {failure.cause}.")
-            if failure.action == "omit":
-                self._omit(failure)
+            if self._adapt_to(failure) or repairs.try_next(failure.repairs, failure.cause):
                 continue
-            backoff = max(settings.retry_min_wait * 2 ** min(retries, 30), failure.suggested_wait)
-            wait = max(min(backoff, settings.retry_max_wait), failure.retry_after)
-            if failure.action == "stop" or retries == settings.num_retries:
-                raise ModelError(f"{name}: {failure.cause}. {failure.advice}")
-            if failure.retry_after > _LONGEST_WAIT_SECONDS:
-                raise ModelError(f"{name}: {failure.cause}. It asks for a wait of {wait:.0f} s; resume after that.")
+            repairs.give_up()
+            if failure.action == "condense":
+                raise ContextOverflow(f"{self.endpoint.name}: {failure.cause}.")
             retries += 1
+            await self._wait_to_retry(failure, retries)
             prompt = dataclasses.replace(prompt, max_tokens=None)  # Reasoning may have used up the cap.
-            self._emit(
-                Notice(text=f"{name}: {failure.cause}. Retry {retries} of {settings.num_retries} in {wait:.3g} s.")
-            )
-            await asyncio.sleep(wait)
 
-    async def _ask(self, prompt: Prompt) -> Reply:
-        is_step, name = prompt.purpose == "step", self.endpoint.name
-        call_format = self._format_for(prompt)
-        can_see = self._settings.supports_vision
-        request = call_format.encode(
-            prompt, Reader(name, bool(self.endpoint.facts.get("supports_vision")) if can_see is None else can_see)
+    async def _wait_to_retry(self, failure: Failure, retry: int) -> None:
+        settings = self._settings
+        what = f"{self.endpoint.name}: {failure.cause}."
+        backoff = max(settings.retry_min_wait * 2 ** min(retry - 1, 30), failure.suggested_wait)
+        wait = max(min(backoff, settings.retry_max_wait), failure.retry_after)
+        if failure.action == "stop" or retry > settings.num_retries:
+            raise ModelError(f"{what} {failure.advice}")
+        if failure.retry_after > _LONGEST_WAIT_SECONDS:
+            raise ModelError(f"{what} It asks for a wait of {wait:.0f} s; resume after that.")
+        self._emit(Notice(text=f"{what} Retry {retry} of {settings.num_retries} in {wait:.3g} s."))
+        await asyncio.sleep(wait)
+
+    async def _send(self, prompt: Prompt) -> Completion:
+        name = self.endpoint.name
+        request = self._request(prompt)
+        on_text, on_thinking = self._listeners(prompt)
+        with span("model", {"model": name, "purpose": prompt.purpose, "messages": request["messages"]}) as traced:
+            completion = await self.endpoint.complete(request, Sorter(on_text, on_thinking).feed, on_thinking)
+            traced.output = {"message": completion.message, "usage": completion.usage, "cost": completion.cost}
+        if completion.stop.reasons:  # A stream that broke off has no true count.
+            self._emit(Spend(model=name, purpose=prompt.purpose, usage=completion.usage, cost=completion.cost))
+        return completion
+
+    def _request(self, prompt: Prompt) -> dict[str, Any]:
+        facts = self.endpoint.facts
+        can_see = (
+            facts.get("supports_vision") if self._settings.supports_vision is None else self._settings.supports_vision
         )
+        request = self._format_for(prompt).encode(prompt, Reader(self.endpoint.name, bool(can_see)))
         if prompt.max_tokens:
             request["max_tokens"] = min(prompt.max_tokens, self._settings.max_output_tokens or prompt.max_tokens)
         if self._constrains(prompt):
             schema = {"name": prompt.purpose, "schema": copy.deepcopy(prompt.schema)}
             request["response_format"] = {"type": "json_schema", "json_schema": schema}
-        on_text = prompt.follow() if prompt.follow else self._show_text if is_step else lambda _: None
-        with span("model", {"model": name, "purpose": prompt.purpose, "messages": request["messages"]}) as traced:
-            completion = await self.endpoint.complete(request, on_text)
-            traced.output = {"message": completion.message, "usage": completion.usage, "cost": completion.cost}
-        self._emit(Spend(model=name, purpose=prompt.purpose, usage=completion.usage, cost=completion.cost))
-        reply = call_format.decode(completion.message, completion.was_cut)
-        if not reply.text.strip() and not (reply.calls and (is_step or prompt.tools)):
+        if facts.get("litellm_provider") == "openai" and prompt.purpose == "step":
+            # OpenAI sends requests with the same key to the same cache. The first item lasts as long as they do.
+            request["prompt_cache_key"] = hashlib.sha256(repr(prompt.items[0].time).encode()).hexdigest()[:32]
+        return request
+
+    def _listeners(self, prompt: Prompt) -> tuple[OnPiece, OnPiece]:
+        """Return what is told each piece of the text, and each piece of the thinking."""
+        if prompt.purpose == "step":
+            return lambda text: self._emit(Delta(text=text)), lambda text: self._emit(ThinkingDelta(text=text))
+        return prompt.follow() if prompt.follow else _ignore, _ignore
+
+    def _read(self, completion: Completion, prompt: Prompt) -> Reply:
+        tools = [tool.name for tool in prompt.tools]
+        reply, thinking, leak = ending.read(completion, self._format_for(prompt), tools, self._makes_native_calls)
+        is_step = prompt.purpose == "step"
+        if reply.ending == "empty" and not prompt.may_be_empty:
             raise BadReply("the reply was blank")
-        return reply.model_copy(update={"model": name, "was_cut": completion.was_cut})
+        if not (is_step or reply.text.strip() or (reply.calls and tools)):
+            raise BadReply("the reply had no text")
+        if is_step and thinking:
+            self._emit(Thinking(text=thinking))
+        self._makes_native_calls |= bool(completion.message.get("tool_calls"))
+        if leak and is_step:
+            self._note_leak(leak.is_doubtful)
+        return reply.model_copy(update={"model": self.endpoint.name})
+
+    def _note_leak(self, is_doubtful: bool) -> None:
+        """Leave native calls, unless they have worked. A server that cannot read them rarely shows them again."""
+        is_unproven = isinstance(self.format, NativeFormat) and not self._makes_native_calls
+        if is_unproven and self._settings.tool_calling == "auto" and (self._has_leaked or not is_doubtful):
+            self.format = self._stand_in_format()
+            self._tell("the server left a call in the reply's text", f"Going on in the {self.format.name} format.")
+        self._has_leaked = True
 
     def _constrains(self, prompt: Prompt) -> bool:
         is_unable = self.endpoint.is_local or self.endpoint.facts.get("supports_response_schema") is False
@@ -104,31 +158,57 @@ class Route:
     def _format_for(self, prompt: Prompt) -> CallFormat:
         """Only in a step is code a call. Other prompts get a format of their own, as it keeps what it encoded."""
         if prompt.purpose == "step":
-            return self._format
-        return TextFormat() if prompt.tools and not isinstance(self._format, NativeFormat) else NativeFormat()
+            return self.format
+        return TextFormat() if prompt.tools and not isinstance(self.format, NativeFormat) else NativeFormat()
 
     def _stand_in_format(self) -> CallFormat:
         """The model's own window, not a limit that the user set, tells that it is a small one."""
         window = self.endpoint.facts.get("max_input_tokens")
         return CodeFormat() if window and window <= _SMALL_WINDOW_TOKENS else TextFormat()
 
-    def _show_text(self, text: str) -> None:
-        self._emit(Delta(text=text))
-
     def _diagnose(self, error: Exception, prompt: Prompt) -> Failure:
-        key = self._settings.api_key
-        sends_tools = bool(prompt.tools) and isinstance(self._format, NativeFormat)
-        omissible = [*self.endpoint.omissible, *(["tools"] if sends_tools else [])]
-        omissible += ["response_format"] if self._constrains(prompt) else []
-        return diagnose(error, key.get_secret_value() if key else None, omissible, prompt.tokens)
+        optional = self.endpoint.omissible
+        if prompt.tools and isinstance(self.format, NativeFormat):
+            optional.append("tools")
+        if self._constrains(prompt):
+            optional.append("response_format")
+        attempt = Attempt(
+            secrets=self._settings.secrets().values(),
+            optional=optional,
+            demands=self.endpoint.demands,
+            prompt_tokens=prompt.tokens,
+            proxy_variable=proxy_variable(self.endpoint.name, self._settings.base_url),
+        )
+        return diagnose(error, attempt)
 
-    def _omit(self, failure: Failure) -> None:
-        if failure.parameter != "tools":
+    def _adapt_to(self, failure: Failure) -> bool:
+        """Change all later requests to suit the server. Return False if the failure is not of that kind."""
+        if self.endpoint.uses_responses and failure.status in _NO_SUCH_API:
+            self.endpoint.uses_responses = False
+            self._tell(failure.cause, "Going on without the Responses API.")
+        elif failure.demand:
+            self.endpoint.demands.add(failure.demand)
+            self._tell(failure.cause, f"Going on with {failure.demand} in every reply that is sent back.")
+        elif failure.parameter == "tools":
+            if self._settings.tool_calling == "native":
+                raise ModelError(f"{self.endpoint.name}: {failure.cause}. Set llm.tool_calling to auto, text or code.")
+            self.format = self._stand_in_format()
+            self._tell(failure.cause, f"Going on in the {self.format.name} format.")
+        elif failure.parameter:
             self.endpoint.refused.add(failure.parameter)
-            outcome = f"Going on without {failure.parameter}."
-        elif self._settings.tool_calling == "native":
-            raise ModelError(f"{self.endpoint.name}: {failure.cause}. Set llm.tool_calling to auto, text or code.")
+            self._tell(failure.cause, f"Going on without {failure.parameter}.")
         else:
-            self._format = self._stand_in_format()
-            outcome = f"Going on in the {self._format.name} format."
-        self._emit(Notice(text=f"{self.endpoint.name}: {failure.cause}. {outcome}"))
+            return False
+        return True
+
+    def _report(self, repair: Repair, cause: str, prompt: Prompt) -> None:
+        if prompt.purpose == "step":
+            self._emit(Repaired(repair=repair))
+        self._tell(cause, f"The history was repaired: {DONE[repair]}.")
+
+    def _tell(self, cause: str, outcome: str) -> None:
+        self._emit(Notice(text=f"{self.endpoint.name}: {cause}. {outcome}"))
+
+
+def _ignore(text: str) -> None:
+    pass

@@ -8,8 +8,9 @@ from typing import Any
 from codeact.config.schema import ModelSettings
 from codeact.errors import ModelError
 from codeact.events import Call, Listener, Usage
-from codeact.llm.endpoint import Completion, Endpoint
+from codeact.llm.endpoint import Endpoint, OnPiece
 from codeact.llm.formats.base import new_call_id
+from codeact.llm.prompt import Completion, Stop
 
 Answer = str | Call | Sequence[str | Call]
 Request = dict[str, Any]
@@ -51,7 +52,7 @@ class ScriptedEndpoint(Endpoint):
     async def load(self) -> None:
         pass
 
-    async def complete(self, request: Request, on_text: Callable[[str], None]) -> Completion:
+    async def complete(self, request: Request, on_text: OnPiece, on_thinking: OnPiece) -> Completion:
         parts = self._script._answer(request)
         if text := "".join(part for part in parts if isinstance(part, str)):
             on_text(text)
@@ -60,4 +61,4 @@ class ScriptedEndpoint(Endpoint):
             for part in parts
             if isinstance(part, Call)
         ]
-        return Completion({"content": text, "tool_calls": calls}, False, Usage(), 0.0)
+        return Completion({"content": text, "tool_calls": calls}, Stop(["stop"]), Usage(), 0.0)

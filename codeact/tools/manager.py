@@ -112,6 +112,8 @@ class ToolManager(ToolGroup):
             reply = await model.reply(Prompt(instructions, [UserMessage(text=request)], self._tools, purpose="tools"))
         except ModelError as error:
             return "failed", str(error)
+        if reply.was_cut:
+            return "failed", "The model's reply was cut at its length limit, so nothing ran. Raise max_tokens."
         results, dispatcher = [], Dispatcher(self._tools)
         for call in reply.calls:
             outcome = await dispatcher.dispatch(call, scope)

@@ -1,18 +1,20 @@
 """What all call formats share."""
 
-import base64
+import contextlib
 import json
+import re
 import secrets
-from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol
 
-from codeact.events import Feedback, Image, Observation, Reply, UserMessage
+from codeact.events import Feedback, Observation, Reply, UserMessage
 from codeact.llm.prompt import Item, Message, Prompt
 from codeact.prompts import render
+from codeact.text import well_formed
 
 # Stands between two messages that a provider or a chat template will not take side by side.
 FILLER = "(waiting)"
+_MAX_DEPTH = 64  # Well inside what the log can read back.
 
 
 @dataclass(frozen=True)
@@ -31,6 +33,9 @@ class CallFormat(Protocol):
 
     def decode(self, message: Message, was_cut: bool) -> Reply:
         """`was_cut` tells that the reply ran into the limit on its length."""
+
+    def has_call_by(self, text: str, position: int) -> bool:
+        """Tell whether a call in this format begins at or before this position in a reply's text."""
 
 
 def text_of(item: UserMessage | Feedback) -> str:
@@ -54,13 +59,25 @@ def result_text(result: Observation, can_see: bool) -> str:
     return text if can_see or not result.images else f"{text}\n[You cannot see images; the user got this one]"
 
 
-def image_parts(images: Sequence[Image]) -> list[dict[str, Any]]:
-    return [_image_part(image) for image in images]
+def tool_name(written: str) -> str:
+    """Return a tool's name without the namespace, the counter or the stray tokens that some models add to it."""
+    return (
+        re.sub(r"^(functions|default_api)\.|:\d+$|<.*", "", well_formed(written).strip(), flags=re.DOTALL) or "unnamed"
+    )
 
 
-def _image_part(image: Image) -> dict[str, Any]:
-    try:
-        encoded = base64.b64encode(image.read_bytes()).decode()
-    except OSError:
-        return {"type": "text", "text": "[This image has been deleted]"}
-    return {"type": "image_url", "image_url": {"url": f"data:{image.media_type};base64,{encoded}"}}
+def arguments_of(text: str) -> dict[str, Any] | str:
+    """Return a call's arguments, or the text itself if it is no JSON object."""
+    with contextlib.suppress(ValueError, RecursionError):
+        # Not strict, since models write real line breaks inside strings.
+        parsed = json.loads(text.strip() or "{}", strict=False)
+        if isinstance(parsed, str):  # Some servers encode them twice.
+            parsed = json.loads(parsed, strict=False)
+        if isinstance(parsed, dict) and _depth(parsed) <= _MAX_DEPTH:
+            return dict(json.loads(well_formed(json.dumps(parsed, ensure_ascii=False))))
+    return well_formed(text)
+
+
+def _depth(value: Any) -> int:
+    inner = value.values() if isinstance(value, dict) else value if isinstance(value, list) else ()
+    return 1 + max(map(_depth, inner), default=0)

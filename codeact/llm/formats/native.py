@@ -1,19 +1,38 @@
 """The provider's own tool calls."""
 
-import contextlib
 import copy
 import json
+import re
 from collections.abc import Iterator
 from typing import Any
 
 from codeact.events import Call, Image, Observation, Reply
-from codeact.llm.formats.base import Reader, image_parts, joins_the_request, new_call_id, result_text, text_of
+from codeact.llm.formats.base import (
+    Reader,
+    arguments_of,
+    joins_the_request,
+    new_call_id,
+    result_text,
+    text_of,
+    tool_name,
+)
+from codeact.llm.images import ImageParts
 from codeact.llm.prompt import Item, Message, Prompt, ToolSpec
+from codeact.llm.streamed_calls import SIGNATURES
 from codeact.text import well_formed
 
 # Reasoning and its signatures. Providers check them, and refuse those of another model.
-_SIGNED = ("thinking_blocks", "reasoning_content", "reasoning_items", "provider_specific_fields")
-_MAX_DEPTH = 64  # Well inside what the log can read back.
+_SIGNED = (
+    "thinking_blocks",
+    "reasoning_content",
+    "reasoning_items",
+    "provider_specific_fields",
+    "reasoning_details",
+    "reasoning_opaque",
+    "extra_content",
+)
+# Where `Reply.verbatim` lists each call's field of that name.
+_OF_CALLS = dict(zip(SIGNATURES, ("of_calls", "extra_content_of_calls"), strict=True))
 
 
 class NativeFormat:
@@ -23,6 +42,7 @@ class NativeFormat:
 
     def __init__(self) -> None:
         self._encoded: dict[int, tuple[Item, Message]] = {}
+        self._images = ImageParts()
 
     def encode(self, prompt: Prompt, reader: Reader) -> dict[str, Any]:
         # Each item is encoded once, so that a step's cost hardly grows with the history.
@@ -34,7 +54,7 @@ class NativeFormat:
             if item.type == "tool_result":
                 images += item.images
             elif images:
-                messages += _image_message(images, reader)
+                messages += self._image_message(images, reader)
                 images = []
             message = self._encoded[id(item)][1].copy()
             follows_user = messages[-1]["role"] == "user" and isinstance(messages[-1]["content"], str)
@@ -42,7 +62,7 @@ class NativeFormat:
                 messages[-1]["content"] += f"\n\n{message['content']}"
             else:
                 messages.append(message)
-        request: dict[str, Any] = {"messages": messages + _image_message(images, reader)}
+        request: dict[str, Any] = {"messages": messages + self._image_message(images, reader)}
         return request | ({"tools": [function_of(tool) for tool in prompt.tools]} if prompt.tools else {})
 
     def decode(self, message: Message, was_cut: bool) -> Reply:
@@ -50,18 +70,21 @@ class NativeFormat:
         if was_cut and calls and not calls[-1].arguments:  # It was cut before they began.
             calls = (*calls[:-1], calls[-1].model_copy(update={"arguments": ""}))
         signed = {key: message[key] for key in _SIGNED if message.get(key)}
-        if any(of_calls := [call.get("provider_specific_fields") for call in raw_calls]):
-            signed["of_calls"] = of_calls
-        return Reply(text=well_formed(message.get("content") or ""), calls=calls, verbatim=signed)
+        for field, key in _OF_CALLS.items():
+            if any(of_calls := [call.get(field) for call in raw_calls]):
+                signed[key] = of_calls
+        verbatim = json.loads(well_formed(json.dumps(signed, ensure_ascii=False)))
+        return Reply(text=message["content"], calls=calls, verbatim=verbatim)
 
+    def has_call_by(self, text: str, position: int) -> bool:
+        return False
 
-def _image_message(images: list[Image], reader: Reader) -> list[Message]:
-    """OpenAI takes no image in a tool message, and nothing else between two of them."""
-    if not (images and reader.can_see):
-        return []
-    return [
-        {"role": "user", "content": [{"type": "text", "text": "The images from those results:"}, *image_parts(images)]}
-    ]
+    def _image_message(self, images: list[Image], reader: Reader) -> list[Message]:
+        """OpenAI takes no image in a tool message, and nothing else between two of them."""
+        if not (images and reader.can_see):
+            return []
+        heading = {"type": "text", "text": "The images from those results:"}
+        return [{"role": "user", "content": [heading, *self._images.of(images)]}]
 
 
 def function_of(tool: ToolSpec) -> dict[str, Any]:
@@ -82,15 +105,17 @@ def _message(item: Item, reader: Reader) -> Message:
     message: Message = {"role": "assistant", "content": item.text if item.text.strip() else None}
     if item.calls:
         message["tool_calls"] = [_tool_call(call) for call in item.calls]
-        for call, fields in zip(message["tool_calls"], signed.get("of_calls", ()), strict=False):
-            call |= {"provider_specific_fields": fields} if fields else {}
+        for field, key in _OF_CALLS.items():
+            for call, value in zip(message["tool_calls"], signed.get(key, ()), strict=False):
+                call |= {field: value} if value else {}
     return message | {key: signed[key] for key in _SIGNED if key in signed}
 
 
 def _tool_call(call: Call) -> dict[str, Any]:
     # Many servers parse earlier arguments, so broken ones would fail every later request.
     arguments = json.dumps(call.arguments if isinstance(call.arguments, dict) else {}, ensure_ascii=False)
-    return {"id": call.id, "type": "function", "function": {"name": call.name, "arguments": arguments}}
+    name = re.sub(r"[^\w-]", "_", call.name, flags=re.ASCII)[:64]  # So would a name that no tool could have.
+    return {"id": call.id, "type": "function", "function": {"name": name, "arguments": arguments}}
 
 
 def _calls(message: Message) -> Iterator[Call]:
@@ -98,21 +123,5 @@ def _calls(message: Message) -> Iterator[Call]:
     for call in message.get("tool_calls") or ():
         call_id = call.get("id") if call.get("id") not in used else new_call_id()
         used.add(call_id)
-        function = call.get("function") or {}
-        yield Call(
-            id=call_id, name=function.get("name") or "unnamed", arguments=_arguments(function.get("arguments") or "")
-        )
-
-
-def _arguments(text: str) -> dict[str, Any] | str:
-    with contextlib.suppress(ValueError, RecursionError):
-        # Not strict, since models write real line breaks inside strings.
-        parsed = json.loads(text.strip() or "{}", strict=False)
-        if isinstance(parsed, dict) and _depth(parsed) <= _MAX_DEPTH:
-            return dict(json.loads(well_formed(json.dumps(parsed, ensure_ascii=False))))
-    return well_formed(text)
-
-
-def _depth(value: Any) -> int:
-    inner = value.values() if isinstance(value, dict) else value if isinstance(value, list) else ()
-    return 1 + max(map(_depth, inner), default=0)
+        function = call["function"]
+        yield Call(id=call_id, name=tool_name(function["name"]), arguments=arguments_of(function["arguments"]))

@@ -8,9 +8,10 @@ from typing import Any
 from codeact.events import Call, Observation
 from codeact.llm.formats.written import Found, WrittenFormat
 from codeact.llm.prompt import Prompt
+from codeact.llm.quoting import CODE_SPAN, search_outside
 from codeact.prompts import render
 
-_FUNCTION = re.compile(r"""<function=["']?([\w.-]+)["']?\s*>""")
+_FUNCTION = re.compile(rf"""{CODE_SPAN}|<function=["']?(?P<wanted>[\w.-]+)["']?\s*>""")
 _PARAMETER = re.compile(r"""\s*<parameter=["']?([\w.-]+)["']?\s*>""")
 # A closing tag counts only where the call goes on or ends after it, so that a value may hold one.
 _END_OF_VALUE = re.compile(r"</parameter>(?=\s*(?:<parameter=|<function=|</function>|\Z))")
@@ -27,7 +28,7 @@ class TextFormat(WrittenFormat):
 
     def find_calls(self, text: str) -> Iterator[Found]:
         position = 0
-        while function := _FUNCTION.search(text, position):
+        while function := search_outside(_FUNCTION, text, position):
             arguments: dict[str, Any] = {}
             position = function.end()
             while parameter := _PARAMETER.match(text, position):
@@ -36,7 +37,7 @@ class TextFormat(WrittenFormat):
                 position = end.end() if end else len(text)
             closing = _END_OF_CALL.match(text, position)
             position = closing.end() if closing else position
-            yield Found(function[1], arguments, function.start(), position, closing is not None)
+            yield Found(function["wanted"], arguments, function.start(), position, closing is not None)
 
     def write_call(self, call: Call) -> str:
         arguments = call.arguments if isinstance(call.arguments, dict) else {}

@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from codeact.events import Call, Observation, Reply
-from codeact.llm.formats.base import FILLER, Reader, image_parts, joins_the_request, new_call_id, result_text, text_of
+from codeact.llm.formats.base import FILLER, Reader, joins_the_request, new_call_id, result_text, text_of
+from codeact.llm.images import ImageParts
 from codeact.llm.prompt import Item, Message, Prompt
-from codeact.text import well_formed
 
 
 class Found(NamedTuple):
@@ -24,6 +24,9 @@ class WrittenFormat(ABC):
     name: str
     result_marker: str
     """How the heading of every result begins."""
+
+    def __init__(self) -> None:
+        self._images = ImageParts()
 
     @abstractmethod
     def find_calls(self, text: str) -> Iterator[Found]: ...
@@ -44,7 +47,7 @@ class WrittenFormat(ABC):
             role, text = "assistant" if isinstance(item, Reply) else "user", self._text(item, reader.can_see)
             parts = [{"type": "text", "text": text}]
             if isinstance(item, Observation) and reader.can_see:
-                parts += image_parts(item.images)
+                parts += self._images.of(item.images)
             if messages[-1]["role"] == role:  # Many chat templates insist that the roles alternate.
                 if isinstance(item, Observation | Reply) or joins_the_request(item):
                     messages[-1]["content"] += parts
@@ -59,7 +62,7 @@ class WrittenFormat(ABC):
 
     def decode(self, message: Message, was_cut: bool) -> Reply:
         """A model may go on to guess a call's result. That, and all that it builds on the guess, is dropped."""
-        text = well_formed(message.get("content") or "")
+        text = message["content"]
         prose, calls, end = [], list[Call](), 0
         for found in self.find_calls(text):
             if calls and f"\n{self.result_marker}" in text[end : found.start]:
@@ -71,6 +74,10 @@ class WrittenFormat(ABC):
         if not calls:
             return Reply(text=text)
         return Reply(text="\n".join(filter(None, prose)), calls=tuple(calls), verbatim={self.name: text[:end]})
+
+    def has_call_by(self, text: str, position: int) -> bool:
+        first = next(self.find_calls(text), None)
+        return first is not None and first.start <= position
 
     def _text(self, item: Item, can_see: bool) -> str:
         if isinstance(item, Observation):

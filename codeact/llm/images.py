@@ -1,0 +1,62 @@
+"""Turns a tool's images into parts of a message, in a size that every provider takes."""
+
+import base64
+import io
+from collections.abc import Iterable
+from typing import Any
+
+from codeact.events import Image
+
+# Anthropic's limits are the lowest: 2,000 pixels a side past 20 images, and 5 MB in base64.
+_MAX_SIDE = 2000
+_MAX_BYTES = 3_700_000
+_MAX_PIXELS = 80_000_000
+_FORMATS = ("PNG", "JPEG", "GIF", "WEBP")
+
+Part = dict[str, Any]
+
+
+class ImageParts:
+    """Serves one reader. It keeps what it has scaled, since each request holds the same images again."""
+
+    def __init__(self) -> None:
+        self._scaled: dict[Image, list[Part]] = {}
+
+    def of(self, images: Iterable[Image]) -> list[Part]:
+        """Return the parts for these images, with a note after each that is not sent as it is."""
+        return [part.copy() for image in images for part in self._scaled.get(image) or self._parts(image)]
+
+    def _parts(self, image: Image) -> list[Part]:
+        import PIL.Image  # It is slow to import, and most runs have no image.
+
+        try:
+            data = image.read_bytes()
+        except OSError:
+            return [_note("This image has been deleted")]
+        try:
+            with PIL.Image.open(io.BytesIO(data), formats=_FORMATS) as opened:
+                width, height = opened.size
+                if max(width, height) <= _MAX_SIDE and len(data) <= _MAX_BYTES:
+                    return [_part(data, f"image/{str(opened.format).lower().replace('mpo', 'jpeg')}")]
+                if width * height > _MAX_PIXELS:
+                    raise PIL.Image.DecompressionBombError
+                scaled = opened.convert("RGBA")
+        except PIL.Image.DecompressionBombError:
+            return [_note(f"This image has over {_MAX_PIXELS:,} pixels, so it is not shown. View a part of it")]
+        except (OSError, ValueError, SyntaxError):
+            return [_part(data, image.media_type)]  # The provider may read it. If not, it is dropped then.
+        scaled.thumbnail((_MAX_SIDE, _MAX_SIDE))
+        opaque = PIL.Image.alpha_composite(PIL.Image.new("RGBA", scaled.size, "white"), scaled).convert("RGB")
+        file = io.BytesIO()
+        opaque.save(file, "JPEG", quality=85)
+        note = f"This image was scaled from {width}x{height} to {scaled.width}x{scaled.height}. Crop it to see detail"
+        self._scaled[image] = [_part(file.getvalue(), "image/jpeg"), _note(note)]
+        return self._scaled[image]
+
+
+def _part(data: bytes, media_type: str) -> Part:
+    return {"type": "image_url", "image_url": {"url": f"data:{media_type};base64,{base64.b64encode(data).decode()}"}}
+
+
+def _note(text: str) -> Part:
+    return {"type": "text", "text": f"[{text}]"}

@@ -1,0 +1,14 @@
+"""Finds the parts of a reply that only show something, so that a tag inside them means nothing."""
+
+import re
+
+FENCE = r"(?P<fence>`{3,})[^`\n]*\n.*?(?:(?P=fence)`*[ \t]*(?=\r?\n|\Z))"
+CODE_SPAN = r"(?<!`)(?P<ticks>`{1,3})[^`\n][^\n]*?(?P=ticks)"
+QUOTATION = rf"{FENCE}|{CODE_SPAN}|^[ \t]*>[^\n]*"
+"""A pattern, to be compiled with `FLAGS`, for a fenced block, a span of code or a line of a block quote."""
+FLAGS = re.DOTALL | re.MULTILINE
+
+
+def search_outside(pattern: re.Pattern[str], text: str, start: int = 0) -> re.Match[str] | None:
+    """Return the first match in which the group `wanted` took part. The pattern's other branches are passed over."""
+    return next((found for found in pattern.finditer(text, start) if found["wanted"] is not None), None)
