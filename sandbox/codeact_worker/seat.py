@@ -9,6 +9,7 @@ from typing import Any
 
 from codeact_worker.browser.tool import Browser
 from codeact_worker.channel import Channel, Handler
+from codeact_worker.editor.history import History
 from codeact_worker.editor.tool import Editor
 from codeact_worker.kernel.tool import Kernel
 from codeact_worker.program import run_program
@@ -28,7 +29,8 @@ class Seat:
         self.kernel = Kernel(session)
         self._browser = Browser(session)
         self._latest_calls: dict[Shell | Kernel, tuple[int, asyncio.Future[Result]]] = {}
-        editor = Editor(session)
+        history = History()
+        editor = Editor(session, history)
         self.handlers: dict[str, Handler] = {
             "bash": functools.partial(self._watched, self._shell),
             "cell": functools.partial(self._watched, self.kernel),

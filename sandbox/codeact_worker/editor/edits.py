@@ -8,7 +8,7 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from codeact_worker.editor.encoding import printable, shared_start
+from codeact_worker.editor.encoding import Encoding, encoding_of, printable, shared_start
 from codeact_worker.editor.names import composed
 from codeact_worker.editor.view import numbered
 from codeact_worker.result import Refusal
@@ -43,7 +43,7 @@ def replace(text: str, old: str, new: str) -> Edit:
     plain, old = text.replace("\r\n", "\n"), old.replace("\r\n", "\n")
     positions = list(_positions(plain, old))
     if not positions:
-        raise Refusal(f"Nothing changed: old_str is not in the file.{_nearest(text, old)}")
+        raise Refusal(f"Nothing changed: old_str is not in the file.{nearest_match(text, old)}")
     at = _only(positions, plain)
     # Leave alone what old and new share, so that its line breaks stay even where they are mixed.
     new = new.replace("\r\n", "\n")
@@ -91,6 +91,28 @@ def with_line_breaks_of(text: str, new: str) -> str:
     return new.replace("\n", "\r\n") if is_crlf and "\r\n" not in new else new
 
 
+def stored_like(before: bytes, text: str, encoding_name: str | None) -> tuple[bytes, list[str]]:
+    """Return the bytes of a file's new text, with its old encoding, mark and line breaks, and notes that say so."""
+    old_encoding = encoding_of(before)
+    old_text = before.decode(old_encoding.name, "replace")
+    if "\0" in old_text:  # A binary file has no conventions to keep.
+        old_encoding = Encoding()
+        old_text = ""
+    encoding = encoding_of(b"", encoding_name) if encoding_name else old_encoding
+    if encoding.name == old_encoding.name and old_encoding.byte_order_mark:
+        encoding = old_encoding
+    converted = with_line_breaks_of(old_text, text)
+    notes = [] if converted == text else ["The file's CRLF line endings were kept"]
+    if encoding.byte_order_mark:
+        converted = converted.removeprefix("\ufeff")
+    try:
+        return encoding.rewrite(b"", "", converted), [*notes, *encoding.notes()]
+    except Refusal:
+        if not encoding.is_guess:
+            raise
+    return Encoding().encode(converted), [*notes, f"The file is now UTF-8: the new text does not fit {encoding.name}"]
+
+
 def line_count(text: str) -> int:
     return len(_lines(text))
 
@@ -134,8 +156,8 @@ def _line_break_near(text: str, offset: int) -> str:
     return "\r\n" if position > 0 and text[position - 1] == "\r" else "\n"
 
 
-def _nearest(text: str, old: str) -> str:
-    """The lines that are most like `old`, found from its longest line, which says the most."""
+def nearest_match(text: str, old: str) -> str:
+    """Return a sentence with the lines that are most like `old`, found from its longest line, which says the most."""
     lines, wanted = _lines(text), _lines(old)
     bare = [line.strip()[:_MAX_SNIPPET_WIDTH] for line in itertools.islice(lines, _MAX_SEARCHED_LINES)]
     bare_wanted = [line.strip()[:_MAX_SNIPPET_WIDTH] for line in wanted]

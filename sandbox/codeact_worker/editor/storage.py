@@ -56,6 +56,14 @@ def binary_file(path: Path) -> Refusal:
     return Refusal(f"{path} is a binary file. Use the shell or Python to work on it.")
 
 
+def followed(path: Path) -> Path:
+    """Return the path with every link in it resolved."""
+    real_path = Path(os.path.realpath(path))
+    if real_path.is_symlink():
+        raise Refusal(f"{path} is a loop of links.")
+    return real_path
+
+
 def write(path: Path, data: bytes) -> None:
     """All or nothing, keeping links, mode, owner and extended attributes. `path` is no symlink."""
     if not path.exists():

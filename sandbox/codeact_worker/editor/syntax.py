@@ -15,6 +15,14 @@ _MAX_CHECKED_BYTES = 1024 * 1024
 _MAX_LINT_ERRORS = 10
 
 
+def problem_notes(path: Path, before: bytes | None, after: bytes, lints: bool) -> list[str]:
+    """Return what a result must say about the errors that an edit has added."""
+    if error := introduced_error(path, before, after):
+        return [f"Saved, but the file now has a syntax error: {error}"]
+    found = introduced_lint(path, before, after) if lints else []
+    return [f"New lint error at {each}" for each in found]
+
+
 def introduced_error(path: Path, before: bytes | None, after: bytes) -> str | None:
     """Nothing if the file was broken before: it may be in a dialect that we do not know."""
     if len(after) > _MAX_CHECKED_BYTES:

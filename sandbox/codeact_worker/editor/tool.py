@@ -4,16 +4,15 @@ from __future__ import annotations
 
 import asyncio
 import os
-import threading
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeVar
 
 from codeact_worker.editor import edits, storage
-from codeact_worker.editor.encoding import Encoding, encoding_of, printable
+from codeact_worker.editor.encoding import encoding_of, printable
 from codeact_worker.editor.history import History
 from codeact_worker.editor.names import as_stored, spelling_notes
-from codeact_worker.editor.syntax import introduced_error, introduced_lint
+from codeact_worker.editor.syntax import problem_notes
 from codeact_worker.editor.view import view
 from codeact_worker.result import Refusal, Result
 from codeact_worker.session import Session
@@ -24,10 +23,9 @@ T = TypeVar("T")
 class Editor:
     """Views and edits files, and remembers the edits so that they can be undone."""
 
-    def __init__(self, session: Session) -> None:
+    def __init__(self, session: Session, history: History) -> None:
         self._session = session
-        self._history = History()
-        self._lock = threading.Lock()
+        self._history = history
 
     async def execute(self, command: str, path: str, **arguments: Any) -> Result:
         result = await self._on_file(command, path, lambda target: self._execute(command, target, **arguments))
@@ -78,7 +76,7 @@ class Editor:
     ) -> Result:
         if command == "view":
             return view(path, view_range, self._session.max_chars, encoding)
-        with self._lock:
+        with self._history.lock:
             if command == "create" or (command == "append" and not path.exists()):
                 return self._create(path, _needed("file_text", file_text), encoding)
             if command == "append":
@@ -106,7 +104,7 @@ class Editor:
     def _create(self, path: Path, text: str, encoding_name: str | None) -> Result:
         if path.exists():
             before = storage.read_bytes(path)
-            after, notes = _stored_like(before, text, encoding_name)
+            after, notes = edits.stored_like(before, text, encoding_name)
             notes += self._save(path, before, after)
             return {"output": f"Replaced the existing file {path}\n", "notes": notes}
         encoding = encoding_of(b"", encoding_name)
@@ -123,17 +121,13 @@ class Editor:
         return {"output": f"Edited {path}:\n{edit.snippet()}\n", "notes": [*notes, *file.encoding.notes()]}
 
     def _save(self, path: Path, before: bytes | None, after: bytes) -> list[str]:
-        real_path = _followed(path)
+        real_path = storage.followed(path)
         storage.write(real_path, after)
         self._history.record(real_path, before, after)
-        error = introduced_error(path, before, after)
-        if error:
-            return [f"Saved, but the file now has a syntax error: {error}"]
-        found = introduced_lint(path, before, after) if self._session.surroundings.lints else []
-        return [f"New lint error at {each}" for each in found]
+        return problem_notes(path, before, after, self._session.surroundings.lints)
 
     def _undo(self, path: Path) -> Result:
-        real_path = _followed(path)
+        real_path = storage.followed(path)
         if not (changes := self._history.of(real_path)):
             raise Refusal(f"There is no edit of {path} to undo.")
         change = changes[-1]
@@ -145,37 +139,10 @@ class Editor:
             real_path.unlink(missing_ok=True)
         else:
             storage.write(real_path, change.before)
+            if change.mode is not None:
+                real_path.chmod(change.mode)
         self._history.forget(change)
         return {"output": f"Removed {path}\n" if change.before is None else f"Undid the last edit of {path}\n"}
-
-
-def _stored_like(before: bytes, text: str, encoding_name: str | None) -> tuple[bytes, list[str]]:
-    """Return the bytes of a file's new text, with its old encoding, mark and line breaks, and notes that say so."""
-    old_encoding = encoding_of(before)
-    old_text = before.decode(old_encoding.name, "replace")
-    if "\0" in old_text:  # A binary file has no conventions to keep.
-        old_encoding = Encoding()
-        old_text = ""
-    encoding = encoding_of(b"", encoding_name) if encoding_name else old_encoding
-    if encoding.name == old_encoding.name and old_encoding.byte_order_mark:
-        encoding = old_encoding
-    converted = edits.with_line_breaks_of(old_text, text)
-    notes = [] if converted == text else ["The file's CRLF line endings were kept"]
-    if encoding.byte_order_mark:
-        converted = converted.removeprefix("\ufeff")
-    try:
-        return encoding.rewrite(b"", "", converted), [*notes, *encoding.notes()]
-    except Refusal:
-        if not encoding.is_guess:
-            raise
-    return Encoding().encode(converted), [*notes, f"The file is now UTF-8: the new text does not fit {encoding.name}"]
-
-
-def _followed(path: Path) -> Path:
-    real_path = Path(os.path.realpath(path))
-    if real_path.is_symlink():
-        raise Refusal(f"{path} is a loop of links.")
-    return real_path
 
 
 def _needed(name: str, value: T | None) -> T:
