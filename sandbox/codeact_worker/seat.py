@@ -12,6 +12,7 @@ from codeact_worker.channel import Channel, Handler
 from codeact_worker.editor.history import History
 from codeact_worker.editor.tool import Editor
 from codeact_worker.kernel.tool import Kernel
+from codeact_worker.patch.tool import Patcher
 from codeact_worker.program import run_program
 from codeact_worker.result import Result
 from codeact_worker.session import Session, Surroundings
@@ -31,16 +32,22 @@ class Seat:
         self._latest_calls: dict[Shell | Kernel, tuple[int, asyncio.Future[Result]]] = {}
         history = History()
         editor = Editor(session, history)
+        patcher = Patcher(session, history)
         self.handlers: dict[str, Handler] = {
             "bash": functools.partial(self._watched, self._shell),
             "cell": functools.partial(self._watched, self.kernel),
             "partial_result": self._partial_result,
             "browser": self._browser.execute,
             "editor": editor.execute,
+            "patch": patcher.execute,
             "read_file": editor.read,
             "process": functools.partial(run_program, session),
         }
-        for_code: dict[str, Handler] = {"editor": editor.execute, "tool": self._call_host_tool}
+        for_code: dict[str, Handler] = {
+            "editor": editor.execute,
+            "patch": patcher.execute,
+            "tool": self._call_host_tool,
+        }
         listening = asyncio.get_running_loop().create_unix_server(
             lambda: Channel(for_code), session.bridge, backlog=1024
         )

@@ -38,6 +38,11 @@ done
 exec {git} "$@"
 """
 
+# It runs on the worker's Python, since the one on PATH may be missing, old or broken by the project.
+_APPLY_PATCH = """#!/bin/sh
+exec {command} "$@"
+"""
+
 # The script runs in a bash of its own, so `$0` is its path, and its options and traps end with it.
 # A file saved on Windows cannot be sourced as it is, so its text is cleaned and evaluated.
 _SETUP = r"""# Sourced: runs the script that is named, and takes over the variables that it exported.
@@ -71,7 +76,8 @@ codeact_setup "$1"
 
 def install_programs(folder: Path, covers: list[str], guarded_configs: list[str], config_socket: Path) -> None:
     """Write those that this checkout needs into `folder`, and put it on PATH."""
-    scripts = {"codeact-setup": _SETUP}
+    patch_command = [sys.executable, "-I", "-S", "-X", "utf8", str(Path(__file__).parents[1] / "patch" / "command.py")]
+    scripts = {"codeact-setup": _SETUP, "apply_patch": _APPLY_PATCH.format(command=shlex.join(patch_command))}
     if covers and (rm := shutil.which("rm")):
         scripts["rm"] = _RM.format(rm=shlex.quote(rm), covers=shlex.join(covers))
     if guarded_configs and (git := shutil.which("git")):

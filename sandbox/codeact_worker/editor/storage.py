@@ -45,7 +45,11 @@ def read_bytes(path: Path) -> bytes:
 
 
 def read_text(path: Path, encoding_name: str | None = None) -> TextFile:
-    data = read_bytes(path)
+    return as_text(path, read_bytes(path), encoding_name)
+
+
+def as_text(path: Path, data: bytes, encoding_name: str | None = None) -> TextFile:
+    """Decode the content of the file at `path`, and refuse a binary one."""
     encoding = encoding_of(data, encoding_name)
     if b"\0" in data and not encoding.is_wide:
         raise binary_file(path)
