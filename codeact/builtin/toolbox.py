@@ -8,6 +8,7 @@ from collections.abc import Iterable, Sequence
 from typing import Any, Literal
 
 from codeact.builtin import (
+    apply_patch,
     browser,
     edit_file,
     execute_bash,
@@ -33,6 +34,7 @@ from codeact.tools.tool import Handler, Tool
 from codeact_worker.channel import MAIN_SEAT
 
 CELL = "execute_ipython_cell"
+_EDITORS = frozenset({"str_replace_editor", "edit_file"})
 
 
 def _always(arguments: object) -> bool:
@@ -44,6 +46,12 @@ _BUILTINS: dict[Handler, dict[str, Any]] = {
     execute_ipython_cell.execute_ipython_cell: {},
     str_replace_editor.str_replace_editor: {"aliases": ("file_editor",), "is_harmless": str_replace_editor.only_views},
     edit_file.edit_file: {"argument_aliases": {"new_content_draft": "content"}, "is_harmless": _always},
+    apply_patch.apply_patch: {
+        "description": apply_patch.DESCRIPTION,
+        "argument_aliases": {"patch": "input"},
+        "gives_way": True,
+        "is_offered_to": apply_patch.is_trained_on_patches,
+    },
     browser.browser: {},
     web_read.web_read: {},
     think.think: {"is_harmless": _always},
@@ -130,6 +138,8 @@ class Toolbox:
         )
         taken = {python_name(tool.name) for tool in users}
         own = [tool for tool in own if not (tool.gives_way and tool.name in taken)]
+        if _EDITORS.isdisjoint(tool.name for tool in own):  # Whoever disables the editor wants no other in its place.
+            own = [tool for tool in own if tool.name != "apply_patch"]
         _refuse_clashes([*own, *self.users_tools])
         self._own = own
         as_functions = self._settings.tools.as_functions or CELL in disabled
@@ -146,7 +156,7 @@ class Toolbox:
 
     def _built_in(self, function: Handler, traits: dict[str, Any]) -> Tool:
         handler = functools.partial(function, self.context)
-        return Tool(*describe(handler), handler, keeps_own_time=True, **traits)
+        return dataclasses.replace(Tool(*describe(handler), handler, keeps_own_time=True), **traits)
 
 
 def disabled_tools(agent: AgentSettings) -> set[str]:
@@ -172,7 +182,8 @@ def _connections(scope: Scope) -> list[Any]:
 def _told_apart(given: list[Tool], served: Iterable[tuple[Any, list[Tool]]]) -> list[Tool]:
     """A server's tool keeps its name, unless another tool has that too: the user cannot rename it."""
     pairs = [(server.name, tool) for server, tools in served for tool in tools]
-    names = [*(function.__name__ for function in _BUILTINS), *(each.name for each in given)]
+    reserved = [function.__name__ for function, traits in _BUILTINS.items() if not traits.get("gives_way")]
+    names = [*reserved, *(each.name for each in given)]
     counts = Counter(map(python_name, [*names, *(tool.name for _, tool in pairs)]))
     return [
         tool

@@ -10,6 +10,7 @@ from rich.text import Text
 
 from codeact.diffs import unified_diff
 from codeact.events import Call
+from codeact.patches import patch_of
 from codeact.text import inert
 
 _SHOWN_LINES, _SHOWN_WIDTH = 12, 300
@@ -71,12 +72,23 @@ def call_text(call: Call, highlight: bool, replaced: str = "") -> Text:
         where = arguments.get("view_range") or (f"after line {n}" if (n := arguments.get("insert_line")) else "")
         heading = plain(f"{arguments.get('command', 'edit')} {arguments.get('path', '')} {where}".rstrip(), "bold")
         return Text("\n").join(filter(None, [heading, coloured_diff(_edit_lines(arguments, replaced))]))
+    if patch := patch_of(call):
+        return _patch_text(patch)
     return plain(signature_of(call), "bold")
 
 
 def signature_of(call: Call) -> str:
     arguments = call.arguments.items() if isinstance(call.arguments, dict) else [("arguments", call.arguments)]
     return f"{call.name}({', '.join(f'{name}={json.dumps(value, ensure_ascii=False)}' for name, value in arguments)})"
+
+
+def _patch_text(patch: str) -> Text:
+    """Return a patch as a coloured diff, with each file's header in bold."""
+    shown = [Text("apply_patch", "bold")]
+    for line in patch.strip().split("\n"):
+        if line.rstrip() not in ("*** Begin Patch", "*** End Patch"):
+            shown.append(plain(line.rstrip(), "bold") if line.startswith("***") else coloured_diff([line]))
+    return Text("\n").join(shown)
 
 
 def _edit_lines(arguments: dict[str, object], replaced: str) -> list[str]:

@@ -50,18 +50,19 @@ def show_tools(configuration: Configuration, as_json: bool) -> None:
     toolbox = loaded_toolbox(configuration.settings)
     for warning in (*configuration.warnings, *toolbox.warnings):
         say_warning(warning)
+    model = configuration.settings.llm.model or ""
     if as_json:
         specs = [
             {"name": tool.name, "description": tool.description, "parameters": tool.parameters}
-            for tool in dict.fromkeys([*toolbox.tools, *toolbox.users_tools])
+            for tool in dict.fromkeys([*toolbox.offered_to(model), *toolbox.users_tools])
         ]
         write_line(json.dumps(specs, indent=2))
     else:
-        write_line(tools_as_text(toolbox))
+        write_line(tools_as_text(toolbox, model))
 
 
-def tools_as_text(toolbox: Toolbox) -> str:
-    return "\n\n".join([*map(_described, toolbox.tools), toolbox.overview]).strip()
+def tools_as_text(toolbox: Toolbox, model: str) -> str:
+    return "\n\n".join([*map(_described, toolbox.offered_to(model)), toolbox.overview]).strip()
 
 
 def _described(tool: Tool) -> str:

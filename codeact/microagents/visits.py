@@ -6,6 +6,8 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from codeact.events import Call
+from codeact.patches import patch_of
+from codeact_worker.patch.parser import named_paths
 
 MAX_WORDS = 1000
 _MAX_STARTS = 10
@@ -58,7 +60,10 @@ def _words(call: Call) -> Iterator[str]:
         return
     if isinstance(path := call.arguments.get("path"), str):
         yield path
+    elif patch := patch_of(call):
+        yield from named_paths(patch)
     elif isinstance(text := call.arguments.get("command") or call.arguments.get("code"), str):
+        yield from named_paths(text)  # A patch in a heredoc has many words, and its paths are not quoted.
         yield from (double or single for double, single in _QUOTED.findall(text))
         yield from (re.sub(r"\\(.)", r"\1", word) for word in _BARE.findall(text))
 

@@ -10,6 +10,7 @@ from codeact.cli.display import call_text, plain
 from codeact.config.saving import save
 from codeact.errors import ConfigError
 from codeact.events import Call
+from codeact.patches import patch_of, paths_written_anew
 from codeact.portal import in_callers_loop
 from codeact.tools.approval import Approver, Ask, rules_for
 
@@ -22,6 +23,8 @@ _READ_SECONDS = 30
 def ask_user(loop: Loop, approver: Approver, screen: "Screen", console: Console) -> Ask:
     async def ask(call: Call) -> bool | str:
         rules, exact = rules_for(call), call_text(call, highlight=True, replaced=await _replaced_by(call, loop))
+        for path in await _overwritten_by_patch(call, loop):
+            exact.append_text(plain(f"\nThis replaces the existing file {path}.", "bold yellow"))
         exact.no_wrap, exact.overflow = False, "fold"
         question = f"Allow? y, n [reason]{', a (always)' * bool(rules)}: "
         panel = Panel(exact, title="Needs approval", title_align="left", border_style="yellow")
@@ -42,6 +45,16 @@ async def _replaced_by(call: Call, loop: Loop) -> str:
         return ""
     file = await loop.toolbox.runtime.call("read_file", _READ_SECONDS, path=call.arguments["path"], may_be_missing=True)
     return file.output
+
+
+async def _overwritten_by_patch(call: Call, loop: Loop) -> list[str]:
+    """Return the existing files that a patch would add anew or move another onto, since its text does not show that."""
+    existing = []
+    for path in paths_written_anew(patch_of(call) or ""):
+        file = await loop.toolbox.runtime.call("read_file", _READ_SECONDS, path=path, may_be_missing=True)
+        if not file.exit_code:
+            existing.append(path)
+    return existing
 
 
 def _remember(rules: list[str], approver: Approver) -> str:

@@ -44,7 +44,8 @@ async def _model(session: "Session", name: str) -> None:
 async def _tools(session: "Session", _: str) -> None:
     """The tools, as the model sees them"""
     await run_async(session.loop.toolbox.load())
-    session.say(tools_as_text(session.loop.toolbox))
+    toolbox = session.loop.toolbox
+    session.say(tools_as_text(toolbox, toolbox.scope.models.get().name))
 
 
 async def _cost(session: "Session", _: str) -> None:

@@ -57,7 +57,7 @@ def _cell(action: Action) -> dict[str, Any]:
         return _text("\n\n".join(markdown.described(action)))
     outputs: list[dict[str, Any]] = [{"output_type": "stream", "name": "stdout", "text": f"{action.outcome}\n"}]
     outputs += ({"output_type": "display_data", "metadata": {}, "data": {kind: data}} for kind, data in action.images())
-    if language != "json" and len(arguments) == 1:
+    if language in ("bash", "python") and len(arguments) == 1:
         return _code(f"%%sandbox {language}\n{source}", outputs)
     return _code(f"replay({action.call.name!r}, **{arguments!r})", outputs)
 

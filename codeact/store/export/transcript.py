@@ -19,6 +19,7 @@ from codeact.events import (
     Undo,
     UserMessage,
 )
+from codeact.patches import patch_of
 from codeact.store.catalog import Listing, listing
 from codeact.store.log import Log
 from codeact.text import inert
@@ -39,6 +40,8 @@ class Action:
     @property
     def source(self) -> tuple[str, str]:
         """A language, and the call as text in it."""
+        if patch := patch_of(self.call):
+            return "diff", patch
         arguments = self.call.arguments
         language, key = _CODE.get(self.call.name, ("", ""))
         if isinstance(arguments, dict) and isinstance(code := arguments.get(key), str) and code.strip():
