@@ -3,6 +3,7 @@
 import os
 import shutil
 import subprocess
+import sys
 from pathlib import Path
 
 import platformdirs
@@ -31,6 +32,15 @@ def python_of(peer: str) -> str:
 
 def program(name: str) -> str:
     return str(Path(__file__).with_name("programs") / f"{name}.py")
+
+
+def run_with_only_loopback(module: str, workspace: str) -> None:
+    """Run a module in namespaces of its own, so that no peer reaches the network or outlives it."""
+    alone = ["unshare", "--net", "--pid", "--fork", "--kill-child", "--mount-proc"]
+    if os.getuid():
+        alone.append("--map-root-user")
+    script = 'ip link set lo up; "$@"; exit'  # The shell stays, to reap orphans.
+    subprocess.run([*alone, "bash", "-c", script, "-", sys.executable, "-m", module, workspace], check=True)
 
 
 def variables(url: str) -> dict[str, str]:

@@ -2,7 +2,6 @@
 
 import itertools
 import json
-import os
 import statistics
 import subprocess
 import sys
@@ -17,7 +16,7 @@ from codeact import Sandbox
 from codeact.llm.library import load_litellm
 
 from . import cases
-from .environments import program, python_of, variables
+from .environments import program, python_of, run_with_only_loopback, variables
 from .figures import Figure, megabytes
 from .server import ModelServer, bash, call
 
@@ -137,17 +136,7 @@ def measure(workspace: str) -> Iterator[Figure]:
     for peer in ("openhands", "mini-swe-agent", "smolagents", "swe-rex"):
         python_of(peer)
     Sandbox(workspace).__enter__().close()  # Installing and building need the network.
-    alone = [
-        "unshare",
-        "--net",
-        "--pid",
-        "--fork",
-        "--kill-child",
-        "--mount-proc",
-        *(["--map-root-user"] if os.getuid() else []),
-    ]
-    script = 'ip link set lo up; "$@"; exit'  # The shell stays, to reap orphans.
-    subprocess.run([*alone, "bash", "-c", script, "-", sys.executable, "-m", __name__, workspace], check=True)
+    run_with_only_loopback(__name__, workspace)
     yield from ()
 
 

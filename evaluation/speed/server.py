@@ -19,7 +19,7 @@ _HEAD = {"id": "reply", "created": 1, "model": "scripted"}
 class Raw:
     """A response, exactly as given. A body in parts is sent as they come."""
 
-    body: str | Iterable[str]
+    body: str | Iterable[str | bytes]
     status: int = 200
     headers: dict[str, str] = field(default_factory=lambda: {"Content-Type": "text/event-stream"})
 
@@ -61,16 +61,14 @@ def _events(deltas: Iterable[Json], finish: str, usage: tuple[int, int]) -> Iter
     yield "data: [DONE]\n\n"
 
 
-def _whole(part: str | Json) -> Raw:
-    """For the peers that do not stream."""
-    message = {"role": "assistant", "content": part} if isinstance(part, str) else _calling(part)
-    choice = {"index": 0, "message": message, "finish_reason": "stop" if isinstance(part, str) else "tool_calls"}
-    body = {**_HEAD, "object": "chat.completion", "choices": [choice], "usage": _usage(100, 10)}
+def whole(*parts: str | Json, usage: tuple[int, int] = (100, 10)) -> Raw:
+    """A reply in one piece, for the peers that do not stream."""
+    message: Json = {"role": "assistant", "content": "".join(part for part in parts if isinstance(part, str)) or None}
+    if calls := [part for part in parts if isinstance(part, dict)]:
+        message["tool_calls"] = calls
+    choice = {"index": 0, "message": message, "finish_reason": "tool_calls" if calls else "stop"}
+    body = {**_HEAD, "object": "chat.completion", "choices": [choice], "usage": _usage(*usage)}
     return Raw(json.dumps(body), headers={"Content-Type": "application/json"})
-
-
-def _calling(tool_call: Json) -> Json:
-    return {"role": "assistant", "content": None, "tool_calls": [tool_call]}
 
 
 def _usage(read: int, written: int) -> Json:
@@ -92,6 +90,7 @@ class ModelServer(ThreadingHTTPServer):
         self.times: list[float] = []
         self.keys: list[str] = []
         self.paths: list[str] = []
+        self.headers: list[dict[str, str]] = []
         self.name = "scripted"
         self.properties: Json = {}
         self.answers: Iterator[Any] = iter(())
@@ -124,16 +123,17 @@ class _Handler(BaseHTTPRequestHandler):
         request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
         self.server.requests.append(request)
         self.server.paths.append(self.path)
+        self.server.headers.append({name.lower(): value for name, value in self.headers.items()})
         self.server.keys.append(self.headers.get("Authorization", "").removeprefix("Bearer "))
         answer = next(self.server.answers, error(400, "the script has ended"))
         answer = answer(request) if callable(answer) else answer
-        answer = answer if isinstance(answer, Raw) else reply(answer) if request.get("stream") else _whole(answer)
+        answer = answer if isinstance(answer, Raw) else reply(answer) if request.get("stream") else whole(answer)
         self.send_response(answer.status)
         for name, value in answer.headers.items():
             self.send_header(name, value)
         self.end_headers()
         for part in [answer.body] if isinstance(answer.body, str) else answer.body:
-            self.wfile.write(part.encode())
+            self.wfile.write(part if isinstance(part, bytes) else part.encode())
 
     def do_GET(self) -> None:
         self.send_response(200)
