@@ -7,10 +7,7 @@ import pytest
 
 from codeact import Agent
 from evaluation.speed.server import ModelServer, Raw, bash, call, error, reply
-
-
-def notices(events):
-    return [event.text for event in events if event.type == "notice" and "ignores" not in event.text]
+from tests.support.streams import notices
 
 
 def broken_off(whole):

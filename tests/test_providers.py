@@ -11,8 +11,7 @@ import pytest
 from codeact import Agent
 from evaluation.speed.server import Raw, bash, reply
 from tests.support.recordings import body_of, recorded, served
-
-CLAUDE, GEMINI = "anthropic/claude-haiku-4-5", "gemini/gemini-3.1-pro-preview"
+from tests.support.streams import CLAUDE, GEMINI
 
 
 def two_steps(model, name, first, second, **settings):

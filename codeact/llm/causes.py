@@ -36,7 +36,7 @@ def cause_in(text: str) -> str:
 
 
 def _message_in(body: Any) -> str:
-    """Return the message of a provider's error. OpenRouter keeps the telling part in `metadata`."""
+    """Return the message of a provider's error."""
     match body:
         case str() if body.lstrip().startswith(("{", "[")):
             with contextlib.suppress(ValueError, RecursionError):
@@ -45,8 +45,6 @@ def _message_in(body: Any) -> str:
                 return _message_in(ast.literal_eval(body))
         case [first, *_]:
             return _message_in(first)
-        case {"message": str(message), "metadata": {"raw": str(raw)}}:
-            return f"{message}: {_message_in(raw) or raw}"
         case {"message": str(message)} | {"error": str(message)} | {"detail": str(message)}:
             return message
         case {"error": inner}:

@@ -13,7 +13,7 @@ from codeact.events import Listener, Notice, Progress
 from codeact.llm import llama_cpp, pricing, provider_options, streamed_calls
 from codeact.llm.defaults import LOCAL_PREFIX
 from codeact.llm.failures import EndlessReply
-from codeact.llm.library import is_exhausted, lean_logging, load_litellm
+from codeact.llm.library import fields_of_responses, is_exhausted, lean_logging, load_litellm
 from codeact.llm.prompt import Completion, Message, Stop
 from codeact.llm.quirks import Demand, adapted
 from codeact.llm.wire import Wire
@@ -87,8 +87,16 @@ class Endpoint:
             self.facts["max_input_tokens"] = provider_options.ollama_window(self.facts)
             self.facts["supports_function_calling"] = None  # litellm guesses from the template, which newer ones lack.
         self.uses_responses = provider_options.prefers_responses(self.name, self.facts)
+        self._protect_extra_body()
         if warning := provider_options.warning_about(self.name, self.settings.base_url):
             self._emit(Notice(text=warning))
+
+    def _protect_extra_body(self) -> None:
+        unsendable = ", ".join(self.settings.extra_body.keys() - fields_of_responses())
+        if unsendable and "/responses/" in self._requested_name:
+            outcome = "the chat API is used" if self.uses_responses else "that is left out"
+            self.uses_responses = False
+            self._emit(Notice(text=f"The Responses API cannot be sent {unsendable} of llm.extra_body, so {outcome}."))
 
     async def complete(self, request: dict[str, Any], on_text: OnPiece, on_thinking: OnPiece) -> Completion:
         """Send one request. `llm.timeout` bounds each wait for the next piece, so a long reply is not cut short."""

@@ -124,9 +124,9 @@ def diagnose(error: Exception, attempt: Attempt) -> Failure:
     for secret in attempt.secrets:
         text = text.replace(secret, "***")
     if _MISSING_LIBRARY.search(text) and any(isinstance(each, ImportError) for each in chain):
-        return Failure(
-            "stop", f"a library for this provider is missing ({cause_in(text)})", "Install it beside codeact."
-        )
+        package = "google-cloud-aiplatform" if re.search("google|vertex", text) else "NAME"
+        advice = f"Install it beside codeact, with `pip install {package}`."
+        return Failure("stop", f"a library for this provider is missing ({cause_in(text)})", advice)
     failure = (
         _about_access(status, text, attempt)
         or _about_the_request(status, text, attempt)

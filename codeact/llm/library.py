@@ -19,8 +19,9 @@ _BEFORE_IMPORT = {
 def load_litellm() -> Any:
     for name, value in _BEFORE_IMPORT.items():
         os.environ.setdefault(name, value)
-    # Pydantic says this of litellm's own types, in the middle of a run.
+    # Pydantic says these of litellm's own types, in the middle of a run.
     warnings.filterwarnings("ignore", ".* using the `ReadOnly` qualifier", UserWarning)
+    warnings.filterwarnings("ignore", "Pydantic serializer warnings(?s:.*)field_name='arguments'", UserWarning)
     import litellm
 
     litellm.suppress_debug_info = True
@@ -40,6 +41,11 @@ def lean_logging(model: str, messages: list[Any]) -> Any:
     log = litellm.Logging(model, messages, True, "acompletion", datetime.datetime.now(), str(uuid.uuid4()), "")
     log.response_cost_calculator = lambda *_, **__: 0.0
     return log
+
+
+def fields_of_responses() -> set[str]:
+    """Return the fields that litellm passes on to the Responses API. It drops any other."""
+    return set(load_litellm().types.llms.openai.ResponsesAPIOptionalRequestParams.__annotations__)
 
 
 def is_exhausted(stream: Any) -> bool:

@@ -18,11 +18,16 @@ class _Call:
     pieces: list[str] = field(default_factory=list)
     signed: dict[str, Any] = field(default_factory=dict)
 
+    def objects(self) -> list[str]:
+        """Return the JSON objects in the arguments so far. Some servers send all that came before with each piece."""
+        is_cumulative = len(self.pieces) > 1 and all(self.pieces[-1].startswith(piece) for piece in self.pieces)
+        return _objects("".join(self.pieces)) or (_objects(self.pieces[-1]) if is_cumulative else [])
+
     def is_followed_by(self, call_id: str, name: str) -> bool:
         """Tell whether a piece with this id and name begins another call."""
         if not (name and self.name):
             return False
-        if self.pieces and self.pieces[-1].rstrip().endswith("}") and _objects("".join(self.pieces)):
+        if self.pieces and self.pieces[-1].rstrip().endswith("}") and self.objects():
             return name != self.name or not call_id or call_id != self.id
         has_new_id = bool(call_id and self.id) and call_id != self.id
         return (has_new_id or bool(self.pieces)) if name != self.name else (has_new_id and not self.pieces)
@@ -58,17 +63,13 @@ def _is_echo(call: _Call, earlier: list[_Call]) -> bool:
 
 
 def _whole(call: _Call) -> Iterator[dict[str, Any]]:
+    """Yield a call for each distinct object. Arguments that are broken stay as they came."""
     text = "".join(call.pieces)
-    # Arguments that do not parse as a whole were either sent again in each piece, or are really broken.
-    objects = _objects(text) or (_objects(call.pieces[-1]) if _is_cumulative(call.pieces) else [])
+    objects = call.objects()
     distinct = list(dict.fromkeys(each for each in objects if json.loads(each, strict=False)))
     for number, arguments in enumerate(distinct or objects[:1] or [text]):
         own = {} if number else {"id": call.id, **call.signed}
         yield {**own, "function": {"name": call.name, "arguments": arguments}}
-
-
-def _is_cumulative(pieces: list[str]) -> bool:
-    return len(pieces) > 1 and all(pieces[-1].startswith(piece) for piece in pieces)
 
 
 def _objects(text: str) -> list[str]:

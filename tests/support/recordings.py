@@ -28,11 +28,11 @@ def served(exchange):
         return Raw(json.dumps(body), exchange["status"], exchange["headers"])
     if "choices" in body:
         return reply(*body["choices"][0]["message"]["tool_calls"])
-    events = _anthropic_events(body) if "content" in body else _responses_events(body)
+    events = anthropic_events(body) if "content" in body else responses_events(body)
     return Raw("".join(f"event: {event['type']}\ndata: {json.dumps(event)}\n\n" for event in events))
 
 
-def _anthropic_events(message):
+def anthropic_events(message):
     yield {"type": "message_start", "message": {**message, "content": [], "stop_reason": None}}
     for index, block in enumerate(message["content"]):
         if block["type"] == "tool_use":
@@ -50,7 +50,7 @@ def _anthropic_events(message):
     yield {"type": "message_stop"}
 
 
-def _responses_events(response):
+def responses_events(response):
     yield {"type": "response.created", "response": {**response, "output": [], "status": "in_progress"}}
     for index, item in enumerate(response["output"]):
         at = {"output_index": index, "item_id": item["id"]}

@@ -27,7 +27,7 @@ _CLOSING = (
 )
 _HARMONY = r"(?:<\|start\|>)?(?:assistant)?(?:<\|channel\|>\w+|commentary|(?<=assistant)) ?to="
 
-MARKER = rf"{_OPENING}|<function=|<{_PREFIX}invoke name=|{_HARMONY}|^call:(?=[\w.-]+\{{)"
+MARKER = rf"{_OPENING}|<function=|<{_PREFIX}invoke name=|{_HARMONY}|<\|open\|>call |^call:(?=[\w.-]+\{{)"
 """A pattern for what announces a call."""
 WRAPPERS = re.compile(rf"(?:{_CLOSING}|{_OPENING}|[\s;,])+")
 """What stands round and between calls."""

@@ -13,6 +13,8 @@ _START = re.compile(rf"{QUOTATION}|(?P<wanted>(?P<marker>{MARKER})|^[ \t]*(?=[\[
 _LAST_BLOCK = re.compile(
     r"```(?P<language>json|xml|tool_code|tool_call|)[ \t]*\r?\n(?P<body>(?:(?!\n```).)*)\n```\s*\Z", FLAGS
 )
+_CALL_START = re.compile(r'[\s\[]*\{\s*"(name|arguments|parameters)"(?=.*"(arguments|parameters|name)"\s*:)', re.DOTALL)
+_NAME = re.compile(r'"name"\s*:\s*"([\w-]+)"')
 _MAX_TRIES = 200
 
 
@@ -34,10 +36,17 @@ def find_leak(text: str, tools: Collection[str]) -> Leak | None:
             break
         is_marked = start["marker"] is not None
         calls, end = _calls_at(text, start.start(), None if is_marked else tools)
-        if leak := _judged(text, start.start(), end, calls, is_marked):
+        is_announced = is_marked or (not calls and _looks_like_a_call(text, start.start(), tools))
+        if leak := _judged(text, start.start(), end, calls, is_announced):
             return leak
         position = max(end, start.end() + 1)
     return _in_last_block(text, tools)
+
+
+def _looks_like_a_call(text: str, start: int, tools: Collection[str]) -> bool:
+    """Tell whether JSON that does not parse was meant as a call of one of the tools."""
+    name = _NAME.search(text, start) if _CALL_START.match(text, start) else None
+    return name is not None and name[1] in tools
 
 
 def _judged(text: str, start: int, end: int, calls: tuple[Call, ...], is_marked: bool) -> Leak | None:
