@@ -23,7 +23,10 @@ def agent_with(model, **llm):
 
 
 def bulky(count):
-    return [call("execute_bash", command=f"printf 'step {n}: %02000d' 0  # A result of about 500 tokens") for n in range(count)]
+    return [
+        call("execute_bash", command=f"printf 'step {n}: %02000d' 0  # A result of about 500 tokens")
+        for n in range(count)
+    ]
 
 
 def cell(code):
@@ -51,7 +54,7 @@ def test_long_run_keeps_to_the_budget_and_loses_nothing_that_must_stay(workspace
         assert [agent.run(message).answer for message in messages] == ["One.", "Two.", "Three."]
     steps = list(itertools.filterfalse(is_for_a_summary, model.requests))
     assert 1 <= len(model.requests) - len(steps) <= 3
-    assert max(len(json.dumps(request)) for request in steps) < 4 * 24_000 * 1.15
+    assert max(len(json.dumps(request)) for request in steps) < 4 * 30_000
     assert sum(len(after["messages"]) < len(before["messages"]) for before, after in itertools.pairwise(steps)) < 16
     for request in steps[40:]:
         assert_valid(request)

@@ -138,7 +138,7 @@ def test_other_gateways_signatures_go_back(agent, model):
 
 
 def test_condensing_drops_the_thinking_that_claude_has_bound_to_the_old_prefix(model):
-    steps = [claude(THOUGHT, tool_use(f"seq {n} 600", f"toolu_{n}"), stop="tool_use") for n in range(25)]
+    steps = [claude(THOUGHT, tool_use(f"seq {n} 600", f"toolu_{n}"), stop="tool_use") for n in range(45)]
     model.script(*steps, claude("Fine."))
     with Agent(model="anthropic/claude-fable-5-1", settings={"llm.context_budget": 4000}) as agent:
         assert agent.run("Go").answer == "Fine."

@@ -17,9 +17,9 @@ from codeact.llm.models import Models
 from codeact.llm.prompt import Item, Prompt, ToolSpec
 
 _WHOLE_STEPS = 20
-# Shares of the budget: the least that is worth a fold, and how long the folded lines may grow.
-_WORTH_FOLDING = 0.4
-_MOST_NOTES = 0.15
+# Shares of the budget: what a fold must come down to if it does not pay for itself, and how long its lines may grow.
+_WELL_INSIDE = 0.75
+_MOST_NOTES = 0.25
 _ASSUMED_WINDOW = 128_000
 # Shares of the room for steps: when to condense, when a fold alone has done enough, and else down to what.
 _FULL = 0.8
@@ -28,6 +28,7 @@ _ROOMY = 0.4
 _MOST_LASTING = 0.6  # The share of the window that earlier requests and guidance may take.
 _LEAST_TOKENS_A_CHAR = 0.25
 _OLD_RESULT_CHARS = 200
+_LEAST_SAVING_CHARS = 100
 _MAX_SUMMARY_CHARS = 6000
 
 
@@ -136,7 +137,11 @@ class Condenser:
         budget_chars = budget / self._tokens_a_char
         fold = self._fold()
         items = self._history.condensed(fold)
-        if self._history.chars - size_of(items) < _WORTH_FOLDING * budget_chars:
+        left = size_of(items)
+        is_well_inside = self._fixed_chars + left <= _WELL_INSIDE * budget_chars
+        # All after the fold is written to the cache again. Waiting until it frees as much gives the lowest bill.
+        pays_for_itself = self._history.chars - left >= size_of(self._history.items[fold.upto :])
+        if not fold.upto or not (is_well_inside or pays_for_itself):
             return
         most_notes = round(_MOST_NOTES * budget_chars)
         is_long = size_of(list(filter(is_note, items))) > max(most_notes, _MAX_SUMMARY_CHARS)
@@ -193,7 +198,7 @@ class Condenser:
         return Condensed(upto=upto, max_chars=max_chars, tool=tool, spared=skills)
 
     def _apply(self, how: Condensed) -> bool:
-        is_smaller = size_of(self._history.condensed(how)) < self._history.chars
+        is_smaller = size_of(self._history.condensed(how)) <= self._history.chars - _LEAST_SAVING_CHARS
         if is_smaller:
             self._record(how)
         return is_smaller

@@ -136,7 +136,7 @@ class ModelSettings(Section):
     """Seconds to wait for each piece of a reply."""
     max_input_tokens: int | None = Field(default=None, ge=1000)
     """The context window; else litellm's figure, else 128,000."""
-    context_budget: int = Field(default=24_000, ge=0)
+    context_budget: int = Field(default=16_000, ge=0)
     """Tokens past which old steps are [condensed](conversations.md#long-runs); 0 is the whole window."""
     max_output_tokens: int | None = Field(default=None, gt=0)
     """The longest reply."""
