@@ -51,6 +51,7 @@ FORMS = {
     "bare": OBJECT,
     "fenced": f"```json\n{OBJECT}\n```",
     "with a guessed result": f"{HERMES}\n<tool_response>Done</tool_response>\nI made it.",
+    "after much data": "[1]\n" * 500 + HERMES,
     "after prose": f"I will make it.\n{HERMES}",
 }
 
@@ -88,6 +89,8 @@ def test_quotation_is_no_call(text):
         '<tool_call>{"name": "execute_bash", "arguments": {"command": "a "b""}}</tool_call>',
         '{"name": "execute_bash", "arguments": {"command": "a "b""}}',
         f"{HERMES}\n<tool_call>{{broken",
+        '[{"arguments": {"path": "made"}, "name": "write_file"}]',
+        f"```json\n{OBJECT[:-1]}\n```",
         f"Like this:\n{HERMES}\nThat makes a file.",
         f"I will run:\n```json\n{OBJECT}\n```",
         f"I will run:\n{OBJECT}",

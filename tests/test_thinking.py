@@ -81,6 +81,10 @@ def test_forms_of_thinking(text):
     assert separated(text) == ("Hm.", "Four.")
 
 
+def test_thinking_may_end_straight_after_a_fence():
+    assert separated("```bash\nrm keep\n```</think>\n```bash\nls\n```")[1] == "```bash\nls\n```"
+
+
 @pytest.mark.parametrize(
     "text",
     [

@@ -2,7 +2,12 @@
 
 import re
 
-FENCE = r"(?P<fence>`{3,})[^`\n]*\n.*?(?:(?P=fence)`*[ \t]*(?=\r?\n|\Z))"
+_UP_TO_A_FENCE = r"(?:[^`]++|`(?!``))*+"
+# It may hold 20 fences of its own. Without a bound, a model that repeats one would take minutes to read.
+FENCE = (
+    rf"(?P<fence>`{{3,}})[^`\n]*\n(?:{_UP_TO_A_FENCE}`{{3,}}+){{0,20}}?{_UP_TO_A_FENCE}"
+    r"(?P=fence)`*[ \t]*(?=[\r\n<]|\Z)"
+)
 CODE_SPAN = r"(?<!`)(?P<ticks>`{1,3})[^`\n][^\n]*?(?P=ticks)"
 QUOTATION = rf"{FENCE}|{CODE_SPAN}|^[ \t]*>[^\n]*"
 """A pattern, to be compiled with `FLAGS`, for a fenced block, a span of code or a line of a block quote."""

@@ -23,7 +23,7 @@ _ANY_TAG = "|".join(re.escape(tag) for pair in _TAGS.items() for tag in pair if 
 _DATA = (
     FENCE,
     CODE_SPAN,
-    r'"(?:[^"\\\n]|\\.)*"',
+    r'(?<!\\)"(?:[^"\\\n]|\\.)*"',
     r"<(?P<element>parameter|arg_value|execute|merged)\b[^>]*>.*?</(?P=element)>",
     rf"(?<=\w )(?:{_ANY_TAG})(?:[.,]| [a-z])",
 )
@@ -37,6 +37,8 @@ def separated(text: str) -> tuple[str, str]:
     Thinking that is never closed runs to the end. A closing tag alone ends thinking that began with the reply,
     because many chat templates write the opening tag themselves.
     """
+    if not re.search(_ANY_TAG, text):
+        return "", _AROUND_THE_ANSWER.sub("", text)
     thoughts: list[str] = []
     said: list[str] = []
     position = 0

@@ -15,7 +15,8 @@ _LAST_BLOCK = re.compile(
 )
 _CALL_START = re.compile(r'[\s\[]*\{\s*"(name|arguments|parameters)"(?=.*"(arguments|parameters|name)"\s*:)', re.DOTALL)
 _NAME = re.compile(r'"name"\s*:\s*"([\w-]+)"')
-_MAX_TRIES = 200
+_TOOL_NAME = re.compile(r"[a-z][a-z0-9_]*")
+_MAX_UNMARKED_TRIES = 200  # Each line of a long text of data could be one, and each try may read far.
 
 
 class Leak(NamedTuple):
@@ -31,16 +32,30 @@ class Leak(NamedTuple):
 def find_leak(text: str, tools: Collection[str]) -> Leak | None:
     """Return the first leak. Text with no marker of a call is one only if it names one of `tools`."""
     position = 0
-    for _ in range(_MAX_TRIES):
-        if not (start := search_outside(_START, text, position)):
-            break
+    unmarked_tries = 0
+    while start := search_outside(_START, text, position):
         is_marked = start["marker"] is not None
+        unmarked_tries += not is_marked
+        if unmarked_tries > _MAX_UNMARKED_TRIES and not is_marked:
+            position = start.end() + 1
+            continue
         calls, end = _calls_at(text, start.start(), None if is_marked else tools)
         is_announced = is_marked or (not calls and _looks_like_a_call(text, start.start(), tools))
         if leak := _judged(text, start.start(), end, calls, is_announced):
             return leak
         position = max(end, start.end() + 1)
+    if _is_only_a_call(text, tools):
+        return Leak(0, is_doubtful=True)
     return _in_last_block(text, tools)
+
+
+def _is_only_a_call(text: str, tools: Collection[str]) -> bool:
+    """Tell whether the whole text is a call, though it is broken or names a tool that the model made up."""
+    calls, end = _calls_at(text, 0, None)
+    if not calls:
+        return bool(re.match(MARKER, text.lstrip())) or _looks_like_a_call(text, 0, tools)
+    is_json_call = _CALL_START.match(text) and not text[end:].strip()
+    return bool(is_json_call) and all(_TOOL_NAME.fullmatch(call.name) for call in calls)
 
 
 def _looks_like_a_call(text: str, start: int, tools: Collection[str]) -> bool:
@@ -71,9 +86,10 @@ def _in_last_block(text: str, tools: Collection[str]) -> Leak | None:
     if not block:
         return None
     calls, end = _calls_at(block["body"], 0, tools)
+    is_meant = block["language"].startswith("tool_") or not text[: block.start()].strip()
     if not calls or block["body"][end:].strip():
-        return None
-    if block["language"].startswith("tool_") or not text[: block.start()].strip():
+        return Leak(block.start(), is_doubtful=True) if is_meant and _is_only_a_call(block["body"], tools) else None
+    if is_meant:
         return Leak(block.start(), calls)
     return None if re.search(MARKER, block["body"]) else Leak(block.start(), is_doubtful=True)
 
