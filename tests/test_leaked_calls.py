@@ -49,6 +49,7 @@ FORMS = {
     "Command R": f'<|START_ACTION|>[{{"tool_name": "execute_bash", "parameters": {ARGUMENTS}}}]<|END_ACTION|>',
     "Nemotron": f"<TOOLCALL>[{OBJECT}]</TOOLCALL>",
     "bare": OBJECT,
+    "with Python's literals": f"<tool_call>{ {'name': 'execute_bash', 'arguments': TOUCH, 'id': None} }</tool_call>",
     "fenced": f"```json\n{OBJECT}\n```",
     "with a guessed result": f"{HERMES}\n<tool_response>Done</tool_response>\nI made it.",
     "after much data": "[1]\n" * 500 + HERMES,

@@ -49,8 +49,8 @@ _GLM = re.compile(r"(?P<name>[\w.-]+)\s*(?P<body>(?:<arg_key>.*?</arg_value>\s*)
 _GLM_ARGUMENT = re.compile(r"<arg_key>(.*?)</arg_key>\s*<arg_value>(.*?)</arg_value>", re.DOTALL)
 _GEMMA = re.compile(r"call:(?P<name>[\w.-]+)(?P<body>\{.*?\})(?=<tool_call\|>|<end_function_call>|\s*\Z)", re.DOTALL)
 _GEMMA_TOKEN = re.compile(r'(<\|"\|>|<escape>)(?P<text>.*?)\1|(?P<key>\w+)(?=:)', re.DOTALL)
-_PYTHON_START = re.compile(r"\[?\s*[\w.]+\(")
-_PYTHON_END = re.compile(r"\)\s*\]?(?=\s*(?:<[|/]|\Z)|[ \t]*\n)")
+_PYTHON_START = re.compile(r"\[?\s*(?:[\w.]+\(|\{)")
+_PYTHON_END = re.compile(r"[)}]\s*\]?(?=\s*(?:<[|/]|\Z)|[ \t]*\n)")
 _MAX_PYTHON_ENDS = 200
 
 
@@ -126,6 +126,8 @@ def _python(text: str, start: int) -> tuple[Calls, int]:
 
 def _evaluated(node: ast.expr) -> tuple[str, dict[str, Any] | str]:
     match node:
+        case ast.Dict():  # JSON with Python's quotes or its `True`.
+            return _described(ast.literal_eval(node))
         case ast.Call(func=ast.Name(id="print"), args=[inner]):
             return _evaluated(inner)
         case ast.Call(args=[]):
