@@ -128,6 +128,13 @@ def test_leaked_call_runs_and_auto_moves_on(agent, model, workspace, window, for
     assert [f"in the {format_name} format" in text for text in notices(events)] == [True]
 
 
+@pytest.mark.parametrize("name", ["code", "cmd"])
+def test_command_under_the_name_that_other_shells_give_it(agent, model, workspace, name):
+    model.script(OBJECT.replace("command", name), "Made.")
+    agent.run("Go")
+    assert (workspace / "made").exists()
+
+
 def test_server_whose_native_calls_work_keeps_them(agent, model, workspace):
     example = f"The call was:\n{HERMES}\nThat is all."
     model.script(bash("true"), HERMES, example)

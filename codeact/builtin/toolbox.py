@@ -42,7 +42,11 @@ def _always(arguments: object) -> bool:
 
 
 _BUILTINS: dict[Handler, dict[str, Any]] = {
-    execute_bash.execute_bash: {"aliases": ("bash", "terminal"), "is_harmless": execute_bash.only_waits_or_stops},
+    execute_bash.execute_bash: {
+        "aliases": ("bash", "terminal"),
+        "argument_aliases": {"code": "command", "cmd": "command"},
+        "is_harmless": execute_bash.only_waits_or_stops,
+    },
     execute_ipython_cell.execute_ipython_cell: {},
     str_replace_editor.str_replace_editor: {"aliases": ("file_editor",), "is_harmless": str_replace_editor.only_views},
     edit_file.edit_file: {"argument_aliases": {"new_content_draft": "content"}, "is_harmless": _always},
