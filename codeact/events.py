@@ -97,7 +97,17 @@ class Feedback(_Event):
 
     type: Literal["feedback"] = "feedback"
     reason: Literal[
-        "restart", "loop", "answer", "summary", "microagent", "skill", "setup", "workspace", "read-only", "writable"
+        "restart",
+        "loop",
+        "answer",
+        "summary",
+        "microagent",
+        "skill",
+        "last_answer",
+        "setup",
+        "workspace",
+        "read-only",
+        "writable",
     ]
     text: str
 

@@ -72,6 +72,18 @@ def test_long_run_keeps_to_the_budget_and_loses_nothing_that_must_stay(workspace
     assert model.requests[-1]["messages"][: len(steps[-1]["messages"])] == steps[-1]["messages"]
 
 
+def test_plan_that_the_user_approved_stays_whole_and_a_failed_summary_stops_nothing(workspace):
+    plan = "\n".join(f"{number}. Do this part of the plan." for number in range(40))
+    replies = iter([plan, *bulky(200), "Done."])
+    model = ScriptedModel(*[lambda request: "" if is_for_a_summary(request) else next(replies)] * 300)
+    with agent_with(model, num_retries=0) as agent:
+        agent.run("Make a plan")
+        events = list(agent.stream("Yes, do that"))
+    assert events[-1].answer == "Done."
+    assert any(event.type == "notice" and "could not be summarised" in event.text for event in events)
+    assert sum(plan in text for text in contents(model.requests[-1], "user")) == 1
+
+
 def test_budget_of_zero_keeps_the_whole_window(workspace):
     model = playing(*bulky(70), "Done.")
     with agent_with(model, context_budget=0) as agent:

@@ -58,6 +58,8 @@ def test_unclosed_block_runs_unless_it_was_cut(agent, model, workspace, finish, 
         ("````markdown\n```bash\nrm -r x\n```\n````", []),
         ("```json\n{}\n```\n```\nplain\n```\n```bash\nls```", ["ls"]),
         ("Use `ls` for that.", []),
+        ("It says:\n> ```bash\n> ./deploy.sh\n> ```\nI did not run it.", []),
+        ("Use `<execute>print(1)</execute>` tags.", []),
     ],
 )
 def test_fences_as_models_write_them(text, code):

@@ -45,6 +45,13 @@ TWO = json.dumps({"command": "echo 2 >> log"})
         ("openai/m", chat(CALL, finish="error"), "error", 2),
         ("openrouter/a/m", chat(CALL, native_finish_reason="MALFORMED_FUNCTION_CALL"), "MALFORMED", 2),
         ("deepseek/deepseek-v4-pro", chat(CALL, finish="insufficient_system_resource"), "insufficient_system", 2),
+        ("openai/m", Raw(chunk(CALL) + 'error: {"message": "No slot"}\n\ndata: [DONE]\n\n'), "No slot", 2),
+        (
+            "hosted_vllm/m",
+            Raw(chunk(CALL) + 'data: {"object": "error", "message": "Died"}\n\ndata: [DONE]\n\n'),
+            "Died",
+            2,
+        ),
         ("hosted_vllm/m", chat(CALL, finish="repetition"), "repetition", 2),
         ("hosted_vllm/m", chat({"content": "I will look."}, finish="tool_calls"), "sent none", 2),
         ("openai/gpt-5.5", Raw(responses("Half").body.partition("event: response.completed")[0]), "", 2),

@@ -32,6 +32,7 @@ FORMS = {
     "OLMo": f"<function_calls>{PYTHON}</function_calls>",
     "Mistral": f"[TOOL_CALLS] [{OBJECT}]",
     "Mistral, newer": f"[TOOL_CALLS]execute_bash[ARGS]{ARGUMENTS}",
+    "Mistral, stripped": f"execute_bash{ARGUMENTS}",
     "DeepSeek V3": "<｜tool▁calls▁begin｜><｜tool▁call▁begin｜>function<｜tool▁sep｜>execute_bash\n"
     f"```json\n{ARGUMENTS}\n```<｜tool▁call▁end｜><｜tool▁calls▁end｜>",
     "DeepSeek V3.1": f"<｜tool▁call▁begin｜>execute_bash<｜tool▁sep｜>{ARGUMENTS}<｜tool▁call▁end｜>",
@@ -95,6 +96,10 @@ def test_quotation_is_no_call(text):
         f"Like this:\n{HERMES}\nThat makes a file.",
         f"I will run:\n```json\n{OBJECT}\n```",
         f"I will run:\n{OBJECT}",
+        f"They look like this:\n\n    <tool_call>{OBJECT}</tool_call>",
+        "I will look.\n<execute_bash>\n<command>ls</command>\n</execute_bash>",
+        f"Thought: look\nAction: execute_bash\nAction Input: {ARGUMENTS}",
+        "*** Begin Patch\n*** Delete File: a\n*** End Patch",
         '<|open|>call tool="execute_bash" index="1"',
     ],
 )

@@ -169,6 +169,7 @@ def test_twenty_one_images_are_within_anthropics_limit(model, workspace):
     [
         (error(400, "messages.4.content.0.image.source.base64: Could not process image"), [10]),
         (error(400, "At most 1 image(s) may be provided in one prompt."), [20]),
+        (error(400, "qwen is not a multimodal model"), [10]),
         (error(413, "Request exceeds the maximum size"), [20]),
     ],
 )

@@ -42,6 +42,13 @@ def test_call_without_its_last_tag(agent, model, workspace, finish, runs):
     assert ("cut off" in model.requests[1]["messages"][-1]["content"]) != runs
 
 
+def test_call_that_may_be_an_example_goes_back(agent, model, workspace):
+    quoted = "".join(f"> {line}\n" for line in f"{TOUCH}</function>".splitlines()) + "That is the form."
+    model.script(f"The form:\n```\n{TOUCH}</function>\n```\nI did not run it.", quoted)
+    assert agent.run("Go").answer == quoted
+    assert not (workspace / "made").exists()
+
+
 def test_auto_chooses_text_for_a_model_known_to_lack_calls(model):
     model.script("Fine.")
     facts = {"litellm_provider": "openrouter", "mode": "chat", "supports_function_calling": False}
@@ -59,6 +66,7 @@ def test_auto_chooses_text_for_a_model_known_to_lack_calls(model):
         ("  a\n</parameter>", "  a\n"),
         ("a</parameter>b</parameter>", "a</parameter>b"),
         ("a", "a"),
+        ('<parameter name="a">1</parameter></function>b</parameter>', '<parameter name="a">1</parameter></function>b'),
     ],
 )
 def test_values_as_models_write_them(inside, value):

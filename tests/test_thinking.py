@@ -57,6 +57,11 @@ def test_providers_own_thinking_is_an_event(model):
         assert texts(agent.stream("Go"), "thinking") == "Two and two."
 
 
+def test_tag_in_a_line_is_data_where_the_server_sets_thinking_apart(agent, model):
+    model.script(reply("Split at: </think> Then strip.", reasoning_content="Hm."))
+    assert agent.run("Go").answer == "Split at: </think> Then strip."
+
+
 def test_terminal_shows_it_once_and_apart_from_the_answer(model):
     model.script("<think>Two and two.</think>Four.")
     ran = codeact("run", "Go")
@@ -89,6 +94,11 @@ def test_thinking_may_end_straight_after_a_fence():
     "text",
     [
         "It ends at `</think>`.",
+        "I split on '</think>' now.",
+        "- It handles a missing opener (</think>)\n- Tests pass",
+        "They end with **</think>**, then answer.",
+        "| Qwen | </think> |\n| Mistral | [/THINK] |",
+        "It strips everything up to </think>",
         "The tags <think> and </think> hold it.",
         "```python\ntext.split('</think>')\n```",
         '{"tag": "</think>"}',

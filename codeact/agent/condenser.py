@@ -10,8 +10,8 @@ from collections.abc import Sequence
 from codeact.agent.folding import folded, is_note, staying
 from codeact.agent.history import History, size_of
 from codeact.agent.summaries import summary_of
-from codeact.errors import ContextOverflow
-from codeact.events import Condensed, Feedback, Listener, Observation, Progress, Reply, UserMessage
+from codeact.errors import ContextOverflow, ModelError
+from codeact.events import Condensed, Feedback, Listener, Notice, Observation, Progress, Reply, UserMessage
 from codeact.llm.model import Model
 from codeact.llm.models import Models
 from codeact.llm.prompt import Item, Prompt, ToolSpec
@@ -145,8 +145,12 @@ class Condenser:
             return
         most_notes = round(_MOST_NOTES * budget_chars)
         is_long = size_of(list(filter(is_note, items))) > max(most_notes, _MAX_SUMMARY_CHARS)
-        if not (is_long and await self._summarise(fold.upto, most_notes)):
-            self._record(fold)
+        try:
+            if is_long and await self._summarise(fold.upto, most_notes):
+                return
+        except ModelError as error:  # The run needs no summary while the window has room.
+            self._record(Notice(text=f"Older steps could not be summarised, so they stay as a line each. {error}"))
+        self._record(fold)
 
     def _fold(self) -> Condensed:
         replies = [index for index, item in enumerate(self._history.items) if isinstance(item, Reply)]

@@ -2,12 +2,11 @@
 
 from collections.abc import Collection, Mapping, Sequence
 
-from codeact.agent.history import History
+from codeact.agent.history import SHORT_ANSWER_CHARS, History, plain_text
 from codeact.events import Call, Condensed, Feedback, Observation, Reply
 from codeact.prompts import render
 
 _WORDS_CHARS = 160
-_ANSWER_CHARS = 400
 _ARGUMENT_CHARS = 80
 _RESULT_CHARS = 80
 
@@ -27,7 +26,7 @@ def folded(history: History, upto: int, kept: Collection[int], can_search: bool)
             step += 1
             lines.append(f"Step {step}: {_line(item, _results_of(items, index))}")
         elif isinstance(item, Feedback) and item.reason in ("restart", "setup"):
-            lines.append(f"You were told: {_shortened(item.text, _ANSWER_CHARS)}")
+            lines.append(f"You were told: {_shortened(item.text, SHORT_ANSWER_CHARS)}")
         if lines and (index in kept or is_note(item) or index == upto - 1):
             text = render("folded", lines=lines, is_first=is_first_note, can_search=can_search)
             replacement.append(Feedback(reason="summary", text=text))
@@ -39,10 +38,12 @@ def folded(history: History, upto: int, kept: Collection[int], can_search: bool)
 
 
 def staying(history: History, index: int) -> int | Feedback:
-    """Return what keeps an item in a `Condensed` event. A result cannot stand alone, so it becomes a note."""
+    """Return what keeps an item in a `Condensed` event. What was part of a step becomes a note."""
     item = history.items[index]
     if isinstance(item, Observation):
         return Feedback(reason="skill", text=render("kept_skill", text=item.text))
+    if isinstance(item, Reply):
+        return Feedback(reason="last_answer", text=render("kept_answer", text=plain_text(item)))
     return index
 
 
@@ -60,7 +61,7 @@ def _results_of(items: Sequence[object], index: int) -> list[Observation]:
 
 def _line(reply: Reply, results: Sequence[Observation]) -> str:
     if not reply.calls:
-        return f"you answered “{_shortened(reply.text, _ANSWER_CHARS)}”"
+        return f"you answered “{_shortened(reply.text, SHORT_ANSWER_CHARS)}”"
     words = [f"you said “{_shortened(reply.text, _WORDS_CHARS)}”"] if reply.text.strip() else []
     return "; ".join([*words, *map(_action, reply.calls, results)])
 
@@ -68,7 +69,7 @@ def _line(reply: Reply, results: Sequence[Observation]) -> str:
 def _action(call: Call, result: Observation) -> str:
     arguments = call.arguments if isinstance(call.arguments, Mapping) else {}
     if call.name in ("think", "finish"):
-        words = _shortened(" ".join(map(str, arguments.values())), _ANSWER_CHARS)
+        words = _shortened(" ".join(map(str, arguments.values())), SHORT_ANSWER_CHARS)
         return f"you {'thought' if call.name == 'think' else 'answered'} “{words}”"
     if "path" in arguments:
         action = f"you used {arguments.get('command', call.name)} on {_shortened(str(arguments['path']), _WORDS_CHARS)}"

@@ -26,6 +26,7 @@ from codeact.text import clipped
 
 _ITEM_CHARS = 40  # What a role, an id and the punctuation round them weigh.
 _IMAGE_CHARS = 5000
+SHORT_ANSWER_CHARS = 400
 # The notes that last, by their reason. Of those with the same subject only the newest does.
 _LASTING = {"microagent": None, "skill": None, "workspace": "workspace", "read-only": "mode", "writable": "mode"}
 
@@ -75,7 +76,22 @@ class History:
                 newest_of_its_kind[render("kept_skill", text=item.text)] = index
             elif isinstance(item, Feedback) and item.reason in _LASTING:
                 newest_of_its_kind[_LASTING[item.reason] or item.text] = index
-        return sorted(newest_of_its_kind.values())
+        return sorted([*newest_of_its_kind.values(), *self._answer_before_newest_request()])
+
+    def _answer_before_newest_request(self) -> list[int]:
+        """A request such as "do that" means nothing without it. A short one fits in the notes as it is."""
+        found: list[int] = []
+        candidate: list[int] = []
+        for index, item in enumerate(self.items):
+            if isinstance(item, Reply):
+                is_answer = all(call.name == "finish" for call in item.calls)
+                candidate = [index] if is_answer and size_of([item]) > SHORT_ANSWER_CHARS else []
+            elif isinstance(item, Feedback) and item.reason == "last_answer":
+                candidate = [index]
+            elif isinstance(item, UserMessage) and not item.during_turn:
+                found = candidate
+                candidate = []
+        return found
 
     def is_first_or_newest_request(self, index: int) -> bool:
         return self.items[index] is self._first_request or self.items[index] is self._newest_request

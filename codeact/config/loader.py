@@ -19,7 +19,7 @@ from codeact.text import well_formed
 _EXAMPLES = {
     "core.workspace_mount_path_in_sandbox": "an absolute path, such as /workspace",
     "llm.base_url": "a URL, such as http://localhost:8000/v1",
-    "llm.extra_body": 'a table of fields, such as {"top_k": 20}',
+    "llm.extra_body": 'a table of fields, such as {"top_k": 20}, without the messages or stream',
     "llm.extra_headers": 'a table of headers in plain ASCII, such as {"X-Team": "search"}',
     "sandbox.allow_hosts": "hosts, such as example.org, *.example.org or localhost:5432",
     "sandbox.base_container_image": "an image's name, such as python:3.12-slim, or a path, such as ./Dockerfile",

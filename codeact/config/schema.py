@@ -47,6 +47,12 @@ def _headers(headers: dict[str, SecretStr]) -> dict[str, SecretStr]:
     return headers
 
 
+def _fields(body: dict[str, JsonValue]) -> dict[str, JsonValue]:
+    if ours := body.keys() & {"messages", "input", "contents", "stream"}:
+        raise ValueError(f"codeact writes the field {ours.pop()} itself")
+    return body
+
+
 def _hosts(rules: tuple[str, ...]) -> tuple[str, ...]:
     for rule in rules:
         HostRule.parse(rule)
@@ -164,7 +170,7 @@ class ModelSettings(Section):
     """Likewise."""
     extra_headers: Annotated[dict[str, SecretStr], BeforeValidator(_table), AfterValidator(_headers)] = {}
     """HTTP headers to add to each request."""
-    extra_body: Annotated[dict[str, JsonValue], BeforeValidator(_table)] = {}
+    extra_body: Annotated[dict[str, JsonValue], BeforeValidator(_table), AfterValidator(_fields)] = {}
     """Fields to add to each request's JSON."""
     tool_calling: Annotated[CallFormatName, BeforeValidator(_lower_case)] = "auto"
     """The [call format](models.md#call-formats). Its alias `native_tool_calling` takes true or false."""

@@ -4,7 +4,7 @@ import re
 from collections.abc import Collection
 from typing import NamedTuple
 
-from codeact.events import Ending, Reply
+from codeact.events import Reply
 from codeact.llm import thinking
 from codeact.llm.failures import BadReply, RefusedReply
 from codeact.llm.formats.base import CallFormat
@@ -13,7 +13,9 @@ from codeact.llm.prompt import Completion
 from codeact.text import well_formed
 
 # Each is sought in the provider's reason, whatever its case.
-_CUT = re.compile(r"length|max_?(output_)?tokens|context_window|pause_turn|compaction|continuation", re.IGNORECASE)
+_CUT = re.compile(
+    r"length|max_?(output_)?tokens|token_limit|context_window|pause_turn|compaction|continuation", re.IGNORECASE
+)
 _REFUSED = re.compile(r"refus|filter|safety|block|prohibited|spii|sensitive|guardrail|toxic|escalation", re.IGNORECASE)
 _FAILED = re.compile(
     r"error|fail|abort|cancel|interrupt|time_?out|malformed|unexpected|too_many|missing|insufficient|recitation"
@@ -38,8 +40,9 @@ def read(completion: Completion, call_format: CallFormat, tools: Collection[str]
     """
     was_cut = _was_cut(completion)
     message = completion.message
-    thought, text = thinking.separated(well_formed(message.get("content") or ""))
-    thought = well_formed(message.get("reasoning_content") or "").strip() or thought
+    set_apart = well_formed(message.get("reasoning_content") or "").strip()
+    in_text, text = thinking.separated(well_formed(message.get("content") or ""), is_set_apart=bool(set_apart))
+    thought = "\n\n".join(dict.fromkeys(filter(None, [set_apart, in_text])))
     reply = call_format.decode(message | {"content": text}, was_cut)
     leak = find_leak(text, tools) if tools and not message.get("tool_calls") else None
     if leak and leak.is_doubtful and (makes_calls or reply.calls):
@@ -48,7 +51,7 @@ def read(completion: Completion, call_format: CallFormat, tools: Collection[str]
         leak = None
     if leak:
         reply = Reply(text=text[: leak.start].strip() if leak.calls else text, calls=leak.calls)
-    ending: Ending = "complete"
+    ending = reply.ending
     if was_cut:
         ending = "cut"
     elif leak and not leak.calls:

@@ -9,9 +9,9 @@ FENCE = (
     r"(?P=fence)`*[ \t]*(?=[\r\n<]|\Z)"
 )
 CODE_SPAN = r"(?<!`)(?P<ticks>`{1,3})[^`\n][^\n]*?(?P=ticks)"
-QUOTATION = rf"{FENCE}|{CODE_SPAN}|^[ \t]*>[^\n]*"
-"""A pattern, to be compiled with `FLAGS`, for a fenced block, a span of code or a line of a block quote."""
+QUOTED_LINE = r"^[ \t]*>[^\n]*"
 FLAGS = re.DOTALL | re.MULTILINE
+"""What these patterns are compiled with."""
 
 
 def search_outside(pattern: re.Pattern[str], text: str, start: int = 0) -> re.Match[str] | None:

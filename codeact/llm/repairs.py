@@ -16,7 +16,7 @@ _MESSAGES = (
 _REPAIRS: dict[str, tuple[Repair, ...]] = {
     r"signature|thinking|encrypted.content|'reasoning'|reasoning.details": ("signatures",),
     _TOO_MANY_IMAGES: ("old_images", "new_images"),
-    r"image|\bmedia\b": ("new_images", "old_images"),
+    r"image|\bmedia\b|multi.?modal|\bvision": ("new_images", "old_images"),
     _MESSAGES: ("call_ids", "last_step"),
 }
 DONE: dict[Repair, str] = {

@@ -25,17 +25,19 @@ _DATA = (
     CODE_SPAN,
     r'(?<!\\)"(?:[^"\\\n]|\\.)*"',
     r"<(?P<element>parameter|arg_value|execute|merged)\b[^>]*>.*?</(?P=element)>",
-    rf"(?<=\w )(?:{_ANY_TAG})(?:[.,]| [a-z])",
+    rf"(?<=\w )(?:{_ANY_TAG})(?:[.,:;]| [a-z(]|\s*\Z)",
+    rf"(?<=['‘“(*_/|])(?:{_ANY_TAG})(?=['’”)*_/|,])|(?<=\| )(?:{_ANY_TAG})|(?:{_ANY_TAG})(?=[),]| \|)",  # noqa: RUF001
 )
 _TAG = re.compile(rf"{'|'.join(_DATA)}|(?P<wanted>{_ANY_TAG})", FLAGS)
 _AROUND_THE_ANSWER = re.compile(r"\A(?:<\|start\|>assistant)?<\|channel\|>final<\|message\|>|<\|return\|>\Z")
 
 
-def separated(text: str) -> tuple[str, str]:
+def separated(text: str, is_set_apart: bool = False) -> tuple[str, str]:
     """Return the thinking and the rest.
 
     Thinking that is never closed runs to the end. A closing tag alone ends thinking that began with the reply,
-    because many chat templates write the opening tag themselves.
+    because many chat templates write the opening tag themselves. Where the server has set thinking apart already,
+    only a tag that begins a line counts.
     """
     if not re.search(_ANY_TAG, text):
         return "", _AROUND_THE_ANSWER.sub("", text)
@@ -45,7 +47,9 @@ def separated(text: str) -> tuple[str, str]:
     while tag := search_outside(_TAG, text, position):
         said.append(text[position : tag.start()])
         position = tag.end()
-        if closing := _TAGS.get(tag[0]):
+        if is_set_apart and tag.start() and text[tag.start() - 1] != "\n":
+            said.append(tag[0])
+        elif closing := _TAGS.get(tag[0]):
             thought, closing, _ = text[position:].partition(closing)
             thoughts.append(thought)
             position += len(thought) + len(closing)

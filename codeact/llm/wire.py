@@ -61,6 +61,8 @@ class Wire:
                 self._read_response_event(line)
             elif (data := line.removeprefix("data:").strip()).startswith("{"):
                 self._read(data)
+            elif line.startswith("error:"):  # Older llama.cpp sends this, and then ends the stream properly.
+                raise ValueError(line.removeprefix("error:").strip())
             elif data == "[DONE]" and not self.reasons:  # The stream is whole, but litellm insists on a reason.
                 self.reasons.append("stop")
                 yield f"data: {json.dumps(_FINISH)}"
@@ -76,6 +78,8 @@ class Wire:
             event = json.loads(data)
         except (ValueError, RecursionError):
             return  # litellm reports it.
+        if _at(event, "object") == "error":  # Older vLLM does likewise.
+            raise ValueError(data)
         self.reasons += [str(reason) for path in _REASONS if (reason := _at(event, *path))]
         if isinstance(cost := _at(event, "usage", "cost"), int | float):
             # With the user's own key for the provider, OpenRouter's cost is only its fee.

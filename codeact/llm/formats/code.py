@@ -6,13 +6,16 @@ from collections.abc import Iterator
 from codeact.events import Call, Observation
 from codeact.llm.formats.written import Found, WrittenFormat
 from codeact.llm.prompt import Prompt
+from codeact.llm.quoting import CODE_SPAN, FLAGS, QUOTED_LINE, search_outside
 
 _BASH, _PYTHON = ("execute_bash", "command"), ("execute_ipython_cell", "code")
 _LANGUAGES = dict.fromkeys(("bash", "sh", "shell"), _BASH) | dict.fromkeys(
     ("python", "python3", "py", "ipython"), _PYTHON
 )
 _OPENING = re.compile(
-    r"<execute>|(?:^(?P<indent>[ \t]+))?(?<!`)(?P<fence>`{3,})[ \t]*(?P<language>[\w+-]*)[ \t]*\r?\n", re.MULTILINE
+    rf"{QUOTED_LINE}|{CODE_SPAN}|(?P<wanted><execute>"
+    r"|(?:^(?P<indent>[ \t]+))?(?<!`)(?P<fence>`{3,})[ \t]*(?P<language>[\w+-]*)[ \t]*\r?\n)",
+    FLAGS,
 )
 _HERE_DOCUMENT = re.compile(r"""(?<!<)<<-?[ \t]*["'\\]?([A-Za-z_]\w*)""")
 _FENCE_LINE = re.compile(r"^[ \t]*(?P<fence>`{3,})(?P<language>[\w+-]*)[ \t]*\r?$", re.MULTILINE)
@@ -27,7 +30,7 @@ class CodeFormat(WrittenFormat):
 
     def find_calls(self, text: str) -> Iterator[Found]:
         position = 0
-        while opening := _OPENING.search(text, position):
+        while opening := search_outside(_OPENING, text, position):
             closing = (
                 _closing_fence(text, opening)
                 if opening["fence"]

@@ -7,9 +7,15 @@ from typing import NamedTuple
 from codeact.events import Call
 from codeact.llm.formats.base import new_call_id
 from codeact.llm.formats.dialects import MARKER, WRAPPERS, read_calls
-from codeact.llm.quoting import FLAGS, QUOTATION, search_outside
+from codeact.llm.quoting import CODE_SPAN, FENCE, FLAGS, QUOTED_LINE, search_outside
 
-_START = re.compile(rf"{QUOTATION}|(?P<wanted>(?P<marker>{MARKER})|^[ \t]*(?=[\[{{]|[\w.]+\())", FLAGS)
+_QUOTATION = rf"{FENCE}|{CODE_SPAN}|{QUOTED_LINE}"
+_START = re.compile(rf"{_QUOTATION}|(?P<wanted>(?P<marker>{MARKER})|^[ \t]*(?=[\[{{]|[\w.]+[({{]))", FLAGS)
+# The forms of other agents' prompts, which we do not read: a tool's name as a tag, ReAct's, and a patch on its own.
+_FOREIGN = re.compile(
+    rf"{_QUOTATION}|^(?P<wanted>(?:<|Action: *)(?P<tool>\w+)\b|\*\*\* Begin Patch)",
+    FLAGS,
+)
 _LAST_BLOCK = re.compile(
     r"```(?P<language>json|xml|tool_code|tool_call|)[ \t]*\r?\n(?P<body>(?:(?!\n```).)*)\n```\s*\Z", FLAGS
 )
@@ -44,6 +50,9 @@ def find_leak(text: str, tools: Collection[str]) -> Leak | None:
         if leak := _judged(text, start.start(), end, calls, is_announced):
             return leak
         position = max(end, start.end() + 1)
+    for found in _FOREIGN.finditer(text):
+        if found["wanted"] and (found["tool"] is None or found["tool"] in tools):
+            return Leak(found.start(), is_doubtful=True)
     if _is_only_a_call(text, tools):
         return Leak(0, is_doubtful=True)
     return _in_last_block(text, tools)
@@ -75,7 +84,8 @@ def _judged(text: str, start: int, end: int, calls: tuple[Call, ...], is_marked:
         return Leak(start, calls)  # Whatever follows is the model's guess at the result.
     if is_in_a_sentence and after:
         return None
-    if is_marked and not (after or is_in_a_sentence):
+    is_indented = before.endswith(("    ", "\t"))  # That makes it a block of code in Markdown.
+    if is_marked and not (after or is_in_a_sentence or is_indented):
         return Leak(start, calls)
     return Leak(start, is_doubtful=True)
 

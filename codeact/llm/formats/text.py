@@ -8,15 +8,16 @@ from typing import Any
 from codeact.events import Call, Observation
 from codeact.llm.formats.written import Found, WrittenFormat
 from codeact.llm.prompt import Prompt
-from codeact.llm.quoting import CODE_SPAN, search_outside
+from codeact.llm.quoting import CODE_SPAN, FLAGS, QUOTED_LINE, search_outside
 from codeact.prompts import render
 
-_FUNCTION = re.compile(rf"""{CODE_SPAN}|<function=["']?(?P<wanted>[\w.-]+)["']?\s*>""")
+_FUNCTION = re.compile(rf"""{QUOTED_LINE}|{CODE_SPAN}|<function=["']?(?P<wanted>[\w.-]+)["']?\s*>""", FLAGS)
 _PARAMETER = re.compile(r"""\s*<parameter=["']?([\w.-]+)["']?\s*>""")
 # A closing tag counts only where the call goes on or ends after it, so that a value may hold one.
 _END_OF_VALUE = re.compile(r"</parameter>(?=\s*(?:<parameter=|<function=|</function>|\Z))")
 _LOOSE_END = re.compile(r"</parameter>|(?=\n?</function>|\n<parameter=|\n?<function=[^>]*>\s*<parameter=)")
 _END_OF_CALL = re.compile(r"\s*</function>")
+_PROSE_AFTER_A_FENCE = re.compile(r"\s*```[ \t]*\r?\n\s*(?!\[Result of )\S")
 
 
 class TextFormat(WrittenFormat):
@@ -39,6 +40,9 @@ class TextFormat(WrittenFormat):
             position = closing.end() if closing else position
             yield Found(function["wanted"], arguments, function.start(), position, closing is not None)
 
+    def may_be_an_example(self, rest: str) -> bool:
+        return bool(_PROSE_AFTER_A_FENCE.match(rest))
+
     def write_call(self, call: Call) -> str:
         arguments = call.arguments if isinstance(call.arguments, dict) else {}
         values = {key: value if isinstance(value, str) else json.dumps(value) for key, value in arguments.items()}
@@ -52,6 +56,10 @@ class TextFormat(WrittenFormat):
 def _end_of_value(text: str, start: int) -> re.Match[str] | None:
     """A forgotten tag must not make one value swallow the next."""
     end = _END_OF_VALUE.search(text, start)
+    while end and text.count("<parameter ", start, end.start()) > text.count("</parameter>", start, end.start()):
+        if not (later := _END_OF_VALUE.search(text, end.end())):  # The value is XML with such elements of its own.
+            break
+        end = later
     return end if end and "<parameter=" not in text[start : end.start()] else _LOOSE_END.search(text, start) or end
 
 

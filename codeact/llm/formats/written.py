@@ -41,6 +41,10 @@ class WrittenFormat(ABC):
     @abstractmethod
     def instructions(self, prompt: Prompt) -> str: ...
 
+    def may_be_an_example(self, rest: str) -> bool:
+        """Tell whether this text after the last call suggests that the calls are only shown."""
+        return False
+
     def encode(self, prompt: Prompt, reader: Reader) -> dict[str, Any]:
         messages: list[Message] = [{"role": "system", "content": self.instructions(prompt)}]
         for item in prompt.items:
@@ -73,6 +77,8 @@ class WrittenFormat(ABC):
             end = found.end
         if not calls:
             return Reply(text=text)
+        if self.may_be_an_example(text[end:]):
+            return Reply(text=text, ending="unread_call")
         return Reply(text="\n".join(filter(None, prose)), calls=tuple(calls), verbatim={self.name: text[:end]})
 
     def has_call_by(self, text: str, position: int) -> bool:

@@ -32,18 +32,18 @@ def openhands(messages: list[str], max_events: str = "") -> None:
     condensers: Any = importlib.import_module("openhands.sdk.context.condenser.llm_summarizing_condenser")
     own: list[Any] = [importlib.import_module(f"openhands.tools.{name}") for name in ("terminal", "file_editor")]
 
-    class WorkAction(sdk.Action):
+    class WorkAction(sdk.Action):  # type: ignore[misc]
         command: str
         size: int
 
-    class WorkObservation(sdk.Observation):
+    class WorkObservation(sdk.Observation):  # type: ignore[misc]
         pass
 
-    class WorkExecutor(tool.ToolExecutor):
+    class WorkExecutor(tool.ToolExecutor):  # type: ignore[misc]
         def __call__(self, action: WorkAction, conversation: object = None) -> Any:
             return WorkObservation.from_text(work(action.command, action.size))
 
-    class WorkTool(tool.ToolDefinition):
+    class WorkTool(tool.ToolDefinition):  # type: ignore[misc]
         @classmethod
         def create(cls, conv_state: object) -> list[Any]:
             types = {"action_type": WorkAction, "observation_type": WorkObservation}
