@@ -74,9 +74,9 @@ def test_long_run_keeps_to_the_budget_and_loses_nothing_that_must_stay(workspace
 
 def test_plan_that_the_user_approved_stays_whole_and_a_failed_summary_stops_nothing(workspace):
     plan = "\n".join(f"{number}. Do this part of the plan." for number in range(40))
-    replies = iter([plan, *bulky(200), "Done."])
+    replies = iter([plan, *bulky(130), "Done."])
     model = ScriptedModel(*[lambda request: "" if is_for_a_summary(request) else next(replies)] * 300)
-    with agent_with(model, num_retries=0) as agent:
+    with agent_with(model, num_retries=0, context_budget=8000) as agent:
         agent.run("Make a plan")
         events = list(agent.stream("Yes, do that"))
     assert events[-1].answer == "Done."
