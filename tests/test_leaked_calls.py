@@ -96,6 +96,7 @@ def test_quotation_is_no_call(text):
         f"Like this:\n{HERMES}\nThat makes a file.",
         f"I will run:\n```json\n{OBJECT}\n```",
         f"I will run:\n{OBJECT}",
+        'Here:\n```python\nexecute_bash(\n"ls"\n)\n```\nThis confirms that it works.',
         f"They look like this:\n\n    <tool_call>{OBJECT}</tool_call>",
         "I will look.\n<execute_bash>\n<command>ls</command>\n</execute_bash>",
         f"Thought: look\nAction: execute_bash\nAction Input: {ARGUMENTS}",
@@ -138,6 +139,17 @@ def test_command_under_the_name_that_other_shells_give_it(agent, model, workspac
     model.script(OBJECT.replace("command", name), "Made.")
     agent.run("Go")
     assert (workspace / "made").exists()
+
+
+@pytest.mark.parametrize(("window", "is_made"), [(8192, True), (32768, False)])
+def test_small_model_that_writes_code_instead_of_calls_is_moved_to_that_format(
+    agent, model, workspace, window, is_made
+):
+    model.name = "llama.cpp"
+    model.properties = {"default_generation_settings": {"n_ctx": window}}
+    model.script(*["Here:\n```bash\ntouch made\n```\nThat makes it."] * 2, "Made.")
+    assert (agent.run("Go").answer == "Made.") == is_made
+    assert (workspace / "made").exists() == is_made
 
 
 def test_server_whose_native_calls_work_keeps_them(agent, model, workspace):

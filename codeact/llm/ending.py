@@ -2,12 +2,13 @@
 
 import re
 from collections.abc import Collection
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from codeact.events import Reply
 from codeact.llm import thinking
 from codeact.llm.failures import BadReply, RefusedReply
 from codeact.llm.formats.base import CallFormat
+from codeact.llm.formats.code import CodeFormat
 from codeact.llm.formats.leaked import Leak, find_leak
 from codeact.llm.prompt import Completion
 from codeact.text import well_formed
@@ -24,6 +25,10 @@ _FAILED = re.compile(
 )
 _ANNOUNCE_CALLS = frozenset({"tool_calls", "tool_use", "function_call"})
 
+Habit = Literal["makes calls", "may write code", "unknown"]
+"""How a model is known to act. If it makes native calls, a doubtful one in its text is a quotation. A small model that
+has made none may write blocks of code instead, and believe that they ran."""
+
 
 class Reading(NamedTuple):
     """A reply, with what was taken out of its text."""
@@ -33,11 +38,8 @@ class Reading(NamedTuple):
     leak: Leak | None
 
 
-def read(completion: Completion, call_format: CallFormat, tools: Collection[str], makes_calls: bool) -> Reading:
-    """Return the reply with its `ending`, or raise `BadReply` if the provider says that it is of no use.
-
-    `makes_calls` tells that the model has made calls properly, so that a doubtful one in its text is a quotation.
-    """
+def read(completion: Completion, call_format: CallFormat, tools: Collection[str], habit: Habit) -> Reading:
+    """Return the reply with its `ending`, or raise `BadReply` if the provider says that it is of no use."""
     was_cut = _was_cut(completion)
     message = completion.message
     set_apart = well_formed(message.get("reasoning_content") or "").strip()
@@ -45,10 +47,12 @@ def read(completion: Completion, call_format: CallFormat, tools: Collection[str]
     thought = "\n\n".join(dict.fromkeys(filter(None, [set_apart, in_text])))
     reply = call_format.decode(message | {"content": text}, was_cut)
     leak = find_leak(text, tools) if tools and not message.get("tool_calls") else None
-    if leak and leak.is_doubtful and (makes_calls or reply.calls):
+    if leak and leak.is_doubtful and (habit == "makes calls" or reply.calls):
         leak = None
     if leak and call_format.has_call_by(text, leak.start):
         leak = None
+    if habit == "may write code" and not (reply.calls or (leak and leak.calls)):
+        leak = Leak(0) if CodeFormat().has_call_by(text, len(text)) else leak
     if leak:
         reply = Reply(text=text[: leak.start].strip() if leak.calls else text, calls=leak.calls)
     ending = reply.ending

@@ -130,7 +130,7 @@ class Route:
 
     def _read(self, completion: Completion, prompt: Prompt) -> Reply:
         tools = [tool.name for tool in prompt.tools]
-        reply, thinking, leak = ending.read(completion, self._format_for(prompt), tools, self._makes_native_calls)
+        reply, thinking, leak = ending.read(completion, self._format_for(prompt), tools, self._habit(prompt))
         is_step = prompt.purpose == "step"
         if reply.ending == "empty" and not prompt.may_be_empty:
             raise BadReply("the reply was blank")
@@ -142,6 +142,13 @@ class Route:
         if leak and is_step:
             self._note_leak(leak.is_doubtful)
         return reply.model_copy(update={"model": self.endpoint.name})
+
+    def _habit(self, prompt: Prompt) -> ending.Habit:
+        if self._makes_native_calls:
+            return "makes calls"
+        may_move = self._settings.tool_calling == "auto" and isinstance(self.format, NativeFormat)
+        is_small = isinstance(self._stand_in_format(), CodeFormat)
+        return "may write code" if may_move and is_small and prompt.purpose == "step" else "unknown"
 
     def _note_leak(self, is_doubtful: bool) -> None:
         """Leave native calls, unless they have worked. A server that cannot read them rarely shows them again."""

@@ -21,6 +21,8 @@ _LAST_BLOCK = re.compile(
 )
 _CALL_START = re.compile(r'[\s\[]*\{\s*"(name|arguments|parameters)"(?=.*"(arguments|parameters|name)"\s*:)', re.DOTALL)
 _NAME = re.compile(r'"name"\s*:\s*"([\w-]+)"')
+_PYTHON_BLOCK = re.compile(r"^```python[^`]*", re.MULTILINE)
+_CALLED_NAME = re.compile(r"^(\w+)\(", re.MULTILINE)
 _TOOL_NAME = re.compile(r"[a-z][a-z0-9_]*")
 _MAX_UNMARKED_TRIES = 200  # Each line of a long text of data could be one, and each try may read far.
 
@@ -53,6 +55,9 @@ def find_leak(text: str, tools: Collection[str]) -> Leak | None:
     for found in _FOREIGN.finditer(text):
         if found["wanted"] and (found["tool"] is None or found["tool"] in tools):
             return Leak(found.start(), is_doubtful=True)
+    for block in _PYTHON_BLOCK.finditer(text):
+        if any(name in tools for name in _CALLED_NAME.findall(block[0])):
+            return Leak(block.start(), is_doubtful=True)
     if _is_only_a_call(text, tools):
         return Leak(0, is_doubtful=True)
     return _in_last_block(text, tools)
