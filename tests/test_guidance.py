@@ -198,7 +198,7 @@ def test_subfolder_of_a_repository(model, workspace, user, backend, monkeypatch)
     assert all(each == messages[-1][: len(each)] for each in messages)
 
 
-def test_nested_file_enters_again_only_after_undo_or_a_summary(model, workspace, talk):
+def test_nested_file_enters_again_only_after_undo_and_outlasts_a_summary(model, workspace, talk):
     write(workspace, {"api/AGENTS.md": "Nested, with sk-test-key-1234.", "api/CLAUDE.md": "@AGENTS.md"})
 
     def times_told():
@@ -212,7 +212,7 @@ def test_nested_file_enters_again_only_after_undo_or_a_summary(model, workspace,
     talk("Work", resume="last")
     assert times_told() == [0, 1, 0, 1, 1, 1, 1, 1]
     talk("/compact", "Talk", "Work", resume="last")
-    assert times_told()[-2:] == [0, 1]
+    assert times_told()[-3:] == [1, 1, 1]
 
 
 def test_sub_agent_and_the_users_own_cd(model, workspace, talk, monkeypatch):

@@ -50,7 +50,7 @@ class ScopedGuidance:
     ) -> Iterator[MicroagentFired | Feedback]:
         """Yield the events for the wanted files whose text is not among `told`, the guidance now in the history.
 
-        So a file enters again only once undo or a summary has taken it out. Where it finds no room, the model is
+        So a file enters again only once undo or a full window has taken it out. Where it finds no room, the model is
         told where to read it.
         """
         limit = min(MAX_CHARS, round(window * _CHARS_A_WINDOW_TOKEN)) if window else MAX_CHARS

@@ -58,6 +58,7 @@ async def attempt(task: Task, trial: Trial) -> Verdict:
                 "execute_bash",
                 "execute_ipython_cell",
                 "str_replace_editor",
+                "search_history",
                 "edit_file",
                 "web_read",
                 "delegate",

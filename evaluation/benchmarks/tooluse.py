@@ -105,6 +105,7 @@ async def attempt(task: Task, trial: Trial) -> Verdict:
         "str_replace_editor",
         "edit_file",
         "delegate",
+        "search_history",
         *([] if trial.settings.agent.codeact_enable_jupyter else ["execute_bash"]),
     )
     async with trial.sandbox({"agent.disabled_tools": off}, tools=tools, for_agent=True) as box:
