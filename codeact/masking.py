@@ -7,12 +7,13 @@ from typing import Any, TypeVar
 
 from pydantic import BaseModel
 
-from codeact.config.schema import Settings
+from codeact.config.schema import SHORTEST_KEY, Settings
 from codeact.events import LiveOutput, ToolResult
 
 T = TypeVar("T")
 
-_SHORTEST_SECRET, _SHORTEST_KEY, _SHORTEST_PART = 4, 8, 3
+_SHORTEST_SECRET = 4
+_SHORTEST_PART = 3
 _CUT = re.compile(r"(\n\[\.\.\. [^\n]{0,300} \.\.\.\]\n)")
 _KEY_VARIABLE = re.compile(r".*_API_KEY|AWS_SECRET_ACCESS_KEY|AWS_SESSION_TOKEN|HF_TOKEN")
 
@@ -97,7 +98,7 @@ def _masks_for(settings: Settings) -> dict[str, str]:
     keys |= key_variables()
     masks: dict[str, str] = {}
     for name, value in (keys | {name: os.environ.get(name, "") for name in settings.sandbox.secrets}).items():
-        if len(value := value.strip()) >= (_SHORTEST_SECRET if name in settings.sandbox.secrets else _SHORTEST_KEY):
-            lines = [line for line in map(str.strip, value.splitlines()) if len(line) >= _SHORTEST_KEY]
+        if len(value := value.strip()) >= (_SHORTEST_SECRET if name in settings.sandbox.secrets else SHORTEST_KEY):
+            lines = [line for line in map(str.strip, value.splitlines()) if len(line) >= SHORTEST_KEY]
             masks |= dict.fromkeys([value, json.dumps(value)[1:-1], *lines], f"<secret {name}>")
     return masks

@@ -132,7 +132,7 @@ class Condenser:
     async def _keep_to_budget(self) -> None:
         """Fold the steps before the last 20. Once their lines grow long, the model sums those up."""
         budget = self._model.context_budget
-        if not 0 < budget < self._tokens():
+        if not (0 < budget < self._tokens() and self._end_of_old_steps()):
             return
         budget_chars = budget / self._tokens_a_char
         fold = self._fold()
@@ -141,7 +141,7 @@ class Condenser:
         is_well_inside = self._fixed_chars + left <= _WELL_INSIDE * budget_chars
         # All after the fold is written to the cache again. Waiting until it frees as much gives the lowest bill.
         pays_for_itself = self._history.chars - left >= size_of(self._history.items[fold.upto :])
-        if not fold.upto or not (is_well_inside or pays_for_itself):
+        if not (is_well_inside or pays_for_itself):
             return
         most_notes = round(_MOST_NOTES * budget_chars)
         is_long = size_of(list(filter(is_note, items))) > max(most_notes, _MAX_SUMMARY_CHARS)
@@ -152,10 +152,13 @@ class Condenser:
             self._record(Notice(text=f"Older steps could not be summarised, so they stay as a line each. {error}"))
         self._record(fold)
 
-    def _fold(self) -> Condensed:
+    def _end_of_old_steps(self) -> int:
+        """Return the index at which the last 20 steps begin, or 0 if there is none before them."""
         replies = [index for index, item in enumerate(self._history.items) if isinstance(item, Reply)]
-        upto = replies[-_WHOLE_STEPS] if len(replies) > _WHOLE_STEPS else 0
-        return folded(self._history, upto, self._kept(), self._can_search)
+        return replies[-_WHOLE_STEPS] if len(replies) > _WHOLE_STEPS else 0
+
+    def _fold(self) -> Condensed:
+        return folded(self._history, self._end_of_old_steps(), self._kept(), self._can_search)
 
     async def _make_smaller(self) -> bool:
         """The estimate was wrong, so the prompt that overflowed is the new measure of the window."""

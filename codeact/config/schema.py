@@ -75,7 +75,7 @@ Seconds = Annotated[float, Field(gt=0, le=7 * 24 * 3600)]
 Price = Annotated[float, Field(ge=0)]
 Backend = Literal["auto", "docker", "bubblewrap", "none"]
 CallFormatName = Literal["auto", "native", "text", "code"]
-_SHORTEST_KEY = 8  # A shorter one is a placeholder, and masking it would garble ordinary text.
+SHORTEST_KEY = 8  # A shorter one is a placeholder, and masking it would garble ordinary text.
 _URL = r"^https?://\S+$"
 _VariableName = Annotated[str, StringConstraints(pattern=r"^[^=\x00]+$")]
 _PORT = r"([1-9]\d{0,3}|[1-5]\d{4}|6[0-4]\d{3}|65[0-4]\d\d|655[0-2]\d|6553[0-5])"
@@ -181,7 +181,7 @@ class ModelSettings(Section):
         for name, value in self.extra_headers.items():
             if re.search("auth|key|token|secret|cookie|password", name, re.IGNORECASE):
                 found[f"extra_headers.{name}"] = value.get_secret_value().removeprefix("Bearer ")
-        return {name: value for name, value in found.items() if len(value) >= _SHORTEST_KEY}
+        return {name: value for name, value in found.items() if len(value) >= SHORTEST_KEY}
 
 
 class SandboxSettings(Section):

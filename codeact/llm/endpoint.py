@@ -56,7 +56,8 @@ class Endpoint:
     @property
     def omissible(self) -> list[str]:
         """The parts of a request that it can do without, and that it still has."""
-        sent = [key for key in _OPTIONAL if key in self._options()]
+        options = self._options()
+        sent = [key for key in _OPTIONAL if key in options]
         return [key for key in (*sent, "prompt_cache_key", *_OPTIONAL_IN_MESSAGES) if key not in self.refused]
 
     @property
@@ -92,8 +93,9 @@ class Endpoint:
             self._emit(Notice(text=warning))
 
     def _protect_extra_body(self) -> None:
-        unsendable = ", ".join(self.settings.extra_body.keys() - fields_of_responses())
-        if unsendable and "/responses/" in self._requested_name:
+        if "/responses/" not in self._requested_name:
+            return
+        if unsendable := ", ".join(self.settings.extra_body.keys() - fields_of_responses()):
             outcome = "the chat API is used" if self.uses_responses else "that is left out"
             self.uses_responses = False
             self._emit(Notice(text=f"The Responses API cannot be sent {unsendable} of llm.extra_body, so {outcome}."))

@@ -1,11 +1,10 @@
 """What single providers need of a request's messages. Only the request's own copy is changed."""
 
-import hashlib
 import re
 from collections.abc import Collection, Iterator
 from typing import Literal
 
-from codeact.llm.formats.base import FILLER
+from codeact.llm.formats.base import FILLER, call_id_from
 from codeact.llm.prompt import Message
 
 Demand = Literal["content", "reasoning_content", "alternating roles"]
@@ -61,4 +60,4 @@ def _with_short_ids(message: Message) -> Message:
 
 def _nine_characters(call_id: str) -> str:
     """Its own ids stay. Those of a model that spoke earlier would be refused."""
-    return call_id if len(call_id) == 9 and call_id.isalnum() else hashlib.sha256(call_id.encode()).hexdigest()[:9]
+    return call_id if len(call_id) == 9 and call_id.isalnum() else call_id_from(call_id)

@@ -1,10 +1,10 @@
 """Changes to a history that a provider refuses. Each is a pure function, so a resumed conversation repeats it."""
 
-import hashlib
 import re
 from collections.abc import Sequence
 
 from codeact.events import Observation, Repair, Reply
+from codeact.llm.formats.base import call_id_from
 from codeact.llm.prompt import Item
 
 _TOO_MANY_IMAGES = r"(too (many|much)|at most|number of|only supports one).{0,30}(image|media)|many-image"
@@ -104,19 +104,15 @@ def _without_images(item: Item) -> Item:
 
 def _with_new_ids(items: Sequence[Item]) -> list[Item]:
     """Nine letters and digits suit every provider. The step is part of them, since some servers reuse an id."""
-
-    def new_id(old: str) -> str:
-        return hashlib.sha256(f"{step} {old}".encode()).hexdigest()[:9]
-
     result = []
     step = 0
     for item in items:
         if isinstance(item, Reply):
             step += 1
-            calls = tuple(call.model_copy(update={"id": new_id(call.id)}) for call in item.calls)
+            calls = tuple(call.model_copy(update={"id": call_id_from(f"{step} {call.id}")}) for call in item.calls)
             item = item.model_copy(update={"calls": calls})
         elif isinstance(item, Observation):
-            item = item.model_copy(update={"id": new_id(item.id)})
+            item = item.model_copy(update={"id": call_id_from(f"{step} {item.id}")})
         result.append(item)
     return result
 

@@ -143,17 +143,21 @@ class Route:
             self._note_leak(leak.is_doubtful)
         return reply.model_copy(update={"model": self.endpoint.name})
 
+    @property
+    def _may_leave_native(self) -> bool:
+        """Whether `auto` is still on native calls, and none of them has worked."""
+        is_native = isinstance(self.format, NativeFormat)
+        return self._settings.tool_calling == "auto" and is_native and not self._makes_native_calls
+
     def _habit(self, prompt: Prompt) -> ending.Habit:
         if self._makes_native_calls:
             return "makes calls"
-        may_move = self._settings.tool_calling == "auto" and isinstance(self.format, NativeFormat)
         is_small = isinstance(self._stand_in_format(), CodeFormat)
-        return "may write code" if may_move and is_small and prompt.purpose == "step" else "unknown"
+        return "may write code" if self._may_leave_native and is_small and prompt.purpose == "step" else "unknown"
 
     def _note_leak(self, is_doubtful: bool) -> None:
-        """Leave native calls, unless they have worked. A server that cannot read them rarely shows them again."""
-        is_unproven = isinstance(self.format, NativeFormat) and not self._makes_native_calls
-        if is_unproven and self._settings.tool_calling == "auto" and (self._has_leaked or not is_doubtful):
+        """Leave native calls if that is allowed. A server that cannot read them rarely shows them again."""
+        if self._may_leave_native and (self._has_leaked or not is_doubtful):
             self.format = self._stand_in_format()
             self._tell("the server left a call in the reply's text", f"Going on in the {self.format.name} format.")
         self._has_leaked = True

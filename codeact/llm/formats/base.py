@@ -1,6 +1,7 @@
 """What all call formats share."""
 
 import contextlib
+import hashlib
 import json
 import re
 import secrets
@@ -51,6 +52,11 @@ def joins_the_request(item: Item) -> bool:
 
 def new_call_id() -> str:
     return secrets.token_hex(5)[:9]  # Mistral takes nine letters or digits and nothing else.
+
+
+def call_id_from(text: str) -> str:
+    """Return an id of the same form that is always the same for this text."""
+    return hashlib.sha256(text.encode()).hexdigest()[:9]
 
 
 def result_text(result: Observation, can_see: bool) -> str:
