@@ -91,6 +91,16 @@ def test_nothing_runs_of_a_reply_that_was_cut(model, workspace, cut):
     assert_valid(model.requests[1])
 
 
+def test_folding_does_not_claim_that_a_cut_call_ran(model):
+    steps = [bash(f"seq {n} 600") for n in range(45)]
+    model.script(reply(bash("touch made"), finish="length"), *steps, "Fine.")
+    with Agent(settings={"llm.context_budget": 4000}) as agent:
+        agent.run("Go")
+    notes = model.requests[-1]["messages"][2]["content"]
+    assert "“touch made”, which failed: [Not run]" in notes
+    assert "ran in full" not in notes
+
+
 def test_cuts_far_apart_do_not_end_a_run(agent, model):
     cut = reply("I will", finish="length")
     model.script(*itertools.chain(*([cut, cut, bash(f"echo {n}")] for n in range(3))), "Fine.")

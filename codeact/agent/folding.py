@@ -78,7 +78,7 @@ def _action(call: Call, result: Observation) -> str:
         action = (
             f"you ran “{subject}”" if arguments.keys() & {"command", "code"} else f"you gave {call.name} “{subject}”"
         )
-    last_line = _shortened(result.output.strip().rpartition("\n")[2], _RESULT_CHARS)
+    last_line = _shortened((result.output.strip() or result.text).rpartition("\n")[2], _RESULT_CHARS)
     if result.is_error or result.exit_code:
         return f"{action}, which {'went on running' if result.exit_code == -1 else 'failed'}: {last_line}"
     is_short = 0 < len(result.output.strip()) <= _RESULT_CHARS

@@ -27,7 +27,9 @@ DONE: dict[Repair, str] = {
     "last_step": "the content of the last step was taken out",
 }
 """What the user is told of each repair."""
-_REFUSED_STEP = "[The provider refused this step, so its content was taken out. Its calls did run. Avoid that output.]"
+_REFUSED_STEP = (
+    "[The provider refused this step, so its content was taken out. Its calls may have run. Avoid that output.]"
+)
 
 
 class Repairs:
