@@ -4,7 +4,7 @@ import asyncio
 import contextlib
 from collections.abc import AsyncIterator
 
-from codeact_worker.clock import Clock
+from codeact_worker.protocol.clock import Clock
 
 
 @contextlib.asynccontextmanager

@@ -1,8 +1,8 @@
 """What the host reads from a call of `apply_patch`."""
 
 from codeact.events import Call
-from codeact_worker.patch.parser import ADD, DELETE, parse
-from codeact_worker.result import Refusal
+from codeact_worker.protocol.patch_format import ADD, DELETE, parse
+from codeact_worker.protocol.result import Refusal
 
 
 def patch_of(call: Call) -> str | None:

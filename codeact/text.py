@@ -9,7 +9,7 @@ from typing import Any
 from pydantic_core import PydanticSerializationError, to_json
 
 from codeact.errors import ConfigError
-from codeact_worker.editor.encoding import encoding_of
+from codeact_worker.protocol.encoding import encoding_of
 
 MAX_TEXT_BYTES = 4 * 1024 * 1024
 _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")

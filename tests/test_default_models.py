@@ -2,7 +2,7 @@ import pytest
 
 from codeact import Agent, ConfigError
 from codeact.llm.defaults import MODEL_FOR_KEY
-from codeact.llm.library import load_litellm
+from codeact.llm.litellm_setup import load_litellm
 from tests.support.commands import codeact
 from tests.support.needs import need_local_extra
 

@@ -36,6 +36,6 @@ def test_http_server(workspace):
             server.kill()
 
 
-def test_server_that_does_not_start_is_named_with_its_last_words(workspace):
+def test_server_that_does_not_start_is_named_with_its_stderr_tail(workspace):
     with pytest.raises(ConfigError, match="sums did not start: No token"):
         box_with(command=sys.executable, args=["-c", "exit('No token')"]).call("add", a=1)

@@ -6,11 +6,11 @@ import pytest
 from hypothesis import assume, given
 from hypothesis import strategies as st
 
-from codeact_worker import framing
 from codeact_worker.editor import edits
-from codeact_worker.editor.encoding import encoding_of
-from codeact_worker.result import Refusal
-from codeact_worker.screen import render
+from codeact_worker.output.screen import render
+from codeact_worker.protocol import framing
+from codeact_worker.protocol.encoding import encoding_of
+from codeact_worker.protocol.result import Refusal
 
 lines = st.text("ab\t\n", max_size=12)
 mixed = st.lists(st.sampled_from(["a", "b", "\n", "\r\n"]), max_size=12).map("".join)

@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from codeact import Agent
 from codeact.events import Call
 from codeact.llm.formats.text import TextFormat
-from codeact.llm.library import load_litellm
+from codeact.llm.litellm_setup import load_litellm
 from evaluation.speed.server import reply
 
 TOUCH = "<function=execute_bash>\n<parameter=command>touch made</parameter>\n"

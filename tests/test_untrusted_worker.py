@@ -7,9 +7,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from codeact import Sandbox
-from codeact_worker.channel import Channel
-from codeact_worker.framing import Decoder, FrameError, Packet, encode
-from codeact_worker.tunnels import Tunnels
+from codeact_worker.protocol.channel import Channel
+from codeact_worker.protocol.framing import Decoder, FrameError, Packet, encode
+from codeact_worker.protocol.tunnels import Tunnels
 
 values = st.recursive(
     st.none() | st.integers() | st.text(max_size=5), lambda v: st.lists(v) | st.dictionaries(st.text(), v), max_leaves=4
@@ -70,7 +70,7 @@ def request(method, **params):
         (answers({"images": [{"media_type": "image/png", "path": "/etc/hostname"}]}), "could not be read"),
         (answers({"output": "\ud800" * 100_000}), "dropped to save room"),
         (request("eval", code="1"), "exit code 0"),
-        (request("tool", seat="main", caller="bash", name="unlisted", arguments="{}"), "exit code 0"),
+        (request("tool", session_id="main", caller="bash", name="unlisted", arguments="{}"), "exit code 0"),
         (request("connect", number="x", name=["a"], port={}, request=1), "exit code 0"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",

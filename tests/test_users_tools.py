@@ -6,7 +6,7 @@ import json
 import pytest
 
 from codeact import Agent, Sandbox
-from codeact.llm.library import load_litellm
+from codeact.llm.litellm_setup import load_litellm
 from evaluation.speed.server import bash, call, cell
 from tests.support.commands import codeact, events_of
 

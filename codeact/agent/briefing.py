@@ -11,8 +11,8 @@ from codeact.prompts import render
 from codeact.runtime.launcher import Workspace
 from codeact.runtime.supervisor import Supervisor
 from codeact.text import inert
-from codeact_worker.channel import ChannelClosed
-from codeact_worker.result import Refusal
+from codeact_worker.protocol.channel import ChannelClosed
+from codeact_worker.protocol.result import Refusal
 
 MAX_TOKENS = 150
 _SECONDS = 20

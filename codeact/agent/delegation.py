@@ -11,7 +11,7 @@ from codeact.agent.search import search_tool
 from codeact.builtin.toolbox import CELL, Toolbox, disabled_tools
 from codeact.errors import ToolError
 from codeact.llm.models import Models
-from codeact.microagents.library import Library
+from codeact.microagents.collection import Microagents
 from codeact.microagents.skills import skill_tool
 from codeact.tools.function import describe
 from codeact.tools.scope import Scope, current_scope
@@ -23,7 +23,7 @@ _MAX_AT_ONCE = 8
 def equipped_toolbox(
     conversation: Conversation,
     scope: Scope,
-    library: Library,
+    microagents: Microagents,
     tools: Any = (),
     ancestors: Sequence[Toolbox] = (),
 ) -> Toolbox:
@@ -41,7 +41,7 @@ def equipped_toolbox(
         models.main = scope.models.main
         own = dataclasses.replace(calling, record=child.record, models=models, parent=None)
         async with slots:
-            loop = Loop(child, equipped_toolbox(child, own, library, ancestors=[*ancestors, toolbox]), library)
+            loop = Loop(child, equipped_toolbox(child, own, microagents, ancestors=[*ancestors, toolbox]), microagents)
             try:
                 result = await loop.run(task)
             finally:
@@ -50,10 +50,10 @@ def equipped_toolbox(
             raise ToolError(f"The sub-agent did not finish, but may have changed files. {result.error}")
         return str(result.answer)
 
-    extras = [skill_tool(library, lambda: conversation.history.microagents)] if library.skills else []
+    extras = [skill_tool(microagents, lambda: conversation.history.microagents)] if microagents.skills else []
     extras.append(search_tool(conversation.history, has_cells=CELL not in disabled_tools(settings.agent)))
     if settings.agent.enable_delegation and len(ancestors) < settings.agent.max_delegation_depth:
         # Each of the sub-agent's own calls needs approval.
-        extras.append(Tool(*describe(delegate), delegate, keeps_own_time=True, is_harmless=lambda _: True))
+        extras.append(Tool(*describe(delegate), delegate, has_own_timeout=True, is_harmless=lambda _: True))
     toolbox = Toolbox(scope, tools, extras, ancestors[-1] if ancestors else None)
     return toolbox

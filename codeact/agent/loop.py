@@ -16,14 +16,14 @@ from codeact.agent.startup import brief, start, warm_up
 from codeact.builtin.toolbox import Toolbox
 from codeact.errors import CodeactError, ConfigError, Stopped, StorageError
 from codeact.events import Feedback, Listener, Notice, Reply, Result, Status, ToolResult, UserMessage
-from codeact.microagents.library import Library
+from codeact.microagents.collection import Microagents
 from codeact.microagents.scoped import ScopedGuidance
 from codeact.portal import in_thread
 from codeact.prompts import render
 from codeact.text import well_formed
 from codeact.tools.dispatch import conclude
 from codeact.tracing.spans import span
-from codeact_worker.channel import MAIN_SEAT
+from codeact_worker.protocol.startup import MAIN_SESSION
 
 _UNFINISHED_UNDO = (
     "The last undo or redo was never finished, so only some of its files were taken back, and the model does not know "
@@ -34,18 +34,18 @@ _SILENT_END = "The model ended its turn with an empty reply, so the answer is wh
 
 class Loop:
     def __init__(
-        self, conversation: Conversation, toolbox: Toolbox, library: Library, notices: Sequence[Notice] = ()
+        self, conversation: Conversation, toolbox: Toolbox, microagents: Microagents, notices: Sequence[Notice] = ()
     ) -> None:
         self.conversation = conversation
         self.toolbox = toolbox
         self._settings = toolbox.scope.settings
-        self.library = library
-        self._scoped = ScopedGuidance(library, toolbox.runtime)
+        self.microagents = microagents
+        self._scoped = ScopedGuidance(microagents, toolbox.runtime)
         self._models = toolbox.scope.models
         self._record = conversation.record
         self._history = conversation.history
         self.condenser = Condenser(self._history, self._models, self._record)
-        is_saved = self._settings.core.checkpoints and toolbox.runtime.seat == MAIN_SEAT
+        is_saved = self._settings.core.checkpoints and toolbox.runtime.session_id == MAIN_SESSION
         self.checkpoints = Checkpoints(conversation, self._settings, is_saved)
         self.inbox: deque[str] = deque()
         """What the user says during a turn. It reaches the model at the next step."""
@@ -154,7 +154,7 @@ class Loop:
             self._record(warning)
         if self._settings.agent.use_microagents and self._settings.sandbox.mount_workspace:
             await self._add_scoped_guidance(reply)
-        for notice in self.library.notices():
+        for notice in self.microagents.notices():
             self._record(notice)
         return None
 
@@ -192,7 +192,7 @@ class Loop:
         await warm_up(self.toolbox)
         self.checkpoints.record_if_ready()
         if not self._has_started:
-            await start(self.conversation, self.toolbox, self.library, self.checkpoints)
+            await start(self.conversation, self.toolbox, self.microagents, self.checkpoints)
             self._has_started = True
         self.condenser.offer(self.toolbox.offered_to(self._models.get().name), self.toolbox.can_search)
         if not self._history.is_briefed:
@@ -200,7 +200,7 @@ class Loop:
 
     async def _hear(self, message: UserMessage) -> None:
         self._record(message)
-        events = self.library.fired_by(message.text, self._history.microagents)
+        events = self.microagents.fired_by(message.text, self._history.microagents)
         for event in await in_thread(lambda: list(events)):  # A command's imports are read from the disk.
             self._record(event)
 

@@ -22,12 +22,12 @@ class SecondChances:
         self._in_a_row = 0
         self._has_acted = False
         self._was_nudged = False
-        self._last_words = ""
+        self._text_beside_calls = ""
 
     @property
     def may_be_empty(self) -> bool:
         """Whether an empty reply would be the model's way to end its turn, and not a fault of the server."""
-        return self._has_acted and (not self._was_nudged or bool(self._last_words))
+        return self._has_acted and (not self._was_nudged or bool(self._text_beside_calls))
 
     def note(self, reply: Reply, results: Sequence[ToolResult]) -> None:
         """Follow a complete reply. What it says beside calls that all succeed may turn out to be its answer."""
@@ -35,16 +35,16 @@ class SecondChances:
         self._in_a_row = 0
         self._has_acted = bool(results)
         self._was_nudged = False
-        self._last_words = "" if has_failed else reply.text.strip()
+        self._text_beside_calls = "" if has_failed else reply.text.strip()
 
     def after(self, reply: Reply) -> Feedback | str:
         """Return what to tell the model, or its last words if it has stayed silent even when nudged."""
         if reply.ending == "empty" and self._was_nudged:
-            return self._last_words
+            return self._text_beside_calls
         self._was_nudged = reply.ending == "empty"
         self._in_a_row += 1
         if not self._was_nudged:
-            self._last_words = ""  # It had more to say or do.
+            self._text_beside_calls = ""  # It had more to say or do.
         if self._in_a_row > _MAX_IN_A_ROW:
             raise ModelError(f"The model completed none of {self._in_a_row} replies. They {_ERRORS[reply.ending]}.")
         return Feedback(reason="answer", text=render("incomplete_reply", ending=reply.ending))

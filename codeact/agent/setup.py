@@ -14,7 +14,7 @@ from codeact.llm.defaults import choose_model
 from codeact.llm.models import Models
 from codeact.llm.scripted import ScriptedModel
 from codeact.masking import Masker
-from codeact.microagents.library import Library
+from codeact.microagents.collection import Microagents
 from codeact.store import catalog
 from codeact.store.log import Log
 from codeact.tools.approval import Approver, Ask
@@ -63,5 +63,5 @@ def assemble(
     models = Models(settings, record, conversation.ledger, script)
     models.get()  # A model that cannot be used is refused now.
     scope = Scope(settings, record, models, approve=Approver(settings, record, ask))
-    library = Library(settings)
-    return Loop(conversation, equipped_toolbox(conversation, scope, library, tools), library, notices)
+    microagents = Microagents(settings)
+    return Loop(conversation, equipped_toolbox(conversation, scope, microagents, tools), microagents, notices)

@@ -10,12 +10,12 @@ from codeact.builtin.toolbox import Toolbox
 from codeact.config.keys import normalised
 from codeact.errors import ToolError
 from codeact.events import Call, Feedback, Notice, Start, ToolResult
-from codeact.microagents.library import Library, fired
+from codeact.microagents.collection import Microagents, fired
 from codeact.paths import is_file_inside
 from codeact.portal import together
 from codeact.prompts import render
 from codeact.tools.scope import Scope
-from codeact_worker.channel import MAIN_SEAT
+from codeact_worker.protocol.startup import MAIN_SESSION
 
 _SETUP_SCRIPTS = (".codeact/setup.sh", ".openhands/setup.sh")
 _SETUP_SECONDS = 900
@@ -26,12 +26,14 @@ async def warm_up(toolbox: Toolbox) -> None:
     await together(toolbox.start(warm_kernel=True), toolbox.scope.models.get().load())
 
 
-async def start(conversation: Conversation, toolbox: Toolbox, library: Library, checkpoints: Checkpoints) -> None:
+async def start(
+    conversation: Conversation, toolbox: Toolbox, microagents: Microagents, checkpoints: Checkpoints
+) -> None:
     settings, supervisor, earlier = toolbox.scope.settings, toolbox.runtime.supervisor, conversation.history.start
     launcher = await supervisor.launcher()
     workspace = supervisor.workspace_path
-    is_main = toolbox.runtime.seat == MAIN_SEAT
-    for warning in (*toolbox.warnings, *library.warnings) if is_main else ():
+    is_main = toolbox.runtime.session_id == MAIN_SESSION
+    for warning in (*toolbox.warnings, *microagents.warnings) if is_main else ():
         conversation.record(Notice(text=warning))
     # Nothing here changes from run to run, since providers cache by exact prefix.
     facts = {
@@ -42,7 +44,7 @@ async def start(conversation: Conversation, toolbox: Toolbox, library: Library, 
         "tools": toolbox.names,
         "can_search": toolbox.can_search,
         "users_tools": toolbox.overview,
-        "guidance": (guidance := earlier.guidance if earlier else library.guidance),
+        "guidance": (guidance := earlier.guidance if earlier else microagents.guidance),
     }
     conversation.record(
         Start(
@@ -55,7 +57,7 @@ async def start(conversation: Conversation, toolbox: Toolbox, library: Library, 
             guidance=guidance,
         )
     )
-    for microagent in () if earlier else library.always:
+    for microagent in () if earlier else microagents.always:
         conversation.record(fired(microagent))
     if is_main:
         if supervisor.failed_command:

@@ -31,7 +31,7 @@ from codeact.tools.function import describe
 from codeact.tools.scope import Scope
 from codeact.tools.signatures import module_source, overview, python_name
 from codeact.tools.tool import Handler, Tool
-from codeact_worker.channel import MAIN_SEAT
+from codeact_worker.protocol.startup import MAIN_SESSION
 
 CELL = "execute_ipython_cell"
 _EDITORS = frozenset({"str_replace_editor", "edit_file"})
@@ -155,12 +155,12 @@ class Toolbox:
         self.warnings = [f"agent.disabled_tools names no such tool: {', '.join(sorted(unknown))}."] if unknown else []
         for_code = [*(tool for tool in own if tool.name != CELL), *self.users_tools]
         self._for_model, self._for_code = Dispatcher([*own, *self.users_tools]), Dispatcher(for_code)
-        if self.runtime.seat == MAIN_SEAT:
+        if self.runtime.session_id == MAIN_SESSION:
             self.runtime.supervisor.tools_module = module_source(for_code)
 
     def _built_in(self, function: Handler, traits: dict[str, Any]) -> Tool:
         handler = functools.partial(function, self.context)
-        return dataclasses.replace(Tool(*describe(handler), handler, keeps_own_time=True), **traits)
+        return dataclasses.replace(Tool(*describe(handler), handler, has_own_timeout=True), **traits)
 
 
 def disabled_tools(agent: AgentSettings) -> set[str]:

@@ -15,7 +15,7 @@ from codeact.errors import CodeactError, ConfigError, SandboxError, StorageError
 from codeact.events import Call, Event, Notice
 from codeact.llm.defaults import LOCAL_PREFIX, choose_model, env_file_hint
 from codeact.llm.ledger import Ledger
-from codeact.llm.library import load_litellm
+from codeact.llm.litellm_setup import load_litellm
 from codeact.llm.models import Models
 from codeact.paths import state_folder
 from codeact.portal import Job

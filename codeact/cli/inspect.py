@@ -9,7 +9,7 @@ from codeact.builtin.toolbox import Toolbox
 from codeact.cli.console import say_warning, write_line
 from codeact.config.loader import Configuration
 from codeact.config.schema import Settings
-from codeact.microagents.library import Library
+from codeact.microagents.collection import Microagents
 from codeact.portal import run_sync
 from codeact.store.log import Log
 from codeact.tools.scope import Scope
@@ -38,7 +38,7 @@ def _as_toml(value: Any) -> str:
 
 
 def loaded_toolbox(settings: Settings) -> Toolbox:
-    toolbox = equipped_toolbox(Conversation(Log()), Scope.alone(settings), Library(settings))
+    toolbox = equipped_toolbox(Conversation(Log()), Scope.alone(settings), Microagents(settings))
     try:
         run_sync(toolbox.load())
     finally:

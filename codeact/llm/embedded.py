@@ -15,7 +15,7 @@ import transformers
 
 from codeact.errors import ModelError
 from codeact.llm.defaults import LOCAL_PREFIX
-from codeact.llm.library import load_litellm
+from codeact.llm.litellm_setup import load_litellm
 from codeact.llm.prompt import Message
 from codeact.portal import in_thread
 

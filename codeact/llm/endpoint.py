@@ -13,7 +13,7 @@ from codeact.events import Listener, Notice, Progress
 from codeact.llm import llama_cpp, pricing, provider_options, streamed_calls
 from codeact.llm.defaults import LOCAL_PREFIX
 from codeact.llm.failures import EndlessReply
-from codeact.llm.library import fields_of_responses, is_exhausted, lean_logging, load_litellm
+from codeact.llm.litellm_setup import fields_of_responses, is_exhausted, lean_logging, load_litellm
 from codeact.llm.prompt import Completion, Message, Stop
 from codeact.llm.quirks import Demand, adapted
 from codeact.llm.wire import Wire

@@ -5,7 +5,7 @@ from typing import Any
 
 from codeact.config.schema import ModelSettings
 from codeact.events import Usage
-from codeact.llm.library import load_litellm
+from codeact.llm.litellm_setup import load_litellm
 
 
 def usage_of(reported: Any) -> Usage:

@@ -1,6 +1,6 @@
 """Watches a reply's stream as the server sends it, for what litellm drops or turns into an ordinary stop.
 
-This module and `library.py` are the only ones that reach below litellm's documented interface. They are why
+This module and `litellm_setup.py` are the only ones that reach below litellm's documented interface. They are why
 `pyproject.toml` bounds its version.
 """
 

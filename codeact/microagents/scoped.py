@@ -7,9 +7,9 @@ from pathlib import Path
 
 from codeact.events import Call, Feedback, MicroagentFired
 from codeact.microagents import globs
+from codeact.microagents.collection import Microagents, described, distinct, fired
 from codeact.microagents.files import MAX_CHARS, Microagent, is_enabled, read_all
 from codeact.microagents.imports import with_imports
-from codeact.microagents.library import Library, described, distinct, fired
 from codeact.microagents.locations import project_sources
 from codeact.microagents.visits import may_move_the_shell, visited_paths
 from codeact.portal import in_thread
@@ -23,11 +23,11 @@ _CHARS_A_WINDOW_TOKEN = 0.6  # At four characters a token, this is 15% of the wi
 class ScopedGuidance:
     """Follows one agent through the workspace, and finds the guidance for the places where it works."""
 
-    def __init__(self, library: Library, runtime: Runtime) -> None:
-        self._library = library
+    def __init__(self, microagents: Microagents, runtime: Runtime) -> None:
+        self._microagents = microagents
         self._runtime = runtime
-        self._workspace = library.boundary.workspace
-        self._rules = [each for each in library.all if each.globs]
+        self._workspace = microagents.boundary.workspace
+        self._rules = [each for each in microagents.all if each.globs]
         self._by_folder: dict[Path, list[Microagent]] = {}
         self._imports: dict[Path, list[Microagent]] = {}
         self._directory: str | None = None
@@ -62,7 +62,7 @@ class ScopedGuidance:
                 continue
             feedback = whole if len(whole.text) <= max(room, len(brief.text)) else brief
             if feedback is brief and not each.source.path.is_relative_to(self._workspace):
-                self._library.problems.add_unused(each.label, "The prompt has no room left for these rules")
+                self._microagents.problems.add_unused(each.label, "The prompt has no room left for these rules")
                 continue
             room -= len(feedback.text)
             told.add(feedback.text)
@@ -86,7 +86,7 @@ class ScopedGuidance:
             for each in (*self._rules, *(nested for folder in folders for nested in self._in_folder(folder))):
                 if globs.matches(each.globs, path.relative_to(each.source.base)):
                     by_base.setdefault(each.source.base, {})[each.source.path] = each
-        always = {each.body for each in self._library.always}
+        always = {each.body for each in self._microagents.always}
         wanted = []
         for base in sorted(by_base):  # The nearest comes last, and so has the last word.
             own = list(by_base[base].values())
@@ -96,7 +96,7 @@ class ScopedGuidance:
 
     def _imported_by(self, microagent: Microagent) -> list[Microagent]:
         if (path := microagent.source.path) not in self._imports:
-            self._imports[path] = with_imports(microagent, self._library.problems)[1:]
+            self._imports[path] = with_imports(microagent, self._microagents.problems)[1:]
         return self._imports[path]
 
     def _in_folder(self, folder: Path) -> list[Microagent]:
@@ -106,8 +106,8 @@ class ScopedGuidance:
 
     def _read_folder(self, folder: Path) -> Iterator[Microagent]:
         """Yield a subfolder's guidance, each piece as a rule with globs."""
-        problems = self._library.problems
-        found = read_all(project_sources(folder, self._library.boundary, problems), problems)
+        problems = self._microagents.problems
+        found = read_all(project_sources(folder, self._microagents.boundary, problems), problems)
         skills = []
         for each in found:
             if not is_enabled(each, problems):

@@ -10,8 +10,8 @@ from pathlib import Path
 from codeact.errors import ConfigError, ToolError
 from codeact.events import ToolResult
 from codeact.microagents.boundary import Boundary
+from codeact.microagents.collection import Microagents, fired
 from codeact.microagents.files import Microagent
-from codeact.microagents.library import Library, fired
 from codeact.portal import in_thread
 from codeact.text import well_formed
 from codeact.tools.function import describe
@@ -24,23 +24,23 @@ _MAX_NAMED = 10
 _UNPACK = 'cd "$(mktemp -d)" && base64 -d | tar -x --no-same-owner && pwd'
 
 
-def skill_tool(library: Library, fired_names: Callable[[], Collection[str]]) -> Tool:
+def skill_tool(microagents: Microagents, fired_names: Callable[[], Collection[str]]) -> Tool:
     """Make `read_skill`. A skill that is kept from the model can be read once the user has typed its name."""
 
     async def read_skill(name: str) -> str:
         """Get a skill's instructions, and the folder of its files."""
-        skill = next((each for each in library.skills if each.name.casefold() == name.casefold()), None)
+        skill = next((each for each in microagents.skills if each.name.casefold() == name.casefold()), None)
         if skill is None:
-            names = ", ".join(each.name for each in library.skills if each.is_for_model) or "none"
+            names = ", ".join(each.name for each in microagents.skills if each.is_for_model) or "none"
             raise ToolError(f"There is no skill {name!r}. The skills are: {names}.")
         if not skill.is_for_model and skill.name not in fired_names():
             raise ToolError(f"Only the user can start this skill, by typing /{skill.name}.")
         scope = current_scope()
-        folder = library.mounted_folder(skill)
+        folder = microagents.mounted_folder(skill)
         notes = [f"Its files are in {folder}, under the workspace"] if folder else []
         if skill.folder and not folder:
             folder, notes = await _copy_in(skill, skill.folder, scope)
-        text = await in_thread(library.text_of, skill, skill.body, folder)
+        text = await in_thread(microagents.text_of, skill, skill.body, folder)
         scope.record(fired(skill))
         return "\n\n".join([text, *(f"[{note}]" for note in notes)])
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from codeact.events import Call
 from codeact.patches import patch_of
-from codeact_worker.patch.parser import named_paths
+from codeact_worker.protocol.patch_format import named_paths
 
 MAX_WORDS = 1000
 _MAX_STARTS = 10

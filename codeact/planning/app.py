@@ -85,7 +85,7 @@ def with_planning(
         raise DefinitionError("Write @with_planning(tools=[...]). Its classes must descend from Step and Plan.")
     if max_parallel_steps < 1 or min(step_retries, max_repairs, step_timeout or 0) < 0:
         raise DefinitionError("max_parallel_steps must be 1 or more, and with_planning's other limits 0 or more.")
-    timed = [dataclasses.replace(tool, keeps_own_time=True) if step_timeout else tool for tool in collect(tools or ())]
+    timed = [dataclasses.replace(tool, has_own_timeout=True) if step_timeout else tool for tool in collect(tools or ())]
     names, form = callers_names(), Form(plan_class, step_class, {tool.name: tool for tool in timed})
     planner_args = {"temperature": generate_plan_temperature, **(generate_plan_llm_args or {})}
     composer_args = {"temperature": combine_steps_temperature, **(combine_steps_llm_args or {})}
@@ -105,7 +105,9 @@ def with_planning(
             return await Run(definition, arguments, current_scope(), lambda _: None).execute()
 
         takes_results = can_use_prior_results is not False
-        made = Tool(name, description, inputs, output, handle, can_use_prior_results=takes_results, keeps_own_time=True)
+        made = Tool(
+            name, description, inputs, output, handle, can_use_prior_results=takes_results, has_own_timeout=True
+        )
         return marked(App(function, definition), checked(made))
 
     return decorate

@@ -11,9 +11,9 @@ from typing import Any, NamedTuple
 
 from codeact.deadlines import awake_timeout
 from codeact.errors import ToolError
+from codeact.planning.checking import CheckedStep
 from codeact.planning.models import StepResult
 from codeact.planning.references import replaced
-from codeact.planning.wiring import Wired
 from codeact.portal import together
 from codeact.tools.dispatch import Dispatcher
 from codeact.tools.scope import Scope
@@ -45,21 +45,21 @@ class Executor:
         self._slots = asyncio.Semaphore(limits.max_parallel_steps)
         self._runs: dict[tuple[str, int], asyncio.Task[_Outcome]] = {}
         self._reported: set[tuple[int, asyncio.Task[_Outcome]]] = set()
-        self._draft: list[tuple[Wired, asyncio.Task[_Outcome]]] = []
+        self._draft: list[tuple[CheckedStep, asyncio.Task[_Outcome]]] = []
         self._repeats = Counter[str]()
 
     def begin_draft(self) -> None:
         self._draft, self._repeats = [], Counter()
 
-    def add(self, wired: Wired) -> None:
-        inputs = {each.step: self._draft[each.step][1] for each in wired.references}
-        arguments = replaced(wired.arguments, lambda each: {"run": id(inputs[each.step]), "field": each.field})
-        call = json.dumps([wired.tool.name, arguments], sort_keys=True)
+    def add(self, checked: CheckedStep) -> None:
+        inputs = {each.step: self._draft[each.step][1] for each in checked.references}
+        arguments = replaced(checked.arguments, lambda each: {"run": id(inputs[each.step]), "field": each.field})
+        call = json.dumps([checked.tool.name, arguments], sort_keys=True)
         self._repeats[call] += 1  # A plan that rolls a die twice means two rolls.
         if (key := (call, self._repeats[call])) not in self._runs:
-            self._runs[key] = asyncio.create_task(self._run(wired, inputs), context=self._context.copy())
+            self._runs[key] = asyncio.create_task(self._run(checked, inputs), context=self._context.copy())
         index, run = len(self._draft), self._runs[key]
-        self._draft.append((wired, run))
+        self._draft.append((checked, run))
         run.add_done_callback(lambda _: self._report(index, run))
 
     async def results(self) -> list[StepResult]:
@@ -76,8 +76,8 @@ class Executor:
         await asyncio.gather(*self._runs.values(), return_exceptions=True)
 
     def _result(self, index: int) -> StepResult:
-        wired, run = self._draft[index]
-        return StepResult(run.result().value, wired.step, index, run.result().error)
+        checked, run = self._draft[index]
+        return StepResult(run.result().value, checked.step, index, run.result().error)
 
     def _report(self, index: int, run: asyncio.Task[_Outcome]) -> None:
         is_current = index < len(self._draft) and self._draft[index][1] is run
@@ -85,26 +85,26 @@ class Executor:
             self._reported.add((index, run))
             self._emit(self._result(index))
 
-    async def _run(self, wired: Wired, inputs: dict[int, asyncio.Task[_Outcome]]) -> _Outcome:
+    async def _run(self, checked: CheckedStep, inputs: dict[int, asyncio.Task[_Outcome]]) -> _Outcome:
         for index, run in inputs.items():
             if (await run).error is not None:
                 return _Outcome(error=f"Skipped, since it needs step {index}, which gave no result.")
         try:
-            arguments = replaced(wired.arguments, lambda each: each.pick(inputs[each.step].result().value))
+            arguments = replaced(checked.arguments, lambda each: each.pick(inputs[each.step].result().value))
         except ToolError as error:
             return _Outcome(error=str(error))
         async with self._slots:
-            with span("step", {"step": wired.step}) as traced:
-                outcome = await self._try(wired, arguments)
+            with span("step", {"step": checked.step}) as traced:
+                outcome = await self._try(checked, arguments)
                 for retry in range(self._limits.step_retries):
                     if outcome.error is not None:
                         await asyncio.sleep(min(_FIRST_RETRY_SECONDS * 2**retry, _LONGEST_RETRY_SECONDS))
-                        outcome = await self._try(wired, arguments)
+                        outcome = await self._try(checked, arguments)
                 traced.output = outcome._asdict()
         return outcome
 
-    async def _try(self, wired: Wired, arguments: dict[str, Any]) -> _Outcome:
-        seconds, tool = self._limits.step_timeout, wired.tool
+    async def _try(self, checked: CheckedStep, arguments: dict[str, Any]) -> _Outcome:
+        seconds, tool = self._limits.step_timeout, checked.tool
         try:
             async with awake_timeout(math.inf if seconds is None else seconds):
                 outcome = await Dispatcher([tool]).invoke(tool.name, arguments, self._scope)

@@ -140,8 +140,8 @@ class Run:
         draft = Draft(self._app.form)
         plan = draft.complete(written)
         self._executor.begin_draft()
-        for wired in draft.wired:
-            self._executor.add(wired)
+        for checked in draft.checked_steps:
+            self._executor.add(checked)
         return plan
 
     def _replay(self, saved: dict[str, Any]) -> Plan:

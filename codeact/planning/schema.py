@@ -7,8 +7,8 @@ from typing import Any
 from pydantic import BaseModel, TypeAdapter
 
 from codeact.planning import references
+from codeact.planning.checking import TYPE_ARGUMENT
 from codeact.planning.models import Plan, Step
-from codeact.planning.wiring import TYPE_ARGUMENT
 from codeact.tools.schema import Schema, compact_schema
 from codeact.tools.tool import Tool
 

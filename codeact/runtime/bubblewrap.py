@@ -21,7 +21,7 @@ from codeact.runtime.launcher import (
     memory_bytes,
 )
 from codeact.runtime.mounts import Mount
-from codeact.runtime.process import PYTHON, WORKER_FOLDER, ProcessLink, library_folders, worker_command
+from codeact.runtime.process import PYTHON, WORKER_FOLDER, ProcessLink, package_folders, worker_command
 from codeact.runtime.toolchains import users_toolchains
 
 _SYSTEM_FOLDERS = ("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/nix/store")
@@ -125,4 +125,4 @@ def _arguments(mounts: list[Mount]) -> Iterator[str]:
 def _our_python() -> list[Path]:
     """Not the whole prefix, which may be a home folder."""
     prefix = Path(sys.base_prefix).resolve()
-    return [prefix / "lib", prefix / "lib64", prefix / "include", PYTHON, WORKER_FOLDER, *library_folders()]
+    return [prefix / "lib", prefix / "lib64", prefix / "include", PYTHON, WORKER_FOLDER, *package_folders()]

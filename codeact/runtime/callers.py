@@ -6,8 +6,8 @@ from collections import defaultdict
 from collections.abc import Callable, Coroutine
 from typing import Any
 
-from codeact_worker.clock import Clock
-from codeact_worker.result import Refusal
+from codeact_worker.protocol.clock import Clock
+from codeact_worker.protocol.result import Refusal
 
 ToolHandler = Callable[[str, str], Coroutine[Any, Any, str]]
 """From a tool's name and its encoded arguments to its encoded result."""

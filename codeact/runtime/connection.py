@@ -16,8 +16,8 @@ from codeact.runtime.launcher import Launcher, Link, Workspace
 from codeact.runtime.layout import Layout
 from codeact.runtime.network.gateway import Gateway
 from codeact.text import well_formed
-from codeact_worker.channel import Channel, ChannelClosed, Handler
-from codeact_worker.result import Refusal
+from codeact_worker.protocol.channel import Channel, ChannelClosed, Handler
+from codeact_worker.protocol.result import Refusal
 
 _LINK_SECONDS = 30
 

@@ -33,7 +33,7 @@ from codeact.runtime.launcher import (
 )
 from codeact.runtime.mounts import Mount
 from codeact.runtime.system_packages import SystemPackages
-from codeact_worker.channel import Channel
+from codeact_worker.protocol.channel import Channel
 
 _FRAME_HEADER = struct.Struct(">BxxxI")
 _STDOUT = 1
@@ -173,7 +173,7 @@ class _ContainerLink(asyncio.Protocol):
     def connection_lost(self, exc: Exception | None) -> None:
         self._channel.connection_lost(exc)
 
-    def last_words(self) -> str:
+    def stderr_tail(self) -> str:
         return self._errors.decode(errors="replace")
 
     def close(self) -> None:

@@ -11,8 +11,8 @@ from codeact.events import Listener, Notice
 from codeact.portal import in_thread
 from codeact.runtime.layout import Layout
 from codeact.text import well_formed
-from codeact_worker.channel import Channel
-from codeact_worker.mirror import Mirror, is_under
+from codeact_worker.protocol.channel import Channel
+from codeact_worker.protocol.mirror import Mirror, is_under
 
 _BATCH_SECONDS = 600
 

@@ -7,7 +7,7 @@ from pydantic import TypeAdapter, ValidationError
 from codeact.config.schema import Settings
 from codeact.masking import Masker
 from codeact.runtime.layout import Layout
-from codeact_worker.result import Refusal
+from codeact_worker.protocol.result import Refusal
 
 _CHANGES = TypeAdapter(dict[str, list[str]])
 _BLOCKED = re.compile(r"Read-only file system|[Rr]esource busy|EBUSY|EROFS")

@@ -7,8 +7,8 @@ from codeact.errors import SandboxError
 from codeact.events import Listener, Notice, Progress
 from codeact.portal import in_thread
 from codeact.runtime.launcher import SystemSaver
-from codeact_worker.channel import Channel, ChannelClosed
-from codeact_worker.result import Refusal
+from codeact_worker.protocol.channel import Channel, ChannelClosed
+from codeact_worker.protocol.result import Refusal
 
 _ASK_SECONDS = 30
 _QUIET_SECONDS = 1

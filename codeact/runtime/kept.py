@@ -22,7 +22,7 @@ from pathlib import Path
 
 from codeact.errors import SandboxError
 from codeact.paths import state_folder
-from codeact_worker.checkout.covers import Kind
+from codeact_worker.protocol.startup import Kind
 
 FORMAT_VERSION = 1
 

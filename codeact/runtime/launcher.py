@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Protocol, TypedDict
 
 from codeact.config.schema import SandboxSettings
 from codeact.runtime.kept import KeptSandbox
-from codeact_worker.channel import Channel
+from codeact_worker.protocol.channel import Channel
 
 if TYPE_CHECKING:
     from codeact.runtime.mounts import Mount
@@ -73,7 +73,7 @@ class Link(Protocol):
     async def attach(self, channel: Channel) -> None:
         """Carry the channel's bytes. Closing the channel closes the streams."""
 
-    def last_words(self) -> str:
+    def stderr_tail(self) -> str:
         """The end of its error output."""
 
     def close(self) -> None:

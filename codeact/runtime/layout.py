@@ -15,8 +15,7 @@ from codeact.runtime.checkout.watch import Watch
 from codeact.runtime.kept import digest
 from codeact.runtime.launcher import Launcher, Workspace, acting_user
 from codeact.runtime.mounts import Guarded, Mount, folder_mounts, guarded_in, volumes
-from codeact_worker.checkout.covers import Cover
-from codeact_worker.checkout.fitting import Checkout
+from codeact_worker.protocol.startup import Checkout, Cover
 
 _KEPT_HOME = "/home/codeact"
 _ORIGINALS = "/run/codeact-originals"

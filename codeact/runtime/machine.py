@@ -8,7 +8,7 @@ from pathlib import Path
 
 from codeact.runtime.certificates import host_certificates
 from codeact.runtime.checkout.host_git import HostGit
-from codeact_worker.machine import Host
+from codeact_worker.protocol.startup import Host
 
 _MAX_RULES_BYTES = 100_000
 

@@ -11,7 +11,7 @@ from codeact.config.schema import Settings
 from codeact.errors import SandboxError
 from codeact.paths import bundled, config_folder, state_folder
 from codeact.runtime.checkout.folders import Folder, refuse_link_out
-from codeact.runtime.process import WORKER_FOLDER, library_folders
+from codeact.runtime.process import WORKER_FOLDER, package_folders
 from codeact.tools.modules import LOADED_FILES
 
 
@@ -37,7 +37,7 @@ def guarded_in(folder: Path, settings: Settings, also_read_only: list[Path]) -> 
         WORKER_FOLDER,
         *map(bundled, ("prompts", "microagents", "sandbox", "evaluation")),
     ]
-    python = [Path(sys.prefix), Path(sys.base_prefix), *library_folders()]
+    python = [Path(sys.prefix), Path(sys.base_prefix), *package_folders()]
     caches = [path.with_name("__pycache__") for path in LOADED_FILES if path.suffix == ".py"]  # Python would run those.
     for missing in _inside(folder, [*caches, state_folder()], must_exist=False):
         with contextlib.suppress(OSError):

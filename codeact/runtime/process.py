@@ -15,7 +15,7 @@ from typing import Any
 import codeact_worker
 from codeact.errors import SandboxError
 from codeact.runtime.launcher import SystemSaver
-from codeact_worker.channel import Channel, connect_pipes
+from codeact_worker.protocol.channel import Channel, connect_pipes
 
 WORKER_FOLDER = Path(codeact_worker.__file__).resolve().parent
 # The interpreter itself, not a virtual environment's link to it.
@@ -23,7 +23,7 @@ PYTHON = Path(getattr(sys, "_base_executable", sys.executable)).resolve()
 _EXIT_SECONDS = 2
 
 
-def library_folders() -> list[Path]:
+def package_folders() -> list[Path]:
     """Where the kernel's and the browser's packages, and pip, are installed."""
     specs = [
         importlib.util.find_spec(name)
@@ -34,7 +34,7 @@ def library_folders() -> list[Path]:
 
 def worker_command(inside: Callable[[Path], Path] = Path) -> list[str]:
     """`inside` gives the place at which the worker sees each path of ours."""
-    return [str(inside(PYTHON)), "-I", "-S", *(str(inside(each)) for each in (WORKER_FOLDER, *library_folders()))]
+    return [str(inside(PYTHON)), "-I", "-S", *(str(inside(each)) for each in (WORKER_FOLDER, *package_folders()))]
 
 
 def _start_from_a_lasting_thread(command: Sequence[str], **options: Any) -> "subprocess.Popen[bytes]":
@@ -79,7 +79,7 @@ class ProcessLink:
     async def attach(self, channel: Channel) -> None:
         await connect_pipes(channel, self._process.stdout, self._process.stdin)
 
-    def last_words(self) -> str:
+    def stderr_tail(self) -> str:
         size = os.fstat(self._errors.fileno()).st_size
         return os.pread(self._errors.fileno(), 2000, max(0, size - 2000)).decode(errors="replace")
 

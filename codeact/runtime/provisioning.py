@@ -8,8 +8,8 @@ from codeact.runtime.connection import Connection
 from codeact.runtime.kept import KeptSandbox, digest
 from codeact.runtime.launcher import Provision
 from codeact.text import well_formed
-from codeact_worker.channel import MAIN_SEAT
-from codeact_worker.result import Refusal
+from codeact_worker.protocol.result import Refusal
+from codeact_worker.protocol.startup import MAIN_SESSION
 
 _COMMAND_SECONDS = 1800
 _SPARE_SECONDS = 30
@@ -45,7 +45,7 @@ async def _failure_of(connection: Connection, argv: list[str]) -> str | None:
     params = {"argv": argv, "stdin": "", "timeout": _COMMAND_SECONDS, "max_chars": None}
     try:
         async with awake_timeout(_COMMAND_SECONDS + _SPARE_SECONDS):
-            reply = await connection.act({"seat": MAIN_SEAT, "method": "process", "params": params})
+            reply = await connection.act({"session_id": MAIN_SESSION, "method": "process", "params": params})
     except Refusal as refusal:
         return str(refusal)
     if not isinstance(reply, dict):

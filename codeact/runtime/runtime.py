@@ -16,9 +16,10 @@ from codeact.runtime.callers import Callers, ToolHandler
 from codeact.runtime.connection import Connection
 from codeact.runtime.supervisor import Supervisor
 from codeact.text import clipped, well_formed
-from codeact_worker.channel import MAIN_SEAT, ChannelClosed
-from codeact_worker.clock import Clock
-from codeact_worker.result import Refusal
+from codeact_worker.protocol.channel import ChannelClosed
+from codeact_worker.protocol.clock import Clock
+from codeact_worker.protocol.result import Refusal
+from codeact_worker.protocol.startup import MAIN_SESSION
 
 _LEAVE_SECONDS = 5
 # The worker kills what has ignored an interrupt for 4 s.
@@ -36,8 +37,8 @@ class Runtime:
     def __init__(self, settings: Settings, supervisor: Supervisor, call_tool: ToolHandler | None = None) -> None:
         """The first on a supervisor owns its sandbox. Later ones have their own shell and kernel in it."""
         self.supervisor = supervisor
-        self.seat = secrets.token_hex(3) if supervisor.seats else MAIN_SEAT
-        self.callers = supervisor.seats[self.seat] = Callers(call_tool or _no_tool)
+        self.session_id = secrets.token_hex(3) if supervisor.callers_by_session else MAIN_SESSION
+        self.callers = supervisor.callers_by_session[self.session_id] = Callers(call_tool or _no_tool)
         self._settings = settings
         self._what_is_lost = _LOST_WHEN_KEPT if settings.sandbox.persist else _LOST
         self._usual = supervisor
@@ -60,12 +61,16 @@ class Runtime:
             await twin.close()
 
     async def close(self) -> None:
-        if self.seat == MAIN_SEAT:
+        if self.session_id == MAIN_SESSION:
             await self.set_read_only(False)
             await self.supervisor.close()
-        elif self.supervisor.seats.pop(self.seat, None) and (connection := self.supervisor.connection):
+        elif self.supervisor.callers_by_session.pop(self.session_id, None) and (
+            connection := self.supervisor.connection
+        ):
             with contextlib.suppress(ChannelClosed, Refusal, TimeoutError):
-                await asyncio.wait_for(connection.channel.call("leave", {"seat": self.seat}), _LEAVE_SECONDS)
+                await asyncio.wait_for(
+                    connection.channel.call("leave", {"session_id": self.session_id}), _LEAVE_SECONDS
+                )
 
     async def run_program(
         self, *argv: str, stdin: str = "", timeout: float | None = None, max_chars: int | None = None
@@ -82,7 +87,7 @@ class Runtime:
         if method in _INTERRUPTIBLE:
             params["call_id"] = next(self._call_ids)
         turn, clock, supervisor = self._turns[method], self.callers.clocks[method], self.supervisor
-        action = {"seat": self.seat, "method": method, "params": params}
+        action = {"session_id": self.session_id, "method": method, "params": params}
         if turn.locked() and clock.open_pauses:  # That tool may be the one that asks, and both would wait for ever.
             return ToolResult(output=_BUSY.format("kernel" if method == "cell" else "shell"), is_error=True)
         async with contextlib.nullcontext() if method == "process" else turn:
@@ -115,7 +120,7 @@ class Runtime:
 
     async def _partial_result(self, connection: Connection, call_id: int, notes: tuple[str, ...]) -> ToolResult:
         """Wait for the worker to stop a cancelled call, and return what the call had printed."""
-        action = {"seat": self.seat, "method": "partial_result", "params": {"call_id": call_id}}
+        action = {"session_id": self.session_id, "method": "partial_result", "params": {"call_id": call_id}}
         request = asyncio.ensure_future(connection.act(action))
         waiting = asyncio.ensure_future(Clock().wait([request], _INTERRUPT_SECONDS))
         while not waiting.done():

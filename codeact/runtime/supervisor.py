@@ -20,8 +20,8 @@ from codeact.runtime.launcher import Launcher, Provision, Workspace
 from codeact.runtime.machine import describe_host
 from codeact.runtime.provisioning import run_commands
 from codeact.text import well_formed
-from codeact_worker.channel import ChannelClosed
-from codeact_worker.result import Refusal
+from codeact_worker.protocol.channel import ChannelClosed
+from codeact_worker.protocol.result import Refusal
 
 _START_SECONDS = 60
 _FILL_SECONDS = 900
@@ -49,7 +49,7 @@ class Supervisor:
     def __init__(self, settings: Settings, emit: Listener) -> None:
         self.tools_module = "__all__ = []"
         """The source of `codeact_tools`."""
-        self.seats: dict[str, Callers] = {}
+        self.callers_by_session: dict[str, Callers] = {}
         self.is_offline = False
         self.connection: Connection | None = None
         self.workspace_path = settings.core.workspace_mount_path_in_sandbox
@@ -67,7 +67,7 @@ class Supervisor:
     def read_only_twin(self) -> "Supervisor":
         sandbox = self._settings.sandbox.model_copy(update={"read_only": True, "publish": ()})
         twin = Supervisor(self._settings.model_copy(update={"sandbox": sandbox}), self._emit)
-        twin.tools_module, twin.seats = self.tools_module, self.seats
+        twin.tools_module, twin.callers_by_session = self.tools_module, self.callers_by_session
         twin._warned = self._warned
         twin._is_twin = True
         if self._launcher and self._launcher.workspace is not Workspace.SHARED:  # It has the image that was agreed.
@@ -117,7 +117,7 @@ class Supervisor:
                 await self._greet(connection, launcher, provision)
                 await self._furnish(connection, launcher, provision)
             except (ChannelClosed, Refusal, TimeoutError, ValidationError) as error:
-                cause = link.last_words().strip() or str(error) or "it did not answer"
+                cause = link.stderr_tail().strip() or str(error) or "it did not answer"
                 advice = _NAMESPACE_ADVICE if cause.startswith("bwrap:") else _KEPT_ADVICE if launcher.kept else ""
                 raise SandboxError(f"The sandbox ({launcher.name}) did not start: {cause}{advice}") from None
         except BaseException:
@@ -195,5 +195,5 @@ class Supervisor:
     async def _show_output(self, text: str) -> None:
         self._emit(LiveOutput(text=well_formed(text[-_LIVE_CHARS:])))
 
-    async def _serve_tool(self, seat: str, caller: str, name: str, arguments: str) -> str:
-        return await self.seats[seat].serve(caller, name, arguments)
+    async def _serve_tool(self, session_id: str, caller: str, name: str, arguments: str) -> str:
+        return await self.callers_by_session[session_id].serve(caller, name, arguments)

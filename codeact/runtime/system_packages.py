@@ -22,10 +22,10 @@ from codeact.runtime.building import build_image
 from codeact.runtime.engine import explaining
 from codeact.runtime.image import SandboxImage
 from codeact.runtime.kept import KeptSandbox, digest
-from codeact_worker.system_files import is_kept
+from codeact_worker.protocol.system_files import is_kept
 
 REPOSITORY = "codeact-kept"
-_PACK = ["/opt/codeact/python", "-I", "-S", "/opt/codeact/worker/codeact_worker/system_files.py"]
+_PACK = ["/opt/codeact/python", "-I", "-S", "/opt/codeact/worker/codeact_worker/protocol/system_files.py"]
 _ADDED = 1  # The engine's numbers for the kinds of change.
 _DELETED = 2
 _DELETIONS = "opt/codeact/deleted"

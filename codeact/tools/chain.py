@@ -39,7 +39,7 @@ def chain(
         second.output_type,
         handle,
         can_use_prior_results=first.can_use_prior_results,
-        keeps_own_time=first.keeps_own_time or second.keeps_own_time,
+        has_own_timeout=first.has_own_timeout or second.has_own_timeout,
     )
     signature = inspect.Signature(
         [

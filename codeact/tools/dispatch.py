@@ -75,7 +75,7 @@ class Dispatcher:
         if scope.approve and not tool.is_harmless(values):
             await scope.approve(Call(id=call.id, name=tool.name, arguments=recordable(values, 1_000_000)))
         with inner.entered():
-            if tool.keeps_own_time:
+            if tool.has_own_timeout:
                 return await tool.handler(**values)
             try:
                 async with awake_timeout(seconds := scope.settings.tools.timeout) as limit:

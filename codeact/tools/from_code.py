@@ -8,8 +8,8 @@ from codeact.events import ToolResult
 from codeact.portal import in_thread
 from codeact.tools.dispatch import Dispatcher
 from codeact.tools.scope import current_scope
-from codeact_worker import values
-from codeact_worker.result import Refusal
+from codeact_worker.protocol import values
+from codeact_worker.protocol.result import Refusal
 
 
 async def serve(dispatcher: Dispatcher, name: str, text: str) -> str:

@@ -74,7 +74,7 @@ def tool_of(function: Callable[..., Any]) -> Tool:
     mark = getattr(function, _MARK, None)
     if not isinstance(mark, _Mark):
         return from_function(function)
-    if mark.function is function or mark.tool.keeps_own_time:
+    if mark.function is function or mark.tool.has_own_timeout:
         return mark.tool
     return from_function(function, mark.scope, can_use_prior_results=mark.tool.can_use_prior_results)
 

@@ -20,7 +20,7 @@ from codeact.paths import config_folder
 from codeact.portal import in_thread
 from codeact.text import as_json
 from codeact.tools.tool import OMITTED, REQUIRED, Input, Tool
-from codeact_worker.result import MAX_IMAGE_BYTES
+from codeact_worker.protocol.result import MAX_IMAGE_BYTES
 
 _START_SECONDS = 60
 _MAX_PAGES = 100
@@ -73,9 +73,9 @@ class McpConnection:
                     await asyncio.Event().wait()
             except Exception as error:
                 errors.seek(0)
-                last_words = errors.read().strip().rpartition("\n")[2][:500]
+                stderr_tail = errors.read().strip().rpartition("\n")[2][:500]
                 if not connected.done():
-                    connected.set_exception(ConnectionError(last_words) if last_words else error)
+                    connected.set_exception(ConnectionError(stderr_tail) if stderr_tail else error)
             finally:
                 connected.cancel()
 

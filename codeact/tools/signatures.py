@@ -82,9 +82,9 @@ from decimal import Decimal
 from typing import Any, Literal
 from uuid import UUID
 
-from codeact_worker import stubs as _stubs
-from codeact_worker.bridge import ToolError
-from codeact_worker.stubs import find_tools'''
+from codeact_worker.client import stubs as _stubs
+from codeact_worker.client.bridge import ToolError
+from codeact_worker.client.stubs import find_tools'''
 
 
 class _Writer:

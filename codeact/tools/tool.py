@@ -44,7 +44,7 @@ class Tool:
     aliases: tuple[str, ...] = ()
     argument_aliases: Mapping[str, str] = field(default_factory=dict)
     can_use_prior_results: bool = False
-    keeps_own_time: bool = False
+    has_own_timeout: bool = False
     """Whether it has limits of its own, so that `tools.timeout` does not apply."""
     is_harmless: Callable[[Mapping[str, Any]], bool] = lambda arguments: False
     """Whether a call changes nothing, and so needs no approval."""

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import docker
 
 from codeact import Sandbox
-from codeact.llm.library import load_litellm
+from codeact.llm.litellm_setup import load_litellm
 
 from . import cases
 from .environments import program, python_of, run_with_only_loopback, variables

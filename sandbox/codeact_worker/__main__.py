@@ -4,11 +4,11 @@ import os
 import sys
 
 if __name__ == "__main__":
-    libraries = [os.path.dirname(os.path.dirname(os.path.abspath(__file__))), *sys.argv[1:]]
-    sys.path = sys.path[1:] + libraries
+    package_folders = [os.path.dirname(os.path.dirname(os.path.abspath(__file__))), *sys.argv[1:]]
+    sys.path = sys.path[1:] + package_folders
 
     sys.modules["ssl"] = None  # type: ignore[assignment]  # asyncio starts sooner without it.
     from codeact_worker.server import main
 
     del sys.modules["ssl"]
-    main(libraries)
+    main(package_folders)

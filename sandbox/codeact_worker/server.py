@@ -13,22 +13,23 @@ import time
 from pathlib import Path
 from typing import Any
 
-from codeact_worker import account, environment, fonts, machine
-from codeact_worker.channel import MAIN_SEAT, Channel, Handler, connect_stdio
-from codeact_worker.checkout.fitting import Checkout, Fitting
+from codeact_worker.checkout.fitting import Fitting
 from codeact_worker.checkout.git_settings import write_git_settings
-from codeact_worker.limits import Limits
-from codeact_worker.mirror import Mirror, is_under
-from codeact_worker.network import Network
-from codeact_worker.seat import Seat
-from codeact_worker.session import Surroundings
-from codeact_worker.system_files import last_install
+from codeact_worker.environment import account, fonts, machine, variables
+from codeact_worker.environment.limits import Limits
+from codeact_worker.environment.network import Network
+from codeact_worker.protocol.channel import Channel, Handler, connect_stdio
+from codeact_worker.protocol.mirror import Mirror, is_under
+from codeact_worker.protocol.startup import MAIN_SESSION, Checkout, Host
+from codeact_worker.protocol.system_files import last_install
+from codeact_worker.session import WorkerConfig
+from codeact_worker.session_tools import SessionTools
 
 
 class Worker:
-    def __init__(self, libraries: list[str]) -> None:
-        self._libraries = libraries
-        self._seats: dict[str, Seat] = {}
+    def __init__(self, package_folders: list[str]) -> None:
+        self._package_folders = package_folders
+        self._sessions: dict[str, SessionTools] = {}
         self._handlers: dict[str, Handler] = {"start": self._start, "act": self._act, "leave": self._leave}
         self.host = Channel(self._handlers)
         self.cleanup = contextlib.ExitStack()
@@ -51,7 +52,7 @@ class Worker:
         checkout: Checkout,
         uncopied: list[str],
         kept_home: str | None,
-        host: machine.Host | None,
+        host: Host | None,
     ) -> dict[str, Any]:
         """`user` and `host` are None without isolation, where the account and its home are the user's own.
 
@@ -60,7 +61,7 @@ class Worker:
         scratch = Path(scratch_folder or tempfile.mkdtemp(prefix=".codeact-", dir="/tmp"))
         scratch.mkdir(parents=True, exist_ok=True)
         self.cleanup.callback(shutil.rmtree, scratch, ignore_errors=True)
-        self.cleanup.callback(self._close_seats)
+        self.cleanup.callback(self._close_sessions)
         os.makedirs(workspace, exist_ok=True)
         if is_copy and user is not None:
             os.chown(workspace, user["uid"], user["gid"])
@@ -75,36 +76,36 @@ class Worker:
             machine.set_time_zone(host["time_zone"], host["time_zone_rules"], scratch)
             machine.trust(host["certificates"], scratch)
             account.become(*account.identity(**user, workspace=workspace), scratch, home, fitting.cover_paths)
-            environment.furnish_home(is_system_read_only=layer_python)
+            variables.furnish_home(is_system_read_only=layer_python)
             write_git_settings(host["git_settings"], host["git_ignored"])
 
         self._limits = Limits(limits, own_limits)
         network = Network(self.host)
         self._handlers["reach"] = network.reach_own_port
-        environment.set_variables(env if host_ports is None else {**network.start_proxy(host_ports), **env})
+        variables.set_variables(env if host_ports is None else {**network.start_proxy(host_ports), **env})
         if host_ports is not None:
-            environment.quieten_node()
+            variables.quieten_node()
         if user is not None:
             fonts.add_fallback_font(scratch)
         python = sys.executable
         if layer_python:
-            python = environment.layer_python(home / ".codeact" if home else scratch, self._libraries)
+            python = variables.layer_python(home / ".codeact" if home else scratch, self._package_folders)
         self._handlers.update(await fitting.serve(scratch, python), last_install=self._last_install)
-        self._surroundings = Surroundings(workspace, scratch, python, self._libraries, max_chars, lints, tools_module)
-        self._surroundings.install_tools_module()
-        environment.put_on_python_path(scratch / "modules", python, has_own_home=user is not None)
+        self._config = WorkerConfig(workspace, scratch, python, self._package_folders, max_chars, lints, tools_module)
+        self._config.install_tools_module()
+        variables.put_on_python_path(scratch / "modules", python, has_own_home=user is not None)
         if warm_kernel:
-            self._seat(MAIN_SEAT).kernel.warm_up()
-        return {"is_offline": environment.is_offline(), "unlinked": unlinked, "time": time.time()}
+            self._session(MAIN_SESSION).kernel.warm_up()
+        return {"is_offline": variables.is_offline(), "unlinked": unlinked, "time": time.time()}
 
     async def _last_install(self) -> tuple[float, float]:
         """Return that time and the present one, since the host's clock may differ from ours."""
         return await asyncio.to_thread(last_install), time.time()
 
-    async def _act(self, seat: str, method: str, params: dict[str, Any]) -> Any:
-        if not self._seat(seat).bridge.done():
-            await asyncio.shield(self._seat(seat).bridge)
-        return self._limits.explain(await self._seat(seat).handlers[method](**params))
+    async def _act(self, session_id: str, method: str, params: dict[str, Any]) -> Any:
+        if not self._session(session_id).bridge.done():
+            await asyncio.shield(self._session(session_id).bridge)
+        return self._limits.explain(await self._session(session_id).handlers[method](**params))
 
     async def _changes(self) -> dict[str, Any]:
         batch = await asyncio.to_thread(self._mirror.next_batch)
@@ -115,32 +116,32 @@ class Worker:
         await asyncio.to_thread(self._mirror.apply, batch)
         return {}
 
-    async def _leave(self, seat: str) -> None:
-        if seat in self._seats:
-            self._seats.pop(seat).close()
+    async def _leave(self, session_id: str) -> None:
+        if session_id in self._sessions:
+            self._sessions.pop(session_id).close()
 
-    def _close_seats(self) -> None:
-        for seat in self._seats.values():
-            seat.close()
+    def _close_sessions(self) -> None:
+        for tools in self._sessions.values():
+            tools.close()
 
-    def _seat(self, name: str) -> Seat:
-        if name not in self._seats:
-            self._seats[name] = Seat(name, self._surroundings, self.host)
-        return self._seats[name]
+    def _session(self, name: str) -> SessionTools:
+        if name not in self._sessions:
+            self._sessions[name] = SessionTools(name, self._config, self.host)
+        return self._sessions[name]
 
 
-async def _serve_host(libraries: list[str]) -> None:
-    worker = Worker(libraries)
+async def _serve_host(package_folders: list[str]) -> None:
+    worker = Worker(package_folders)
     with worker.cleanup:
         await connect_stdio(worker.host)
         await worker.host.closed.wait()
     os._exit(0)  # An orderly exit would wait for threads, and one may be stuck.
 
 
-def main(libraries: list[str]) -> None:
+def main(package_folders: list[str]) -> None:
     # A handler, unlike "ignore", is not passed on: commands get the default, whatever we inherited,
     # and we survive the `pkill python` that was meant for a server.
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGQUIT, signal.SIGHUP, signal.SIGTSTP):
         signal.signal(number, lambda *_: None)
     signal.pthread_sigmask(signal.SIG_SETMASK, [])  # Podman's init leaves some blocked.
-    asyncio.run(_serve_host(libraries))
+    asyncio.run(_serve_host(package_folders))

@@ -6,8 +6,8 @@ import os
 from dataclasses import dataclass
 from pathlib import Path
 
-from codeact_worker.bridge import CALLER_VARIABLE, SOCKET_VARIABLE
-from codeact_worker.output import Archive
+from codeact_worker.client.bridge import CALLER_VARIABLE, SOCKET_VARIABLE
+from codeact_worker.output.collector import Archive
 
 
 @dataclass
@@ -19,13 +19,13 @@ class Location:
 
 
 @dataclass(frozen=True)
-class Surroundings:
+class WorkerConfig:
     """What is the same for every agent in the sandbox."""
 
     workspace: str
     scratch: Path
     python: str
-    libraries: list[str]
+    package_folders: list[str]
     max_chars: int
     lints: bool
     tools_module: str
@@ -40,11 +40,11 @@ class Surroundings:
 
 
 class Session:
-    def __init__(self, surroundings: Surroundings, name: str) -> None:
-        self.surroundings = surroundings
-        self.workspace = surroundings.workspace
-        self.max_chars = surroundings.max_chars
-        self.scratch = surroundings.scratch / name
+    def __init__(self, config: WorkerConfig, name: str) -> None:
+        self.config = config
+        self.workspace = config.workspace
+        self.max_chars = config.max_chars
+        self.scratch = config.scratch / name
         self.scratch.mkdir(parents=True, exist_ok=True)
         self.bridge = self.scratch / "bridge"
         self.location = Location(self.workspace)

@@ -88,7 +88,7 @@ def test_failures_are_exceptions_that_name_their_cause(box):
     assert box.python("try: fail()\nexcept ToolError as e: print(e)").output == "KeyError: 'no such row'\n"
     assert "of.prices: Field required" in box.python("total({'ticker': 'X'})").output
     assert "'ticker'" in box.python("quote()").output
-    unlisted = "from codeact_worker import bridge; bridge.call('tool', name='WebSearch', arguments='{}')"
+    unlisted = "from codeact_worker.client import bridge; bridge.call('tool', name='WebSearch', arguments='{}')"
     assert "is not available" in box.python(unlisted).output
 
 

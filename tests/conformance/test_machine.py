@@ -13,7 +13,7 @@ import httpx
 import pytest
 
 from codeact import Agent, ConfigError, Sandbox, SandboxError
-from codeact.llm.library import load_litellm
+from codeact.llm.litellm_setup import load_litellm
 from codeact.testing import ScriptedModel, call
 from tests.support.checkouts import clone, inside, on_host
 from tests.support.needs import need, need_backend

@@ -19,8 +19,8 @@ from codeact.cli.flags import Flags
 from codeact.cli.view import View, dollars
 from codeact.errors import CodeactError, ConfigError
 from codeact.events import Event, Reply, UserMessage
+from codeact.microagents.collection import summary
 from codeact.microagents.files import Microagent
-from codeact.microagents.library import summary
 from codeact.portal import in_thread, run_async
 from codeact.text import inert
 from codeact.tools.approval import Approver
@@ -61,7 +61,7 @@ class Session:
     @property
     def _users_commands(self) -> dict[str, Microagent]:
         """Each by what the user types for it. One that has a reserved name takes a second slash."""
-        commands = self.loop.library.commands
+        commands = self.loop.microagents.commands
         return {f"/{name}" if name in _RESERVED_COMMANDS else name: each for name, each in commands.items()}
 
     def _is_built_in(self, name: str) -> bool:

@@ -16,7 +16,7 @@ import stat
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from codeact_worker.safe_folder import FOLDER, SafeFolder, content
+from codeact_worker.protocol.safe_folder import FOLDER, SafeFolder, content
 
 if TYPE_CHECKING:  # The process that takes checkpoints starts sooner without it.
     from codeact.runtime.launcher import User

@@ -14,7 +14,7 @@ from codeact.runtime.checkout.repository import find_repository
 from codeact.runtime.kept import KeptSandbox
 from codeact.runtime.launcher import User
 from codeact.text import well_formed
-from codeact_worker.checkout.covers import Kind
+from codeact_worker.protocol.startup import Kind
 
 MAX_COVERS = 200
 

@@ -8,7 +8,7 @@ import time
 from collections import deque
 from pathlib import Path
 
-from codeact_worker.checkout.covers import FINGERPRINT, Kind
+from codeact_worker.protocol.startup import FINGERPRINT, Kind
 
 MAX_FOLDERS = 10_000
 _MAX_DEPTH = 6

@@ -10,7 +10,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from codeact.paths import is_file_inside
-from codeact_worker.result import Refusal
+from codeact_worker.protocol.result import Refusal
 
 _SECONDS = 10
 _MAX_CHANGES = 1000

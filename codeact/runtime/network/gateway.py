@@ -11,9 +11,9 @@ from codeact.events import Listener, Notice
 from codeact.portal import in_thread
 from codeact.runtime.network.dial import Refused, dial
 from codeact.runtime.network.policy import Policy
-from codeact_worker.channel import Channel, ChannelClosed
-from codeact_worker.result import Refusal
-from codeact_worker.tunnels import Tunnels, serve_connections
+from codeact_worker.protocol.channel import Channel, ChannelClosed
+from codeact_worker.protocol.result import Refusal
+from codeact_worker.protocol.tunnels import Tunnels, serve_connections
 
 _MAX_DIALLING = 64
 _MAX_TOLD = 20

@@ -18,7 +18,7 @@ from codeact.store.checkpoints.patterns import Patterns, lines_of
 from codeact.store.checkpoints.pool import Pool
 from codeact.store.checkpoints.scanner import MAX_FILE_BYTES, ScannedFolder
 from codeact.store.checkpoints.snapshot import Extent
-from codeact_worker.safe_folder import content
+from codeact_worker.protocol.safe_folder import content
 
 _FEWEST_FILES = 1000
 _MAX_SAMPLES = 200

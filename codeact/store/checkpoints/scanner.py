@@ -20,7 +20,7 @@ from codeact.store.checkpoints.patterns import Patterns, lines_of
 from codeact.store.checkpoints.pool import is_object_file
 from codeact.store.checkpoints.snapshot import Extent
 from codeact.store.checkpoints.store import Store
-from codeact_worker.safe_folder import FOLDER, content
+from codeact_worker.protocol.safe_folder import FOLDER, content
 
 MAX_FILE_BYTES = 20 * 1024 * 1024
 MAX_COVERED_PATHS = 500_000

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 
 from codeact.store.checkpoints.entries import Entry, Listing
 from codeact.store.checkpoints.store import Store
-from codeact_worker.safe_folder import SafeFolder
+from codeact_worker.protocol.safe_folder import SafeFolder
 
 
 @dataclass(frozen=True)

@@ -18,7 +18,7 @@ from codeact.store.checkpoints.snapshot import Extent
 from codeact.store.checkpoints.store import MissingContent, Store
 from codeact.store.undo.plan import Step
 from codeact.store.undo.replaced import SavedFiles
-from codeact_worker.safe_folder import FOLDER
+from codeact_worker.protocol.safe_folder import FOLDER
 
 _FILE = os.O_NOFOLLOW | os.O_NONBLOCK
 

@@ -13,7 +13,7 @@ from playwright.async_api import ElementHandle, Error
 from codeact_worker.browser.calls import parse
 from codeact_worker.browser.tree import paged
 from codeact_worker.browser.window import Stuck, Window
-from codeact_worker.result import Image, Refusal, Result
+from codeact_worker.protocol.result import Image, Refusal, Result
 
 _LONGEST_WAIT_MS = 20_000
 _MOVES = 2  # Menus ignore the pointer's first move, and would take their first item.

@@ -9,7 +9,7 @@ import textwrap
 from collections.abc import Awaitable, Callable
 from functools import partial
 
-from codeact_worker.result import Refusal
+from codeact_worker.protocol.result import Refusal
 
 _MAX_CALLS = 50
 _FENCE = re.compile(r"\A\s*```\w*\n|```\s*\Z")

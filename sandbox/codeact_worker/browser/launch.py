@@ -10,7 +10,7 @@ from pathlib import Path
 
 from playwright.async_api import BrowserContext, Error, async_playwright
 
-from codeact_worker.result import Refusal
+from codeact_worker.protocol.result import Refusal
 
 _PROGRAMS = ("chromium", "chromium-browser", "google-chrome-stable", "google-chrome")
 _OWN_DOWNLOAD = "/opt/codeact/chromium"

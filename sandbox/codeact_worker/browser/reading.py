@@ -10,9 +10,9 @@ from playwright.async_api import Error
 
 from codeact_worker.browser.actions import cause_of
 from codeact_worker.browser.window import Stuck, Window
-from codeact_worker.documents import pdf_text
-from codeact_worker.editor.encoding import encoding_of, printable
-from codeact_worker.result import Refusal, Result
+from codeact_worker.kernel.documents import pdf_text
+from codeact_worker.protocol.encoding import encoding_of, printable
+from codeact_worker.protocol.result import Refusal, Result
 
 _SCRIPT = Path(__file__).with_name("content.js").read_text(encoding="utf-8")
 _MAX_TEXT_BYTES = 16 * 1024 * 1024

@@ -10,8 +10,8 @@ from collections.abc import Awaitable
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from codeact_worker.channel import Channel, connect_stdio
-from codeact_worker.result import Refusal, Result
+from codeact_worker.protocol.channel import Channel, connect_stdio
+from codeact_worker.protocol.result import Refusal, Result
 
 if TYPE_CHECKING:
     from codeact_worker.browser.window import Window

@@ -7,9 +7,9 @@ import subprocess
 import sys
 from pathlib import Path
 
-from codeact_worker.channel import Channel, ChannelClosed, connect_pipes
-from codeact_worker.processes import kill_tree
-from codeact_worker.result import Result
+from codeact_worker.processes.table import kill_tree
+from codeact_worker.protocol.channel import Channel, ChannelClosed, connect_pipes
+from codeact_worker.protocol.result import Result
 from codeact_worker.session import Session
 
 
@@ -44,7 +44,7 @@ class Browser:
         session = self._session
         with self._log.open("wb") as log:
             self._process = subprocess.Popen(
-                [sys.executable, "-I", "-S", Path(__file__).parent, session.scratch, *session.surroundings.libraries],
+                [sys.executable, "-I", "-S", Path(__file__).parent, session.scratch, *session.config.package_folders],
                 bufsize=0,
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from playwright.async_api import ElementHandle, Error, Frame
 
-from codeact_worker.result import Refusal
+from codeact_worker.protocol.result import Refusal
 
 _SCRIPT = Path(__file__).with_name("tree.js").read_text(encoding="utf-8")
 _FIND = (

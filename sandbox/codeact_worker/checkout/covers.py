@@ -12,31 +12,19 @@ import shutil
 import subprocess
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Literal, TypedDict
 
-from codeact_worker.environment import pnpm_store
-
-Kind = Literal["venv", "node_modules", "other"]
+from codeact_worker.environment.variables import pnpm_store
+from codeact_worker.protocol.startup import FINGERPRINT, Cover, Kind
 
 _MAX_COPIED_BYTES = 2 * 1024**3
 _MAX_SCRIPT_BYTES = 100_000
 _UNFINISHED = ".codeact-unfinished"
-FINGERPRINT = ".codeact-original"
-"""In a cover that was filled from the user's environment, this file tells which packages that had then."""
 # What npm, pnpm and Yarn write into node_modules to record what is installed.
 _NODE_RECORDS = (".package-lock.json", ".pnpm/lock.yaml", ".yarn-integrity", ".yarn-state.yml")
 _PNPM_STORE = re.compile(rb'(?m)(?<=storeDir)("?: "?).*(?=/v\d+"?,?$)')
 # The first line or lines of a script that pip or uv wrote. A path with a space in it takes the long form.
 _PYTHON_SHEBANG = re.compile(rb"#!/bin/sh\n'''exec' .*python.*\n' '''\n|#!.*python.*\n")
 _PIP = b"import sys\nfrom pip._internal.cli.main import main\nsys.exit(main())\n"
-
-
-class Cover(TypedDict):
-    """One covered folder. `original` is where the user's own is mounted read-only, if its contents may work here."""
-
-    path: str
-    kind: Kind
-    original: str | None
 
 
 def fill(cover: Cover, python: str) -> bool:

@@ -6,22 +6,14 @@ import asyncio
 import functools
 import os
 from pathlib import Path
-from typing import Any, TypedDict
+from typing import Any
 
-from codeact_worker.channel import Channel, Handler
-from codeact_worker.checkout.covers import Cover, fill
+from codeact_worker.checkout.covers import fill
 from codeact_worker.checkout.links import make_links
 from codeact_worker.checkout.programs import install_programs
 from codeact_worker.checkout.survey import survey
-
-
-class Checkout(TypedDict):
-    """What the host has mounted, and what the worker must add. All paths are the sandbox's."""
-
-    mounted: list[str]
-    links: dict[str, str]
-    covers: list[Cover]
-    guarded_configs: list[str]
+from codeact_worker.protocol.channel import Channel, Handler
+from codeact_worker.protocol.startup import Checkout
 
 
 class Fitting:

@@ -7,7 +7,7 @@ import os
 import shutil
 from pathlib import Path
 
-from codeact_worker.environment import replace_file
+from codeact_worker.environment.variables import replace_file
 
 _DEFAULTS = {
     "user.name": "codeact",

@@ -111,7 +111,7 @@ def _settings(git: str, config: Path) -> dict[str, list[str]]:
 
 def _send(socket: str, config: str, changes: dict[str, list[str]]) -> bool:
     sys.path.append(str(Path(__file__).parents[2]))
-    from codeact_worker import bridge
+    from codeact_worker.client import bridge
 
     os.environ[bridge.SOCKET_VARIABLE] = socket
     try:

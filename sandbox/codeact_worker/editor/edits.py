@@ -8,10 +8,10 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from codeact_worker.editor.encoding import Encoding, encoding_of, printable, shared_start
 from codeact_worker.editor.names import composed
 from codeact_worker.editor.view import numbered
-from codeact_worker.result import Refusal
+from codeact_worker.protocol.encoding import Encoding, encoding_of, printable, shared_start
+from codeact_worker.protocol.result import Refusal
 
 _LINE_BREAK = re.compile(r"\r?\n")
 _CONTEXT_LINES = 3

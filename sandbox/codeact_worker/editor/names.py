@@ -9,7 +9,7 @@ import os
 import unicodedata
 from pathlib import Path
 
-from codeact_worker.result import Refusal
+from codeact_worker.protocol.result import Refusal
 
 
 def composed(text: str) -> str:

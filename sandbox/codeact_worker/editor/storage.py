@@ -9,8 +9,8 @@ import stat
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
-from codeact_worker.editor.encoding import Encoding, encoding_of
-from codeact_worker.result import Refusal
+from codeact_worker.protocol.encoding import Encoding, encoding_of
+from codeact_worker.protocol.result import Refusal
 
 MAX_EDIT_BYTES = 32 * 1024 * 1024
 # A full disk is not among these: it would fail the write in place too.

@@ -9,12 +9,12 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from codeact_worker.editor import edits, storage
-from codeact_worker.editor.encoding import encoding_of, printable
 from codeact_worker.editor.history import History
 from codeact_worker.editor.names import as_stored, spelling_notes
 from codeact_worker.editor.syntax import problem_notes
 from codeact_worker.editor.view import view
-from codeact_worker.result import Refusal, Result
+from codeact_worker.protocol.encoding import encoding_of, printable
+from codeact_worker.protocol.result import Refusal, Result
 from codeact_worker.session import Session
 
 T = TypeVar("T")
@@ -124,7 +124,7 @@ class Editor:
         real_path = storage.followed(path)
         storage.write(real_path, after)
         self._history.record(real_path, before, after)
-        return problem_notes(path, before, after, self._session.surroundings.lints)
+        return problem_notes(path, before, after, self._session.config.lints)
 
     def _undo(self, path: Path) -> Result:
         real_path = storage.followed(path)

@@ -12,9 +12,9 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import TextIO
 
-from codeact_worker.editor.encoding import Encoding, encoding_of
 from codeact_worker.editor.storage import MAX_EDIT_BYTES, binary_file, open_regular
-from codeact_worker.result import MAX_IMAGE_BYTES, Image, Refusal, Result
+from codeact_worker.protocol.encoding import Encoding, encoding_of
+from codeact_worker.protocol.result import MAX_IMAGE_BYTES, Image, Refusal, Result
 
 _BLOCK_CHARS = 1024 * 1024
 _SAMPLE_CHARS = 64 * 1024

@@ -115,14 +115,14 @@ def prepare(connection_file: str) -> IPKernelApp:
     return app
 
 
-def serve(app: IPKernelApp, ready_descriptor: int, libraries: list[str]) -> None:
+def serve(app: IPKernelApp, ready_descriptor: int, package_folders: list[str]) -> None:
     shell = app.shell
     follower = ShellFollower()
     app.init_path()
     shell.set_hook("show_in_pager", page.as_hook(page.display_page), 0)
     shell.events.register("pre_run_cell", lambda _: follower.follow(**app.kernel.get_parent()["metadata"]))
     shell.push(preloaded_names(), interactive=False)
-    shell.modules = ProjectModules(shell.user_ns, libraries)
+    shell.modules = ProjectModules(shell.user_ns, package_folders)
     shell.modules.install()
     shell.events.register("pre_run_cell", shell.before_cell)
     shell.events.register("post_run_cell", shell.after_cell)

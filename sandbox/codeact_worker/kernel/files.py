@@ -10,12 +10,12 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
-from codeact_worker import bridge
-from codeact_worker.editor.encoding import printable
+from codeact_worker.client import bridge
 from codeact_worker.editor.names import as_stored, composed
 from codeact_worker.editor.storage import read_text
 from codeact_worker.editor.view import count_lines, file_encoding, numbered, read_lines
-from codeact_worker.result import Refusal
+from codeact_worker.protocol.encoding import printable
+from codeact_worker.protocol.result import Refusal
 
 _MAX_MATCHES = 100
 _MAX_MATCH_CHARS = 300

@@ -67,10 +67,12 @@ class _Source:
 class ProjectModules:
     """The modules that were loaded from outside the standard library and the installed packages."""
 
-    def __init__(self, namespace: dict[str, Any], libraries: Iterable[str]) -> None:
-        """`namespace` holds the variables of the cells, and `libraries` the kernel's own packages."""
+    def __init__(self, namespace: dict[str, Any], package_folders: Iterable[str]) -> None:
+        """`namespace` holds the variables of the cells, and `package_folders` the kernel's own packages."""
         self._namespace = namespace
-        self._libraries = tuple(os.path.join(folder, "") for folder in (sysconfig.get_path("stdlib"), *libraries))
+        self._package_folders = tuple(
+            os.path.join(folder, "") for folder in (sysconfig.get_path("stdlib"), *package_folders)
+        )
         self._sources: dict[str, _Source] = {}
         self._dropped: weakref.WeakSet[ModuleType] = weakref.WeakSet()
         self._outdated: dict[str, Any] = {}
@@ -83,7 +85,7 @@ class ProjectModules:
 
         def get_code(loader: SourceFileLoader, name: str) -> CodeType | None:
             path = os.fspath(loader.path)
-            if "-packages/" in path or path.startswith(self._libraries):
+            if "-packages/" in path or path.startswith(self._package_folders):
                 return usual_get_code(loader, name)
             content = loader.get_data(path)
             self._sources[name] = _Source(os.path.abspath(path), path, content)

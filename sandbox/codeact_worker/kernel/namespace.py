@@ -8,8 +8,7 @@ import sys
 from collections.abc import Callable
 from typing import Any
 
-from codeact_worker import documents
-from codeact_worker.kernel import files
+from codeact_worker.kernel import documents, files
 
 
 def preloaded_names() -> dict[str, Any]:

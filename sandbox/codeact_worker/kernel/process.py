@@ -10,8 +10,8 @@ import signal
 from pathlib import Path
 from typing import Any
 
-from codeact_worker.processes import kill_session, signal_group
-from codeact_worker.result import Image
+from codeact_worker.processes.table import kill_session, signal_group
+from codeact_worker.protocol.result import Image
 from codeact_worker.session import Session
 
 _SUBSCRIBE_SECONDS = 0.05
@@ -24,7 +24,7 @@ class KernelProcess:
 
     async def start(self, session: Session, output: int) -> None:
         """Returns when the kernel answers or has exited. `output` takes its stdout and stderr."""
-        python, libraries, scratch = session.surroundings.python, session.surroundings.libraries, session.scratch
+        python, package_folders, scratch = session.config.python, session.config.package_folders, session.scratch
         # In a thread, since the import is slow and the shell must not wait for it.
         jupyter = await asyncio.to_thread(importlib.import_module, "jupyter_client")
         connection_file, connection = jupyter.write_connection_file(
@@ -33,7 +33,7 @@ class KernelProcess:
         ready, kernels_end = os.pipe()
         try:
             self._process = await asyncio.create_subprocess_exec(
-                *(python, "-u", str(Path(__file__).parent), connection_file, str(kernels_end), *libraries),
+                *(python, "-u", str(Path(__file__).parent), connection_file, str(kernels_end), *package_folders),
                 stdin=asyncio.subprocess.DEVNULL,
                 stdout=output,
                 stderr=output,

@@ -8,10 +8,10 @@ import os
 import signal
 from pathlib import Path
 
-from codeact_worker.clock import Clock
 from codeact_worker.kernel.process import KernelProcess
-from codeact_worker.output import Output
-from codeact_worker.result import MAX_IMAGE_BYTES, Image, Refusal, Result
+from codeact_worker.output.collector import Output
+from codeact_worker.protocol.clock import Clock
+from codeact_worker.protocol.result import MAX_IMAGE_BYTES, Image, Refusal, Result
 from codeact_worker.session import Session
 
 _START_SECONDS = 60.0
@@ -94,7 +94,7 @@ class Kernel:
         if failure is not None:
             raise Refusal(
                 f"The Python kernel could not start: {failure}\nThe shell and the editor still work. "
-                f"Run Python through the shell, or mend {self._session.surroundings.python} and try again."
+                f"Run Python through the shell, or mend {self._session.config.python} and try again."
             )
         cause = _cause(self._process.exit.result())
         await self._ensure_running()
@@ -105,7 +105,7 @@ class Kernel:
         self._process.disconnect()
         session, self._process = self._session, KernelProcess()
         try:
-            session.surroundings.install_tools_module()
+            session.config.install_tools_module()
             starting = asyncio.ensure_future(self._process.start(session, self._writing_end))
             if not await Clock().wait([starting], _START_SECONDS):
                 starting.cancel()

@@ -23,7 +23,7 @@ EOF"""
 
 def main(arguments: list[str]) -> int | str:
     """Return the exit code, or the message of a failure."""
-    from codeact_worker import bridge
+    from codeact_worker.client import bridge
 
     if arguments in (["-h"], ["--help"]):
         print(_USAGE)

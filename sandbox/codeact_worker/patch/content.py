@@ -5,9 +5,9 @@ from __future__ import annotations
 import re
 
 from codeact_worker.editor.storage import TextFile
-from codeact_worker.patch.parser import Hunk
 from codeact_worker.patch.placing import Placement, place
-from codeact_worker.result import Refusal
+from codeact_worker.protocol.patch_format import Hunk
+from codeact_worker.protocol.result import Refusal
 
 
 def patched(file: TextFile, hunks: list[Hunk]) -> tuple[bytes, list[str]]:

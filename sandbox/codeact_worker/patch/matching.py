@@ -7,8 +7,8 @@ from collections import defaultdict
 from collections.abc import Callable
 from typing import NamedTuple
 
-from codeact_worker.editor.encoding import printable
 from codeact_worker.editor.names import composed
+from codeact_worker.protocol.encoding import printable
 
 _PLAIN_PUNCTUATION = {
     **dict.fromkeys([*range(0x2010, 0x2016), 0x2212], "-"),

@@ -10,8 +10,8 @@ from typing import NamedTuple
 
 from codeact_worker.editor.edits import nearest_match
 from codeact_worker.patch.matching import Index, Match
-from codeact_worker.patch.parser import Hunk, Line, quoted, without_trailing_gap
-from codeact_worker.result import Refusal
+from codeact_worker.protocol.patch_format import Hunk, Line, quoted, without_trailing_gap
+from codeact_worker.protocol.result import Refusal
 
 _MAX_NAMED_LINES = 5
 

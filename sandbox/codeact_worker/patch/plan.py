@@ -9,12 +9,12 @@ from pathlib import Path
 
 from codeact_worker.editor import storage
 from codeact_worker.editor.edits import stored_like
-from codeact_worker.editor.encoding import Encoding
 from codeact_worker.editor.names import as_stored, spelling_notes
 from codeact_worker.patch.content import patched
-from codeact_worker.patch.parser import ADD, DELETE, Section, new_file_text
 from codeact_worker.patch.transaction import Move, Remove, Step, Write, is_other_case_of
-from codeact_worker.result import Refusal
+from codeact_worker.protocol.encoding import Encoding
+from codeact_worker.protocol.patch_format import ADD, DELETE, Section, new_file_text
+from codeact_worker.protocol.result import Refusal
 
 
 @dataclass

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import asyncio
 
-from codeact_worker.editor.encoding import printable
 from codeact_worker.editor.history import History
 from codeact_worker.editor.syntax import problem_notes
-from codeact_worker.patch.parser import parse
 from codeact_worker.patch.plan import Plan
 from codeact_worker.patch.transaction import PartlyApplied, commit
-from codeact_worker.result import Refusal, Result
+from codeact_worker.protocol.encoding import printable
+from codeact_worker.protocol.patch_format import parse
+from codeact_worker.protocol.result import Refusal, Result
 from codeact_worker.session import Session
 
 _MAX_NOTES = 40
@@ -42,7 +42,7 @@ class Patcher:
             self._record(plan)
         for path, file in plan.after.items():
             if file.data is not None:
-                problems = problem_notes(path, file.original, file.data, self._session.surroundings.lints)
+                problems = problem_notes(path, file.original, file.data, self._session.config.lints)
                 notes += [f"{file.name}: {problem}" for problem in problems]
         notes += dict.fromkeys(plan.notes)
         if len(notes) > _MAX_NOTES:

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import NamedTuple, Union
 
 from codeact_worker.editor import storage
-from codeact_worker.result import Refusal
+from codeact_worker.protocol.result import Refusal
 
 
 class Write(NamedTuple):

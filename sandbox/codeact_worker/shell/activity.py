@@ -8,7 +8,7 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
 
-from codeact_worker.processes import Process, all_processes, with_descendants
+from codeact_worker.processes.table import Process, all_processes, with_descendants
 from codeact_worker.shell.terminal import Terminal
 
 # An idle server still wakes up for its timers, so work begins above these rates.

@@ -17,8 +17,8 @@ import select
 import shlex
 import termios
 
-from codeact_worker.processes import shell_status
-from codeact_worker.result import Refusal
+from codeact_worker.processes.table import shell_status
+from codeact_worker.protocol.result import Refusal
 from codeact_worker.session import Session
 from codeact_worker.shell.terminal import Terminal
 

@@ -10,7 +10,7 @@ import re
 import struct
 import termios
 
-from codeact_worker.screen import COLUMNS, ROWS
+from codeact_worker.output.screen import COLUMNS, ROWS
 
 _INPUT_FLAGS, _OUTPUT_FLAGS, _LOCAL_FLAGS = 0, 1, 3
 _LONG_LINE = re.compile(rb"[^\r\n]{1000}(?=[^\r\n])")

@@ -9,10 +9,10 @@ import signal
 import time
 from collections.abc import Iterator
 
-from codeact_worker.clock import Clock, Stopwatch
-from codeact_worker.output import Output
-from codeact_worker.processes import all_pids, all_processes, kill_session, signal_group
-from codeact_worker.result import Refusal, Result
+from codeact_worker.output.collector import Output
+from codeact_worker.processes.table import all_pids, all_processes, kill_session, signal_group
+from codeact_worker.protocol.clock import Clock, Stopwatch
+from codeact_worker.protocol.result import Refusal, Result
 from codeact_worker.session import Session
 from codeact_worker.shell.activity import ActivityProbe
 from codeact_worker.shell.bash import Bash

@@ -12,7 +12,7 @@ import select
 import struct
 from pathlib import Path
 
-from codeact_worker.processes import Process, all_processes, with_descendants
+from codeact_worker.processes.table import Process, all_processes, with_descendants
 from codeact_worker.shell.terminal import Terminal
 
 _SYSTEM_CALLS = {

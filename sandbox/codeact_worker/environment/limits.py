@@ -7,7 +7,7 @@ import re
 import resource
 from pathlib import Path
 
-from codeact_worker.result import Result
+from codeact_worker.protocol.result import Result
 
 _COUNTERS = {"memory": ("memory.events", "memory/memory.oom_control"), "pids": ("pids.events", "pids/pids.events")}
 _SIGNS = {

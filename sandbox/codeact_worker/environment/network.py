@@ -10,9 +10,9 @@ import re
 import socket
 from collections.abc import Awaitable, Callable
 
-from codeact_worker.channel import Channel
-from codeact_worker.result import Refusal
-from codeact_worker.tunnels import Tunnels, serve_connections
+from codeact_worker.protocol.channel import Channel
+from codeact_worker.protocol.result import Refusal
+from codeact_worker.protocol.tunnels import Tunnels, serve_connections
 
 _MAX_HEAD_BYTES = 256 * 1024
 _REQUEST = re.compile(

@@ -23,7 +23,7 @@ _SHELL_SNIPPET = re.compile(r"(?<!\S)!(`[^`\n]|\{)|^```!", re.MULTILINE)
 _SKILL_FOLDER = re.compile(r"\$\{CLAUDE_SKILL_DIR\}|\$CLAUDE_SKILL_DIR\b|\{baseDir\}")
 
 
-class Library:
+class Microagents:
     """The guidance of the user, of the workspace and of the folders above it in its repository."""
 
     def __init__(self, settings: Settings) -> None:

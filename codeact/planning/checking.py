@@ -14,14 +14,14 @@ TYPE_ARGUMENT = "type_"
 """How a plan writes an argument named `type`, since that key names the tool."""
 
 
-class Wired(NamedTuple):
+class CheckedStep(NamedTuple):
     step: Step
     tool: Tool
     arguments: dict[str, Any]
     references: list[Reference]
 
 
-def wire(step: Step, earlier: Sequence[Tool | None], tools: Mapping[str, Tool]) -> Wired:
+def check_step(step: Step, earlier: Sequence[Tool | None], tools: Mapping[str, Tool]) -> CheckedStep:
     """Raises `ToolError`, in words for the planner."""
     if (tool := tools.get(step.tool_call.type)) is None:
         raise ToolError(f"There is no tool {step.tool_call.type!r}. The tools are: {', '.join(tools)}.")
@@ -33,7 +33,7 @@ def wire(step: Step, earlier: Sequence[Tool | None], tools: Mapping[str, Tool]) 
     validated(tool, arguments, unchecked={str(each.place[0]) for each in references}.intersection(tool.inputs))
     for reference in references:
         _check(reference, tool, earlier)
-    return Wired(step, tool, arguments, references)
+    return CheckedStep(step, tool, arguments, references)
 
 
 def _check(reference: Reference, tool: Tool, earlier: Sequence[Tool | None]) -> None:

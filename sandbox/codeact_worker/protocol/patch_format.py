@@ -21,7 +21,7 @@ import re
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from codeact_worker.result import Refusal
+from codeact_worker.protocol.result import Refusal
 
 ADD = "Add File"
 DELETE = "Delete File"

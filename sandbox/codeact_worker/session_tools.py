@@ -1,4 +1,4 @@
-"""One agent's tools. A sub-agent has a seat of its own in the same sandbox, so it sees what was installed."""
+"""One agent's tools. A sub-agent has a session of its own in the same sandbox, so it sees what was installed."""
 
 from __future__ import annotations
 
@@ -8,22 +8,22 @@ import functools
 from typing import Any
 
 from codeact_worker.browser.tool import Browser
-from codeact_worker.channel import Channel, Handler
 from codeact_worker.editor.history import History
 from codeact_worker.editor.tool import Editor
 from codeact_worker.kernel.tool import Kernel
 from codeact_worker.patch.tool import Patcher
-from codeact_worker.program import run_program
-from codeact_worker.result import Result
-from codeact_worker.session import Session, Surroundings
+from codeact_worker.processes.program import run_program
+from codeact_worker.protocol.channel import Channel, Handler
+from codeact_worker.protocol.result import Result
+from codeact_worker.session import Session, WorkerConfig
 from codeact_worker.shell.tool import Shell
 
 
-class Seat:
+class SessionTools:
     """Routes the host's actions to one agent's shell, kernel, editor and browser."""
 
-    def __init__(self, name: str, surroundings: Surroundings, host: Channel) -> None:
-        session = Session(surroundings, name)
+    def __init__(self, name: str, config: WorkerConfig, host: Channel) -> None:
+        session = Session(config, name)
         self._name = name
         self._host = host
         self._shell = Shell(session)
@@ -76,5 +76,5 @@ class Seat:
         waits = {"cell": self.kernel.clock.paused, "bash": self._shell.busy}
         with waits.get(caller, contextlib.nullcontext)():
             return await self._host.call(
-                "tool", {"seat": self._name, "caller": caller, "name": name, "arguments": arguments}
+                "tool", {"session_id": self._name, "caller": caller, "name": name, "arguments": arguments}
             )

@@ -10,11 +10,10 @@ import os
 from collections.abc import Awaitable, Callable, Mapping
 from typing import Any
 
-from codeact_worker.framing import Decoder, FrameError, Packet, encode
-from codeact_worker.result import Refusal
+from codeact_worker.protocol.framing import Decoder, FrameError, Packet, encode
+from codeact_worker.protocol.result import Refusal
 
 Handler = Callable[..., Awaitable[Any]]
-MAIN_SEAT = "main"
 _SET_PIPE_SIZE = 1031  # Python 3.9 has no name for it.
 _MAX_ERROR_CHARS = 100_000
 _MAX_OPEN_REQUESTS = 10_000

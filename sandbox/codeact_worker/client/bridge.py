@@ -6,7 +6,7 @@ import os
 import socket
 from typing import Any
 
-from codeact_worker.framing import Decoder, FrameError, encode
+from codeact_worker.protocol.framing import Decoder, FrameError, encode
 
 SOCKET_VARIABLE = "CODEACT_BRIDGE"
 CALLER_VARIABLE = "CODEACT_CALLER"

@@ -51,7 +51,7 @@ def pnpm_store() -> Path:
     return Path.home() / ".local" / "share" / "pnpm" / "store"
 
 
-def layer_python(parent: Path, libraries: list[str]) -> str:
+def layer_python(parent: Path, package_folders: list[str]) -> str:
     """Put first on PATH a Python that sees the host's packages but installs into a folder under `parent`.
 
     It is a virtual environment made by hand, because `venv` takes seconds to add pip. The folder may be
@@ -63,7 +63,7 @@ def layer_python(parent: Path, libraries: list[str]) -> str:
     programs.mkdir(parents=True, exist_ok=True)
     packages.mkdir(parents=True, exist_ok=True)
     replace_file(folder / "pyvenv.cfg", f"home = {Path(sys.executable).parent}\ninclude-system-site-packages = false\n")
-    replace_file(packages / "host.pth", "\n".join(libraries))
+    replace_file(packages / "host.pth", "\n".join(package_folders))
     for name in ("python", "python3", _VERSION):
         draft = _draft_of(programs / name)
         draft.symlink_to(sys.executable)

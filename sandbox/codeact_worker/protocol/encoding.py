@@ -8,7 +8,7 @@ import operator
 import re
 from dataclasses import dataclass
 
-from codeact_worker.result import Refusal
+from codeact_worker.protocol.result import Refusal
 
 # UTF-32 comes first, because its little-endian mark begins with that of UTF-16.
 _BYTE_ORDER_MARKS = {

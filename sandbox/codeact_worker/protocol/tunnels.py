@@ -8,9 +8,9 @@ import socket
 from collections.abc import Awaitable, Callable
 from typing import cast
 
-from codeact_worker.channel import Channel, ChannelClosed
-from codeact_worker.framing import Packet
-from codeact_worker.result import Refusal
+from codeact_worker.protocol.channel import Channel, ChannelClosed
+from codeact_worker.protocol.framing import Packet
+from codeact_worker.protocol.result import Refusal
 
 _DATA, _CREDIT, _END, _CLOSE = range(4)
 _WINDOW_BYTES = 1024 * 1024

@@ -13,7 +13,7 @@ from collections import deque
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from codeact_worker.screen import render
+from codeact_worker.output.screen import render
 
 _WINDOW_BYTES = 512 * 1024
 _FILE_BYTES = 32 * 1024 * 1024

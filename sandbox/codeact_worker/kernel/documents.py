@@ -7,7 +7,7 @@ from typing import Any
 
 from codeact_worker.editor.names import as_stored
 from codeact_worker.editor.storage import read_text
-from codeact_worker.result import Refusal
+from codeact_worker.protocol.result import Refusal
 
 
 def parse_pdf(file_path: str) -> None:

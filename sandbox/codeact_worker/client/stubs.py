@@ -10,7 +10,8 @@ import re
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from codeact_worker import bridge, values
+from codeact_worker.client import bridge
+from codeact_worker.protocol import values
 
 _MOST_FOUND = 10
 _classes: dict[str, type] = {}

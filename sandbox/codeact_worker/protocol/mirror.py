@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
-from codeact_worker.safe_folder import SafeFolder
+from codeact_worker.protocol.safe_folder import SafeFolder
 
 MAX_FILE_BYTES = 1024**3
 _BATCH_BYTES = 8 * 1024 * 1024

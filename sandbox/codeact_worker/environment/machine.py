@@ -8,23 +8,12 @@ import json
 import os
 import re
 from pathlib import Path
-from typing import TypedDict
 
 _ZONES = Path("/usr/share/zoneinfo")
 _SYSTEM_BUNDLES = ("/etc/ssl/certs/ca-certificates.crt", "/etc/pki/tls/certs/ca-bundle.crt", "/etc/ssl/cert.pem")
 _BUNDLE_VARIABLES = ("SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "GIT_SSL_CAINFO", "PIP_CERT")
 _CHROMIUM_POLICY = Path("/etc/chromium/policies/managed/codeact.json")
 _CERTIFICATE = re.compile(r"-----BEGIN CERTIFICATE-----([^-]+)-----END CERTIFICATE-----")
-
-
-class Host(TypedDict):
-    """What the sandbox takes over from the user's machine."""
-
-    time_zone: str
-    time_zone_rules: str
-    certificates: str
-    git_settings: dict[str, str]
-    git_ignored: str
 
 
 def set_time_zone(name: str, rules: str, scratch: Path) -> None:

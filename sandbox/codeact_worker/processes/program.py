@@ -6,10 +6,10 @@ import asyncio
 import os
 import tempfile
 
-from codeact_worker.clock import Clock
-from codeact_worker.output import Output
-from codeact_worker.processes import kill_session, shell_status
-from codeact_worker.result import Refusal, Result
+from codeact_worker.output.collector import Output
+from codeact_worker.processes.table import kill_session, shell_status
+from codeact_worker.protocol.clock import Clock
+from codeact_worker.protocol.result import Refusal, Result
 from codeact_worker.session import Session
 
 

@@ -1,0 +1,1 @@
+"""What code in the sandbox uses to call the worker, and through it the user's tools on the host."""

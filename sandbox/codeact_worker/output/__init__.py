@@ -1,0 +1,1 @@
+"""Turns what programs print into text of a bounded size."""

@@ -1,0 +1,1 @@
+"""Runs, finds and ends processes."""
