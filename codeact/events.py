@@ -9,6 +9,7 @@ from pydantic import BaseModel, ConfigDict, Field
 
 Status = Literal["finished", "limit", "stuck", "error", "interrupted"]
 Ending = Literal["complete", "cut", "empty", "thinking", "unread_call"]
+ResultState = Literal["done", "running", "waiting_for_input", "interrupted", "denied", "lost"]
 Repair = Literal["signatures", "new_images", "old_images", "call_ids", "last_step"]
 
 
@@ -55,6 +56,8 @@ class ToolResult(Record):
     """For commands; -1 while one still runs."""
     is_error: bool = False
     images: tuple[Image, ...] = ()
+    state: ResultState = "done"
+    """How far the call got. A call that ran to its end and failed is `done`, with `is_error` or an exit code."""
 
     @property
     def text(self) -> str:

@@ -70,6 +70,10 @@ class Kernel:
             if len(fitting) < len(images):
                 notes.append(f"Images left out: a cell can show {_MAX_IMAGES}, of up to {MAX_IMAGE_BYTES:,} bytes each")
             result = Result(output=output, notes=notes, is_error=is_error, images=fitting)
+            if is_late:
+                result["state"] = "interrupted"
+            elif self._process.exit.done():
+                result["state"] = "lost"
             if self._process.exit.done():
                 self._starting = None
                 self.warm_up()

@@ -26,7 +26,9 @@ async def run_program(session: Session, argv: list[str], stdin: str, timeout: fl
             if not exited.done():
                 kill_session(process.pid)
         if not exited.done():
-            return {"output": output.take(), "notes": [f"Killed after {timeout:g} s"], "is_error": True}
+            return Result(
+                output=output.take(), notes=[f"Killed after {timeout:g} s"], is_error=True, state="interrupted"
+            )
         return {"output": output.take(), "exit_code": shell_status(exited.result())}
     finally:
         output.close()

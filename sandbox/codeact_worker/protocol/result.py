@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
-from typing import TypedDict
+from typing import Literal, TypedDict
 
 # Providers refuse larger images, and would then refuse every later request too.
 MAX_IMAGE_BYTES = 3_750_000
+
+State = Literal["done", "running", "waiting_for_input", "interrupted", "lost"]
 
 
 class Refusal(Exception):
@@ -22,4 +24,5 @@ class Result(TypedDict, total=False):
     notes: list[str]
     exit_code: int
     is_error: bool
+    state: State
     images: list[Image]

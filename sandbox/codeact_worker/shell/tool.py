@@ -12,7 +12,7 @@ from collections.abc import Iterator
 from codeact_worker.output.collector import Output
 from codeact_worker.processes.table import all_pids, all_processes, kill_session, signal_group
 from codeact_worker.protocol.clock import Clock, Stopwatch
-from codeact_worker.protocol.result import Refusal, Result
+from codeact_worker.protocol.result import Refusal, Result, State
 from codeact_worker.session import Session
 from codeact_worker.shell.activity import ActivityProbe
 from codeact_worker.shell.bash import Bash
@@ -151,18 +151,18 @@ class Shell:
             is_news = prompts_after is None or self.output.last_arrival > prompts_after
             if is_news and probe.is_waiting():
                 if not self._is_replaced_by_another_shell():
-                    return self._unfinished("is waiting for input")
+                    return self._unfinished("waiting_for_input", "is waiting for input")
                 await self._kill_shell()
                 return self._finished(0)
             if now >= timeout:
-                return self._unfinished(f"is still running after {timeout:g} s")
+                return self._unfinished("running", f"is still running after {timeout:g} s")
             if not quiet_timeout:
                 continue
             if activity.has_worked() or self._open_tool_calls or self.output.last_arrival != last_arrival:
                 last_arrival = self.output.last_arrival
                 idle_since = now
             elif now - idle_since >= quiet_timeout:
-                return self._unfinished(f"is still running, idle and silent for {quiet_timeout:g} s")
+                return self._unfinished("running", f"is still running, idle and silent for {quiet_timeout:g} s")
         return self._finished(self._status.result())
 
     async def _ends_within(self, seconds: float) -> bool:
@@ -233,9 +233,11 @@ class Shell:
             self._announced_directory = self._location.directory
             self._notes.append(f"Directory: {os.fsencode(self._location.directory).decode(errors='replace')}")
 
-    def _unfinished(self, state: str) -> Result:
-        note = f"The command {state} (exit code -1). {_CHOICES}"
-        return self._result(self.output.take(more_follows=True), -1, note)
+    def _unfinished(self, state: State, description: str) -> Result:
+        note = f"The command {description} (exit code -1). {_CHOICES}"
+        result = self._result(self.output.take(more_follows=True), -1, note)
+        result["state"] = state
+        return result
 
     def _result(self, output: str, exit_code: int, last_note: str) -> Result:
         return {"output": output, "notes": [*self._take_notes(), last_note], "exit_code": exit_code}
