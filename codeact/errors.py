@@ -2,13 +2,20 @@
 
 from typing import Literal
 
+ErrorKind = Literal["model", "context_overflow", "sandbox", "storage", "settings", "hook"]
+
 
 class CodeactError(Exception):
     """The base of all our errors."""
 
+    kind: ErrorKind | None = None
+    """What a `Result` says has failed, if this error ends its run."""
+
 
 class ConfigError(CodeactError):
     """A bad setting, flag or task."""
+
+    kind: ErrorKind = "settings"
 
 
 class DefinitionError(ConfigError, TypeError):
@@ -19,16 +26,30 @@ class ToolError(CodeactError, ValueError):
     """A call that cannot run, or that failed. The message tells the caller how to mend it."""
 
 
+class Denied(ToolError):
+    """A call that the user or a hook did not allow."""
+
+
+class Interrupted(CodeactError):
+    """Work that `interrupt` or `close` has stopped."""
+
+
 class SandboxError(CodeactError):
     """The sandbox could not be built or started."""
+
+    kind: ErrorKind = "sandbox"
 
 
 class ModelError(CodeactError):
     """The model gave no usable reply."""
 
+    kind: ErrorKind = "model"
+
 
 class ContextOverflow(ModelError):
     """The prompt does not fit the model's context window."""
+
+    kind: ErrorKind = "context_overflow"
 
 
 class Stopped(CodeactError):
@@ -41,3 +62,5 @@ class Stopped(CodeactError):
 
 class StorageError(CodeactError):
     """The conversation could not be written or read."""
+
+    kind: ErrorKind = "storage"

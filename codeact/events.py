@@ -3,9 +3,14 @@
 import time as clock
 from collections.abc import Callable
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Generic, Literal
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, model_validator
+from typing_extensions import TypeVar
+
+from codeact.errors import ErrorKind
+
+AnswerT = TypeVar("AnswerT", default=Any)
 
 Status = Literal["finished", "limit", "stuck", "error", "interrupted"]
 Ending = Literal["complete", "cut", "empty", "thinking", "unread_call"]
@@ -14,6 +19,8 @@ Repair = Literal["signatures", "new_images", "old_images", "call_ids", "last_ste
 
 
 class Record(BaseModel):
+    """A value that never changes once it is made."""
+
     model_config = ConfigDict(frozen=True, defer_build=True)
 
 
@@ -30,6 +37,8 @@ class Usage(Record):
 
 
 class Call(Record):
+    """A request to run one tool with these arguments."""
+
     id: str
     name: str
     arguments: dict[str, Any] | str
@@ -37,6 +46,8 @@ class Call(Record):
 
 
 class Image(Record):
+    """A picture in a tool's result, such as a plot or a screenshot."""
+
     media_type: Literal["image/png", "image/jpeg", "image/gif", "image/webp"]
     path: Path | None = None
     """Where a conversation saved it."""
@@ -58,15 +69,24 @@ class ToolResult(Record):
     images: tuple[Image, ...] = ()
     state: ResultState = "done"
     """How far the call got. A call that ran to its end and failed is `done`, with `is_error` or an exit code."""
+    sandbox_was_replaced: bool = False
+    """Whether the sandbox had stopped, so that this ran in a new one, without the earlier shell and variables."""
+
+    @property
+    def is_unfinished(self) -> bool:
+        """Tell whether the command still runs, so that a later call can get more of its output."""
+        return self.state in ("running", "waiting_for_input")
 
     @property
     def text(self) -> str:
-        """Output and notes, as the model reads them."""
+        """Return the output and the notes, as the model reads them."""
         lines = [self.output.removesuffix("\n")] if self.output else []
         return "\n".join(lines + [f"[{note}]" for note in self.notes])
 
 
 class _Event(Record):
+    """What all events have in common."""
+
     type: str
     time: float = Field(default_factory=clock.time)
 
@@ -86,9 +106,15 @@ class Start(_Event):
     """Used instead in the `code` format."""
     guidance: str = ""
     """The part of both that microagents gave."""
+    added_instructions: str = ""
+    """The setting `agent.instructions`, which a resumed conversation keeps."""
+    system_prompt: str = ""
+    """The setting `agent.system_prompt`, likewise."""
 
 
 class UserMessage(_Event):
+    """The user gave a task, or steered the agent during a turn."""
+
     type: Literal["user"] = "user"
     text: str
     answer_schema: dict[str, Any] | None = None
@@ -116,6 +142,8 @@ class Feedback(_Event):
 
 
 class MicroagentFired(_Event):
+    """A microagent's text has entered the prompt."""
+
     type: Literal["microagent"] = "microagent"
     name: str
     kind: Literal["always", "knowledge", "task", "skill"]
@@ -220,6 +248,17 @@ class ToolCall(_Event, Call):
     parent: str | None = None
 
 
+class Approval(_Event, Call):
+    """The call with this `id` waits for the user's approval, or has got its answer."""
+
+    type: Literal["approval"] = "approval"
+    state: Literal["asked", "allowed", "denied"]
+    """Only with `asked` are the arguments given."""
+    reason: str = ""
+    """Why it was denied, if the user said."""
+    parent: str | None = None
+
+
 class Observation(_Event, ToolResult):
     """The result of the call with this `id`."""
 
@@ -228,9 +267,17 @@ class Observation(_Event, ToolResult):
     name: str
     parent: str | None = None
 
+    @model_validator(mode="before")
+    @classmethod
+    def _add_missing_state(cls, fields: Any) -> Any:
+        """A log from before `state` tells of a running command only by its exit code."""
+        if isinstance(fields, dict) and "state" not in fields and fields.get("exit_code") == -1:
+            return {**fields, "state": "running"}
+        return fields
+
 
 class Notice(_Event):
-    """For the user; the model does not see it."""
+    """Something that the user should know. The model does not see it."""
 
     type: Literal["notice"] = "notice"
     level: Literal["info", "warning"] = "warning"
@@ -249,6 +296,8 @@ class Delta(_Event):
 
     type: Literal["delta"] = "delta"
     text: str
+    is_answer: bool = False
+    """Whether it is a piece of the message of a `finish` call, and not of the reply's own text."""
 
 
 class ThinkingDelta(_Event):
@@ -265,14 +314,19 @@ class LiveOutput(_Event):
     text: str
 
 
-class Result(_Event):
+class Result(_Event, Generic[AnswerT]):
     """How a run ended. `steps` counts this run; `cost` and `usage` count the whole conversation."""
 
     type: Literal["result"] = "result"
     status: Status
-    answer: Any = None
+    answer: AnswerT = None  # type: ignore[assignment]
+    """It has the run's output type if the status is `finished`, and is None otherwise."""
     error: str | None = None
     """Why it did not finish."""
+    error_kind: ErrorKind | None = None
+    """What failed, if the status is `error`."""
+    files: list[str] | None = None
+    """The paths that the turn made, changed or deleted. It is None if that is unknown, for want of a checkpoint."""
     conversation: str | None = None
     steps: int = 0
     cost: float | None = None
@@ -293,6 +347,7 @@ Event = Annotated[
     | Thinking
     | Spend
     | ToolCall
+    | Approval
     | Observation
     | Notice
     | Progress

@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 from pydantic import BaseModel
 
 from codeact.config.schema import SHORTEST_KEY, Settings
-from codeact.events import LiveOutput, ToolResult
+from codeact.events import Delta, Event, LiveOutput, Observation, Reply, Result, Thinking, ThinkingDelta, ToolResult
 
 T = TypeVar("T")
 
@@ -19,7 +19,10 @@ _KEY_VARIABLE = re.compile(r".*_API_KEY|AWS_SECRET_ACCESS_KEY|AWS_SESSION_TOKEN|
 
 
 class Masker:
-    """It runs on the host, so that keys never enter the sandbox. What a cut has left of a secret is masked too."""
+    """Replaces secrets in text and events, and also what a cut has left of one.
+
+    It runs on the host, so that keys never enter the sandbox.
+    """
 
     def __init__(self, settings: Settings | None = None) -> None:
         self._masks = _masks_for(settings) if settings else {}
@@ -28,7 +31,7 @@ class Masker:
         """How a running command's last output ended, if a secret may go on in the next."""
 
     def masked(self, value: T) -> T:
-        """Text, an event, or any part of one."""
+        """Return a text, an event or any part of one, with each secret replaced."""
         if not self._masks:
             return value
         result: Any = value
@@ -38,6 +41,18 @@ class Masker:
             result = value.model_copy(update={"text": self._without_start(self._without_end(self._text(value.text)))})
         result = self._within(result)
         return value if result == value else result
+
+    def split_before_secret(self, text: str) -> tuple[str, str]:
+        """Split a text that will go on into the part that can be shown now, and an end that may begin a secret."""
+        cut = len(text) - max((_overlap(text, secret[:-1]) for secret in self._masks), default=0)
+        for found in self._whole.finditer(text):
+            if found.start() < cut < found.end():
+                cut = found.start()
+        return text[:cut], text[cut:]
+
+    def masked_broken_off(self, text: str) -> str:
+        """Mask a text that may have stopped in the middle of a secret."""
+        return self._without_end(self._text(text)) if self._masks else text
 
     def _within(self, value: Any) -> Any:
         if isinstance(value, str):
@@ -57,15 +72,16 @@ class Masker:
             return text
         parts = _CUT.split(text)
         for index in range(1, len(parts), 2):
-            parts[index - 1], parts[index + 1] = (
-                self._without_end(parts[index - 1]),
-                self._without_start(parts[index + 1]),
-            )
+            parts[index - 1] = self._without_end(parts[index - 1])
+            parts[index + 1] = self._without_start(parts[index + 1])
         return "".join(parts)
 
     def _stream(self, text: str, goes_on: bool) -> str:
-        begun, joined = self._begun, self._begun + text
-        self._begun = max((joined[len(joined) - _overlap(joined, each) :] for each in self._masks), key=len) * goes_on
+        begun = self._begun
+        joined = begun + text
+        self._begun = ""
+        if goes_on:
+            self._begun = max((joined[len(joined) - _overlap(joined, each) :] for each in self._masks), key=len)
         for secret, mask in self._masks.items():
             if begun and text and (joined.startswith(secret) or secret.startswith(joined)):
                 text = mask + joined[len(secret) :]
@@ -81,12 +97,45 @@ class Masker:
         return mask + text[size:] if size >= _SHORTEST_PART else text
 
 
+class DeltaBuffer:
+    """Holds back the end of a streamed text while that may be the start of a secret, which would escape masking."""
+
+    def __init__(self, masker: Masker) -> None:
+        self._masker = masker
+        self._held: Delta | ThinkingDelta | None = None
+
+    def release(self, event: Event) -> list[Event]:
+        """Return the events to pass on in the place of this one."""
+        held = self._held
+        if isinstance(event, Delta | ThinkingDelta):
+            if held is None:
+                return self._hold_end(event, event.text)
+            if _kind_of(held) == _kind_of(event):
+                return self._hold_end(event, held.text + event.text)
+            return [held, *self._hold_end(event, event.text)]
+        if held is None or not isinstance(event, Thinking | Reply | Observation | Result):
+            return [event]
+        self._held = None
+        if isinstance(event, Result):  # The reply never came, so the text broke off.
+            held = held.model_copy(update={"text": self._masker.masked_broken_off(held.text)})
+        return [held, event]
+
+    def _hold_end(self, delta: Delta | ThinkingDelta, text: str) -> list[Event]:
+        shown, end = self._masker.split_before_secret(text)
+        self._held = delta.model_copy(update={"text": end}) if end else None
+        return [delta.model_copy(update={"text": shown})] if shown else []
+
+
+def _kind_of(delta: Delta | ThinkingDelta) -> tuple[str, bool]:
+    return delta.type, isinstance(delta, Delta) and delta.is_answer
+
+
 def key_variables() -> dict[str, str]:
     return {name: value for name, value in os.environ.items() if _KEY_VARIABLE.fullmatch(name)}
 
 
 def _overlap(first: str, second: str) -> int:
-    """How much of the start of `second` is the end of `first`."""
+    """Return how many characters at the start of `second` are the end of `first`."""
     return next((size for size in range(min(len(first), len(second)), 0, -1) if first.endswith(second[:size])), 0)
 
 

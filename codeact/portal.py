@@ -9,10 +9,11 @@ import concurrent.futures
 import contextlib
 import contextvars
 import functools
+import inspect
 import os
 import queue
 import threading
-from collections.abc import Callable, Coroutine
+from collections.abc import Awaitable, Callable, Coroutine
 from typing import Any, Generic, TypeVar
 
 T = TypeVar("T")
@@ -33,7 +34,7 @@ def _loop(number: int) -> asyncio.AbstractEventLoop:
     return loop
 
 
-_creating_loop = threading.Lock()
+_creating_loop = threading.RLock()  # A finalizer may start a job while this thread holds it.
 _idle_threads: list["queue.SimpleQueue[Callable[[], None]]"] = []
 os.register_at_fork(after_in_child=_loop.cache_clear)
 os.register_at_fork(after_in_child=_idle_threads.clear)
@@ -81,6 +82,13 @@ class Job(Generic[T]):
         self._task.add_done_callback(lambda task: _settle(self.outcome, task.result))
 
 
+def call_soon(function: Callable[[], None]) -> None:
+    """Have the core's loop call the function. Any thread may ask for that, and none waits."""
+    with _creating_loop:
+        loop = _loop(0)
+    loop.call_soon_threadsafe(function)
+
+
 def for_sync_caller(coroutine: Coroutine[Any, Any, T]) -> Job[T]:
     context = contextvars.copy_context()
     context.run(_callers_loop.set, None)
@@ -96,6 +104,10 @@ def for_async_caller(coroutine: Coroutine[Any, Any, T]) -> Job[T]:
 
 
 def run_sync(coroutine: Coroutine[Any, Any, T]) -> T:
+    """Run the coroutine on the core's loop, and wait for it."""
+    if threading.current_thread().name == "codeact-0":  # Waiting here would stop every agent in the process.
+        coroutine.close()
+        raise RuntimeError("This code runs on codeact's own thread, so it cannot wait for an agent or a sandbox.")
     return for_sync_caller(coroutine).result()
 
 
@@ -104,7 +116,7 @@ async def run_async(coroutine: Coroutine[Any, Any, T]) -> T:
 
 
 async def in_callers_loop(coroutine: Coroutine[Any, Any, T]) -> T:
-    """For the user's coroutines, whose connections belong to the loop that made them."""
+    """Run a coroutine of the user's on their own loop, to which its connections belong."""
     loop = _callers_loop.get()
     if loop is None or not loop.is_running():
         with _creating_loop:
@@ -151,8 +163,20 @@ def _serve(inbox: "queue.SimpleQueue[Callable[[], None]]") -> None:
             _idle_threads.append(inbox)
 
 
+async def call_users_code(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    """Call a sync or async function of the user's, away from the core's loop, which it could block."""
+    if inspect.iscoroutinefunction(function):
+        return await in_callers_loop(function(*args, **kwargs))
+    value = await in_thread(lambda: function(*args, **kwargs))
+    return await in_callers_loop(_awaited(value)) if inspect.isawaitable(value) else value
+
+
+async def _awaited(value: Awaitable[T]) -> T:
+    return await value
+
+
 async def together(*coroutines: Coroutine[Any, Any, object]) -> None:
-    """The first failure cancels the rest, and is raised as itself."""
+    """Run them at once. The first failure cancels the rest, and is raised as itself."""
     try:
         async with asyncio.TaskGroup() as group:
             for coroutine in coroutines:

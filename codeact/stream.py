@@ -5,21 +5,23 @@ import queue
 from collections.abc import AsyncGenerator, AsyncIterator, Callable, Coroutine, Iterator
 from typing import Any, Generic, TypeVar
 
+from codeact.errors import ConfigError
 from codeact.portal import for_async_caller, for_sync_caller
 
 T = TypeVar("T")
 
 
 class Stream(Generic[T]):
-    """The run begins with the iteration, and leaving the iteration early interrupts it."""
+    """The events of one run, which begins with the iteration. Leaving the iteration early interrupts it."""
 
     def __init__(self, work: Callable[[Callable[[T], None]], Coroutine[Any, Any, object]]) -> None:
         self._work = work
+        self._has_begun = False
         self._stepped: AsyncGenerator[T] | None = None
 
     def __iter__(self) -> Iterator[T]:
         events: queue.SimpleQueue[T | None] = queue.SimpleQueue()
-        job = for_sync_caller(self._work(events.put))
+        job = for_sync_caller(self._begin(events.put))
         job.outcome.add_done_callback(lambda _: events.put(None))
         try:
             yield from iter(events.get, None)
@@ -35,9 +37,15 @@ class Stream(Generic[T]):
         return await anext(self._stepped)
 
     async def aclose(self) -> None:
-        """Ends a run that `anext` began."""
+        """End a run that `anext` began."""
         if self._stepped is not None:
             await self._stepped.aclose()
+
+    def _begin(self, emit: Callable[[T], None]) -> Coroutine[Any, Any, object]:
+        if self._has_begun:
+            raise ConfigError("A stream can be read only once. Keep its events in a list, or start another run.")
+        self._has_begun = True
+        return self._work(emit)
 
     async def _iterate(self) -> AsyncGenerator[T]:
         loop = asyncio.get_running_loop()
@@ -47,7 +55,7 @@ class Stream(Generic[T]):
             if not loop.is_closed():
                 loop.call_soon_threadsafe(events.put_nowait, event)
 
-        job = for_async_caller(self._work(put))
+        job = for_async_caller(self._begin(put))
         job.outcome.add_done_callback(lambda _: put(None))
         try:
             while (event := await events.get()) is not None:

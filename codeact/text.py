@@ -52,6 +52,10 @@ def inert(text: str) -> str:
     return _CONTROL.sub(lambda code: code[0].encode("unicode_escape").decode(), text.replace("\r\n", "\n"))
 
 
+def dollars(cost: float | None) -> str:
+    return "cost unknown" if cost is None else f"${cost:.4f}"
+
+
 def as_text(value: Any, max_chars: int) -> str:
     return well_formed(clipped(value if isinstance(value, str) else as_json(value), max_chars))
 

@@ -10,7 +10,6 @@ from codeact.config.schema import Settings
 from codeact.errors import ConfigError
 from codeact.extras import import_evaluation, import_extra
 from codeact.masking import key_variables
-from codeact.portal import run_sync
 
 from .results import Row
 from .worker import Job, Outcome
@@ -33,7 +32,7 @@ def on_cluster(address: str, settings: Settings) -> Iterator[Callable[[Job], Awa
     def attempt(job: Job, references: list[Any]) -> Any:
         settings, variables = import_extra("ray", "ray").get(references[0])
         os.environ.update(variables)
-        return run_sync(import_evaluation("worker").run_job(job, settings))
+        return asyncio.run(import_evaluation("worker").run_job(job, settings))
 
     remote = ray.remote(max_retries=_RETRIES, scheduling_strategy="SPREAD")(attempt)
 

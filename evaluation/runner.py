@@ -1,5 +1,6 @@
 """`codeact eval`: chooses the tasks that are left, runs them here or on a cluster, and keeps their results."""
 
+import asyncio
 import contextlib
 import hashlib
 import json
@@ -12,14 +13,14 @@ from typing import Any, NamedTuple
 
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
 
-from codeact.cli.console import progress_console, say, say_warning, write_line
-from codeact.cli.view import dollars
 from codeact.config.loader import Configuration
 from codeact.config.profiles import chosen_models
 from codeact.config.schema import Settings
+from codeact.console import progress_console, say, say_warning, write_line
 from codeact.errors import ConfigError, StorageError
 from codeact.llm.defaults import choose_model
-from codeact.portal import run_sync, together
+from codeact.portal import together
+from codeact.text import dollars
 
 from .benchmarks import benchmark_named
 from .cluster import on_cluster
@@ -133,7 +134,7 @@ def _run_all(tasks: list[Task], request: Request, settings: Settings, results: R
             if request.ray
             else lambda job: run_job(job, settings)
         )
-        run_sync(together(*(keep_working(run, show) for _ in range(request.workers))))
+        asyncio.run(together(*(keep_working(run, show) for _ in range(request.workers))))
 
 
 @contextlib.contextmanager

@@ -10,17 +10,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
 
-from codeact.agent.conversation import Conversation
-from codeact.agent.loop import Loop
-from codeact.agent.setup import assemble
-from codeact.builtin.toolbox import Toolbox
-from codeact.config.loader import Configuration
+from codeact import Agent, CodeactError, Observation, Reply, Result, Sandbox, SandboxError, ToolResult
 from codeact.config.schema import Settings
-from codeact.errors import ContextOverflow, SandboxError
-from codeact.events import Event, Reply, ToolResult
 from codeact.prompts import render
-from codeact.store.log import Log
-from codeact.tools.scope import Scope
+from codeact.tool_names import FINISH
 
 Mode = Literal["agent", "oracle", "noop"]
 
@@ -41,6 +34,8 @@ _UNLESS_SET = {"agent.codeact_enable_browsing": False, "sandbox.network": "none"
 
 @dataclass
 class Verdict:
+    """How a task was graded, with the answer that was graded and the log of doing so."""
+
     is_resolved: bool
     reason: str
     answer: str = ""
@@ -50,25 +45,24 @@ class Verdict:
 class Box:
     """A fresh sandbox, as a benchmark uses it."""
 
-    def __init__(self, toolbox: Toolbox) -> None:
-        self.toolbox = toolbox
+    def __init__(self, sandbox: Sandbox) -> None:
+        self.sandbox = sandbox
 
     async def run(self, script: str, seconds: float = 600, stdin: str = "") -> ToolResult:
-        """Running out of time gives `is_error`. A sandbox that was lost raises, as that is no verdict on an answer."""
-        result = await self.toolbox.runtime.run_program(
-            "bash", "-c", script, stdin=stdin, timeout=seconds, max_chars=_MAX_OUTPUT_CHARS
-        )
-        if any("sandbox was lost" in note or "sandbox had stopped" in note for note in result.notes):
+        """Run a script. Running out of time gives `is_error`, but a lost sandbox raises, as that is no verdict."""
+        result = await self.sandbox.aexec(script, stdin=stdin, timeout=seconds, max_chars=_MAX_OUTPUT_CHARS)
+        if result.state == "lost" or result.sandbox_was_replaced:
             raise SandboxError(result.text)
         return result
 
     async def must(self, script: str, stdin: str = "") -> str:
-        if (result := await self.run(script, stdin=stdin)).exit_code != 0:
+        result = await self.run(script, stdin=stdin)
+        if result.exit_code != 0:
             raise SandboxError(f"`{script[:200]}` failed: {result.text[-1000:]}")
         return result.output
 
     async def read(self, path: str) -> bytes:
-        """Nothing, if it is missing."""
+        """Return the file's bytes, or none if it is missing."""
         return base64.b64decode(
             (await self.run(f"test -f {shlex.quote(path)} && head -c 25000000 {shlex.quote(path)} | base64")).output
         )
@@ -79,11 +73,13 @@ class Box:
 
 @dataclass
 class Trial:
+    """One attempt at one task. It makes the sandboxes, and keeps what the agent did in one of them."""
+
     settings: Settings
     mode: Mode
     time_limit: float | None
     folder: Path
-    loop: Loop | None = None
+    agent: Agent[str] | None = None
     stop: str = ""
     """Why the agent stopped."""
     steps: int = 0
@@ -93,51 +89,57 @@ class Trial:
     async def sandbox(
         self, fixed: Mapping[str, Any] = {}, defaults: Mapping[str, Any] = {}, tools: Any = (), for_agent: bool = False
     ) -> AsyncIterator[Box]:
-        """`fixed` settings override the user's, and `defaults` do not."""
+        """Start a fresh sandbox. `fixed` settings override the user's, and `defaults` do not."""
         workspace = Path(tempfile.mkdtemp(dir=self.folder))
         settings = _changed(
             self.settings, {**_ALWAYS, **fixed, "core.workspace_base": workspace}, {**_UNLESS_SET, **defaults}
         )
-        if for_agent and self.mode == "agent":
-            conversation = Conversation(Log(workspace=workspace, parent=self.folder))
-            self.loop = assemble(Configuration(settings, {}, []), conversation, None, tools, None)
-            toolbox, close = self.loop.toolbox, self.loop.close
-        else:
-            toolbox = Toolbox(Scope.alone(settings), tools)
-            close = toolbox.close
-        try:
-            await toolbox.start()  # Building an image is not the agent's time.
-            yield Box(toolbox)
-        finally:
-            await asyncio.shield(close())
+        async with contextlib.AsyncExitStack() as stack:
+            if for_agent and self.mode == "agent":
+                self.agent = await stack.enter_async_context(
+                    Agent(settings=settings, tools=tools, log_folder=self.folder)
+                )
+                await self.agent.astart()  # Building an image is not the agent's time.
+                yield Box(self.agent.sandbox)
+            else:
+                yield Box(await stack.enter_async_context(Sandbox(settings=settings, tools=tools)))
 
     async def work(self, task: str, usual_time_limit: float | None = None) -> None:
-        """At a limit, what has been done so far is graded."""
-        if (loop := self.loop) is None:
+        """Have the agent do the task. At a limit, what has been done so far is graded."""
+        if self.agent is None:
             return
         try:
             async with asyncio.timeout(self.time_limit or usual_time_limit or _TIME_LIMIT_SECONDS):
-                await self._work(loop, task)
+                await self._work(self.agent, task)
         except TimeoutError:
             self.stop = "time limit"
 
-    async def _work(self, loop: Loop, message: str) -> None:
+    async def _work(self, agent: Agent[str], message: str) -> None:
         """A reply with no action is nudged. If the next has none either, the model has finished."""
-        budget = loop.max_steps
+        budget = agent.settings.core.max_iterations
         for nudges in range(_MAX_NUDGES + 1):
-            loop.max_steps = budget - self.steps
-            result = await loop.run(message, listener=self._count)
-            if result.status == "error" and loop.failure and not isinstance(loop.failure, ContextOverflow):
-                raise loop.failure
+            result, has_called_finish = await self._take_turn(agent, message, budget - self.steps)
+            if result.status == "error" and result.error_kind != "context_overflow":
+                raise CodeactError(result.error)
             self.stop = "context overflow" if result.status == "error" else result.status
-            self.said += [result.answer] if result.answer else []
-            has_finished = loop.toolbox.context.answer is not None or (nudges and result.steps == 1)
+            if result.answer:
+                self.said.append(result.answer)
+            has_finished = has_called_finish or (nudges > 0 and result.steps == 1)
             if result.status != "finished" or has_finished or self.steps >= budget:
                 return
             message = render("nudge")
 
-    def _count(self, event: Event) -> None:
-        self.steps += isinstance(event, Reply)
+    async def _take_turn(self, agent: Agent[str], message: str, max_steps: int) -> tuple[Result[str], bool]:
+        """Return the result, and whether the model called `finish`. Steps are counted even if time runs out."""
+        has_called_finish = False
+        async with contextlib.aclosing(agent.stream(message, max_steps=max_steps)) as events:
+            while not isinstance(event := await anext(events), Result):
+                if isinstance(event, Reply):
+                    self.steps += 1
+                    has_called_finish = False
+                elif isinstance(event, Observation) and event.name == FINISH and not event.is_error:
+                    has_called_finish = True
+        return event, has_called_finish
 
 
 def _changed(settings: Settings, fixed: Mapping[str, Any], defaults: Mapping[str, Any]) -> Settings:

@@ -3,13 +3,11 @@
 import tempfile
 import time
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from codeact.config.schema import Settings
 from codeact.errors import CodeactError
 from codeact.masking import Masker
-from codeact.store.export import html
-from codeact.store.export.transcript import Transcript
 from codeact.text import clipped, well_formed
 
 from .benchmarks import benchmark_named
@@ -25,16 +23,20 @@ _MAX_LOG_CHARS = 2_000_000
 
 
 async def run_job(job: Job, settings: Settings) -> Outcome:
-    started, files = time.monotonic(), {}
+    started = time.monotonic()
+    files = {}
     with tempfile.TemporaryDirectory(prefix="codeact-eval-", ignore_cleanup_errors=True) as folder:
-        trial, is_error = Trial(settings, job["mode"], job["time_limit"], Path(folder).resolve()), False
+        trial = Trial(settings, job["mode"], job["time_limit"], Path(folder).resolve())
+        outcome: Literal["resolved", "failed", "error"]
         try:
             verdict = await benchmark_named(job["benchmark"]).attempt(job["task"], trial)
+            outcome = "resolved" if verdict.is_resolved else "failed"
         except Exception as error:  # One task's crash must not stop the rest.
-            verdict, is_error = Verdict(False, str(error) if isinstance(error, CodeactError) else repr(error)), True
+            verdict = Verdict(False, str(error) if isinstance(error, CodeactError) else repr(error))
+            outcome = "error"
         row = Row(
             id=job["task"]["id"],
-            outcome="error" if is_error else "resolved" if verdict.is_resolved else "failed",
+            outcome=outcome,
             resolved=verdict.is_resolved,
             reason=well_formed(clipped(verdict.reason, 2000)),
             answer=well_formed(verdict.answer),
@@ -42,11 +44,10 @@ async def run_job(job: Job, settings: Settings) -> Outcome:
             steps=trial.steps,
             seconds=round(time.monotonic() - started, 1),
         )
-        if trial.loop and (conversation := trial.loop.conversation).log.path.exists():
-            row = row.model_copy(update={"usage": conversation.ledger.usage, "cost": conversation.ledger.cost})
-            files = {
-                ".html": html.write(Transcript.of(conversation.log)),
-                ".jsonl": conversation.log.path.read_text("utf-8"),
-            }
-    files |= {".log": clipped(verdict.log, _MAX_LOG_CHARS)} if verdict.log else {}
+        if trial.agent is not None and await trial.agent.aevents():
+            row = row.model_copy(update={"usage": trial.agent.usage, "cost": trial.agent.cost})
+            files[".html"] = await trial.agent.aexport("html")
+            files[".jsonl"] = await trial.agent.aexport("jsonl")
+    if verdict.log:
+        files[".log"] = clipped(verdict.log, _MAX_LOG_CHARS)
     return Masker(settings).masked((row.model_dump(), files))

@@ -7,7 +7,7 @@ import typer.main
 
 import codeact
 import codeact.testing
-from codeact.builtin.toolbox import _BUILTINS
+from codeact.builtin.catalog import BUILTINS
 from codeact.cli.main import app
 from codeact.config.keys import ALIASES, KEYS
 from codeact.planning.app import App
@@ -48,7 +48,7 @@ def surface():
     for event in typing.get_args(typing.get_args(codeact.Event)[0]):
         yield from (f"event {event.model_fields['type'].default}.{field}" for field in event.model_fields)
     yield from (
-        f"tool {each.__name__}({key})" for each in _BUILTINS for key in list(inspect.signature(each).parameters)[1:]
+        f"tool {each.name}({key})" for each in BUILTINS for key in list(inspect.signature(each.function).parameters)[1:]
     )
 
 

@@ -13,7 +13,7 @@ _MAX_REPAIRS = 3
 
 
 class AnswerCheck:
-    """Serves one turn. With no type, any text passes."""
+    """Checks the answers of one turn. With no type, any text passes."""
 
     def __init__(self, output_type: Any) -> None:
         self._repairs = 0
@@ -26,7 +26,7 @@ class AnswerCheck:
             ) from None
 
     def restored(self, stored: Any) -> Any:
-        """An earlier answer, which the log holds as plain JSON."""
+        """Return an earlier answer, which the log holds as plain JSON."""
         try:
             return stored if self._adapter is None else self._adapter.validate_python(stored)
         except ValidationError:
@@ -35,7 +35,7 @@ class AnswerCheck:
             ) from None
 
     def read(self, text: str) -> Any:
-        """The answer, or the `Feedback` that asks for a better one."""
+        """Return the answer, or the `Feedback` that asks for a better one. The user's validators may run."""
         if self._adapter is None:
             return text
         try:

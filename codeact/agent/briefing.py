@@ -8,7 +8,6 @@ from pydantic import BaseModel, ValidationError
 
 from codeact.config.schema import Settings
 from codeact.prompts import render
-from codeact.runtime.launcher import Workspace
 from codeact.runtime.supervisor import Supervisor
 from codeact.text import inert
 from codeact_worker.protocol.channel import ChannelClosed
@@ -39,8 +38,7 @@ async def briefing(supervisor: Supervisor, settings: Settings) -> str | None:
         survey = _Survey.model_validate(await asyncio.wait_for(connection.channel.call("survey", {}), _SECONDS))
     except (ChannelClosed, Refusal, TimeoutError, ValidationError):
         return None  # The first action meets the same fault, and reports it.
-    is_isolated = launcher.workspace is not Workspace.SHARED
-    if not (is_isolated or survey.count or survey.branch):
+    if not (settings.sandbox.is_isolated or survey.count or survey.branch):
         return None
     layout = connection.layout
     workspace = settings.core.workspace_base
@@ -49,7 +47,7 @@ async def briefing(supervisor: Supervisor, settings: Settings) -> str | None:
     lists = {
         "files": [name for name in survey.names if name.rstrip("/") not in covers],
         "covers": sorted(covers, key=len),
-        "added": [folder.target + " (read-only)" * folder.is_read_only for folder in layout.added],
+        "added": [f"{folder.target} (read-only)" if folder.is_read_only else folder.target for folder in layout.added],
         "toolchains": survey.toolchains,
     }
     totals = {key: len(names) for key, names in lists.items()}
@@ -76,7 +74,8 @@ def _listed(names: Sequence[str], total: int) -> str:
 def _clipped(name: str) -> str:
     """A file's name is anyone's text, so it stays on one line and cannot close the tag."""
     text = inert(name).replace("\n", "\\n").replace("<", "\\x3c").encode()
-    return text[:_MAX_NAME_CHARS].decode(errors="ignore") + "..." * (len(text) > _MAX_NAME_CHARS)
+    start = text[:_MAX_NAME_CHARS].decode(errors="ignore")
+    return f"{start}..." if len(text) > _MAX_NAME_CHARS else start
 
 
 def _tokens(text: str) -> int:

@@ -7,6 +7,8 @@ from pathlib import Path
 from typing import Literal
 
 from codeact.agent.conversation import Conversation
+from codeact.agent.timeline import Turn
+from codeact.agent.turn_diff import changed_files
 from codeact.config.schema import Settings
 from codeact.errors import SandboxError, StorageError
 from codeact.events import Checkpoint, Event, Notice
@@ -15,14 +17,15 @@ from codeact.runtime.checkout.folders import added_folders
 from codeact.store.checkpoints.process import ProcessFailed, RecorderProcess, is_large
 from codeact.store.checkpoints.recorder import MAX_NEW_BYTES, Outcome, Recorder, Request, explaining, extent_of
 from codeact.store.checkpoints.scanner import TooManyFiles
-from codeact.store.checkpoints.snapshot import Extent
+from codeact.store.checkpoints.snapshot import Extent, Snapshot
 from codeact.store.checkpoints.store import Store
+from codeact.store.undo.changes import Span
 
 _MAX_NAMED = 3
 
 
 class Checkpoints:
-    """The first checkpoint of a turn is taken while the model thinks, and only an action waits for it."""
+    """Takes one conversation's checkpoints. A turn's first is taken while the model thinks; only an action waits."""
 
     def __init__(self, conversation: Conversation, settings: Settings, is_on: bool) -> None:
         self.recorder = Recorder(Store(settings.core.workspace_base))
@@ -35,9 +38,13 @@ class Checkpoints:
         self._extent: Extent | None = None
         """That of the turn's first checkpoint, once it is recorded."""
         self._taken_extent: Extent | None = None
+        self.changed_files: list[str] | None = None
+        """What the last turn changed, or None if no checkpoint tells."""
 
     def begin_turn(self) -> None:
-        self._extent = self._taken_extent = None
+        self._extent = None
+        self._taken_extent = None
+        self.changed_files = None
         self._stop = threading.Event()
         if self._is_on:
             self._first = asyncio.ensure_future(in_thread(self._take, "before"))
@@ -74,9 +81,18 @@ class Checkpoints:
             self._first = None
             self._stop.set()
             await asyncio.wait([first])
+            self.changed_files = []
         elif self._extent is not None:
             for event in await in_thread(self._take, "after"):
                 self._conversation.record(event)
+            self.changed_files = await in_thread(self._changes_in, self._conversation.timeline.turns[-1])
+
+    def _changes_in(self, turn: Turn) -> list[str] | None:
+        store = self.recorder.store
+        if turn.before and turn.after:
+            with contextlib.suppress(StorageError), explaining(store), store.locked(self._stop):
+                return changed_files(Span(Snapshot(store, turn.before), Snapshot(store, turn.after)))
+        return None
 
     def _take(self, moment: Literal["before", "after"]) -> list[Event]:
         """Take a checkpoint, and return the events that tell of it."""

@@ -10,6 +10,7 @@ from collections.abc import Sequence
 from codeact.agent.folding import folded, is_note, staying
 from codeact.agent.history import History, size_of
 from codeact.agent.summaries import summary_of
+from codeact.builtin.catalog import BUILTINS
 from codeact.errors import ContextOverflow, ModelError
 from codeact.events import Condensed, Feedback, Listener, Notice, Observation, Progress, Reply, UserMessage
 from codeact.llm.model import Model
@@ -40,12 +41,15 @@ class Condenser:
         self._models = models
         self._record = record
         self._overflowed_at: dict[str, int] = {}
-        self.offer([], can_search=False)
+        self._tools: Sequence[ToolSpec] = []
+        self._tool_chars = 0
+        self._can_search = False
 
     def offer(self, tools: Sequence[ToolSpec], can_search: bool) -> None:
         """Set the tools of the next steps, and whether the model can get condensed steps back."""
-        self._tools = tools
-        self._tool_chars = sum(len(tool.description) + len(json.dumps(tool.parameters)) for tool in tools)
+        if tools != self._tools:
+            self._tools = tools
+            self._tool_chars = sum(len(tool.description) + len(json.dumps(tool.parameters)) for tool in tools)
         self._can_search = can_search
 
     async def next_reply(self, may_be_empty: bool) -> Reply:
@@ -176,9 +180,10 @@ class Condenser:
         target = round(_ROOMY * room)
         if self._apply(self._fold()) and self._step_chars <= _TIGHT * room:
             return
-        trees = [n for n, item in enumerate(history.items) if isinstance(item, Observation) and item.name == "browser"]
-        if trees:
-            self._apply(self._trimming(trees[-1], _OLD_RESULT_CHARS, tool="browser"))
+        for name in (builtin.name for builtin in BUILTINS if builtin.outdates_earlier_results):
+            places = [n for n, item in enumerate(history.items) if isinstance(item, Observation) and item.name == name]
+            if places:
+                self._apply(self._trimming(places[-1], _OLD_RESULT_CHARS, tool=name))
         if self._step_chars > target:
             await self._cut_or_summarise_old_steps(target)
         self._cut_recent_results(round(_FULL * room))

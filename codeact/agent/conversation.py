@@ -1,4 +1,4 @@
-"""Every event passes through here: into the log, then to the views of it and to the listener."""
+"""Every event passes through here: into the log, then to the views of it and to the listeners."""
 
 import contextlib
 import copy
@@ -7,6 +7,7 @@ from codeact.agent.history import History
 from codeact.agent.timeline import Timeline
 from codeact.errors import StorageError
 from codeact.events import (
+    Approval,
     Delta,
     Event,
     Listener,
@@ -20,18 +21,21 @@ from codeact.events import (
     ToolCall,
 )
 from codeact.llm.ledger import Ledger
-from codeact.masking import Masker
+from codeact.masking import DeltaBuffer, Masker
 from codeact.store.log import Log
 
 
 class Conversation:
+    """A log together with all that follows from its events: the history, the turns and the cost."""
+
     def __init__(self, log: Log) -> None:
         self.log = log
         self.history = History()
         self.timeline = Timeline(self.history)
         self.ledger = Ledger()
         self.masker = Masker()
-        self.listener: Listener | None = None
+        self.listeners: list[Listener] = []
+        self._deltas = DeltaBuffer(self.masker)
         self._early_notices: list[Notice] | None = []
         """Notices wait here until there is another event, so that a warning alone makes no conversation."""
 
@@ -39,12 +43,20 @@ class Conversation:
     def id(self) -> str:
         return self.log.id
 
+    def mask_with(self, masker: Masker) -> None:
+        self.masker = masker
+        self._deltas = DeltaBuffer(masker)
+
+    def stored_events(self) -> list[Event]:
+        return list(self.log.read()) if self.log.path.exists() else []
+
     def close(self) -> None:
         self.log.close()
 
     @classmethod
     def resumed(cls, log: Log) -> "Conversation":
-        log.header()  # Before the claim, which would mend a file that is not ours to mend.
+        """Return the stored conversation, with this process as its only writer."""
+        log.header()  # Check the header first: locking truncates a torn last line, and this may not be our file.
         log.claim()
         try:
             return cls.read_only(log)
@@ -62,15 +74,18 @@ class Conversation:
         return conversation
 
     def record(self, event: Event) -> None:
-        event = self.masker.masked(event)
+        for each in self._deltas.release(event):
+            self._record_masked(self.masker.masked(each))
+
+    def _record_masked(self, event: Event) -> None:
         if isinstance(event, Result):
             with contextlib.suppress(StorageError):  # It may be the very thing that this reports.
                 self._store(event)
         elif not isinstance(event, Delta | ThinkingDelta | LiveOutput | Progress):
             event = self._store(event)
         self._apply(event)
-        if self.listener:
-            self.listener(event)
+        for listener in self.listeners:
+            listener(event)
 
     def _store(self, event: Event) -> Event:
         if isinstance(event, Notice) and self._early_notices is not None:
@@ -88,11 +103,12 @@ class Conversation:
 
 
 class SubConversation(Conversation):
-    """A sub-agent's. Its history is its own; its calls and cost are its parent's, under the call that began it."""
+    """A sub-agent's conversation. It has its own history, but its calls and cost are recorded under a parent's call."""
 
     def __init__(self, parent: Conversation, call: str) -> None:
         super().__init__(parent.log)
-        self.ledger, self.masker = parent.ledger, copy.copy(parent.masker)
+        self.ledger = parent.ledger
+        self.masker = copy.copy(parent.masker)
         self._parent = parent
         self._call = call
 
@@ -100,8 +116,9 @@ class SubConversation(Conversation):
         pass
 
     def record(self, event: Event) -> None:
-        self.history.apply(event := self.masker.masked(event))
-        if isinstance(event, ToolCall | Observation):
+        event = self.masker.masked(event)
+        self.history.apply(event)
+        if isinstance(event, ToolCall | Approval | Observation):
             self._parent.record(event.model_copy(update={"parent": event.parent or self._call}))
         elif isinstance(event, Spend):
             self._parent.record(event.model_copy(update={"purpose": "delegate"}))

@@ -2,8 +2,11 @@
 
 from collections.abc import Collection, Mapping, Sequence
 
-from codeact.agent.history import SHORT_ANSWER_CHARS, History, plain_text
+from codeact.actions import Answer, Thought
+from codeact.agent.history import SHORT_ANSWER_CHARS, History
+from codeact.builtin.catalog import action_of
 from codeact.events import Call, Condensed, Feedback, Observation, Reply
+from codeact.llm.prompt import plain_text
 from codeact.prompts import render
 
 _WORDS_CHARS = 160
@@ -68,9 +71,11 @@ def _line(reply: Reply, results: Sequence[Observation]) -> str:
 
 def _action(call: Call, result: Observation) -> str:
     arguments = call.arguments if isinstance(call.arguments, Mapping) else {}
-    if call.name in ("think", "finish"):
-        words = _shortened(" ".join(map(str, arguments.values())), SHORT_ANSWER_CHARS)
-        return f"you {'thought' if call.name == 'think' else 'answered'} “{words}”"
+    match action_of(call):
+        case Thought(text):
+            return f"you thought “{_shortened(text, SHORT_ANSWER_CHARS)}”"
+        case Answer(text):
+            return f"you answered “{_shortened(text, SHORT_ANSWER_CHARS)}”"
     if "path" in arguments:
         action = f"you used {arguments.get('command', call.name)} on {_shortened(str(arguments['path']), _WORDS_CHARS)}"
     else:
@@ -80,7 +85,7 @@ def _action(call: Call, result: Observation) -> str:
         )
     last_line = _shortened((result.output.strip() or result.text).rpartition("\n")[2], _RESULT_CHARS)
     if result.is_error or result.exit_code:
-        return f"{action}, which {'went on running' if result.exit_code == -1 else 'failed'}: {last_line}"
+        return f"{action}, which {'went on running' if result.is_unfinished else 'failed'}: {last_line}"
     is_short = 0 < len(result.output.strip()) <= _RESULT_CHARS
     return f"{action}, which gave: {_shortened(result.output, _RESULT_CHARS)}" if is_short else action
 

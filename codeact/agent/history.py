@@ -4,7 +4,10 @@ import copy
 import json
 from collections.abc import Sequence
 
+from codeact.actions import Answer
+from codeact.builtin.catalog import action_of
 from codeact.events import (
+    Approval,
     Call,
     Condensed,
     Event,
@@ -46,6 +49,7 @@ class History:
         self.open_calls: list[Call] = []
         """The calls of the last reply that have no result yet."""
         self.started: set[str] = set()
+        """The ids of those among them that may have had an effect."""
         self.is_told_read_only = False
         self.is_briefed = False
         """Whether the items tell the model of the workspace, as the running sandbox has it."""
@@ -63,8 +67,8 @@ class History:
 
     @property
     def first_step(self) -> int:
-        """The number of the oldest step that is still among the items."""
-        return self.steps + 1 - sum(isinstance(item, Reply) for item in self.items)
+        """Return the number of the oldest step that is still among the items."""
+        return self.steps + 1 - len([item for item in self.items if isinstance(item, Reply)])
 
     def lasting(self) -> list[int]:
         """Return the indexes of what should outlast condensing: requests, guidance, skills, and the sandbox's state."""
@@ -84,7 +88,7 @@ class History:
         candidate: list[int] = []
         for index, item in enumerate(self.items):
             if isinstance(item, Reply):
-                is_answer = all(call.name == "finish" for call in item.calls)
+                is_answer = all(isinstance(action_of(call), Answer) for call in item.calls)
                 candidate = [index] if is_answer and size_of([item]) > SHORT_ANSWER_CHARS else []
             elif isinstance(item, Feedback) and item.reason == "last_answer":
                 candidate = [index]
@@ -101,10 +105,15 @@ class History:
             case Reply() if event.calls or event.text.strip():  # Providers refuse an empty message.
                 self._add(event)
                 self.steps += 1
-                self.open_calls, self.started = list(event.calls), set()
+                self.open_calls = list(event.calls)
+                self.started = set()
             case ToolCall(parent=None):
                 self.started.add(event.id)
                 self.counts_on_sandbox = True
+            case Approval(parent=None, state="allowed"):
+                self.started.add(event.id)
+            case Approval(parent=None):
+                self.started.discard(event.id)
             case Observation(parent=None):
                 self._add(event)
                 self.open_calls = [call for call in self.open_calls if call.id != event.id]
@@ -115,28 +124,41 @@ class History:
                 self.last_measure = (event.usage.input_tokens, self.chars)
             case UserMessage():
                 self._add(event)
-                self._first_request, self._newest_request, self.finished = self._first_request or event, event, None
+                self._first_request = self._first_request or event
+                self._newest_request = event
+                self.finished = None
             case Feedback():
                 self._add(event)
-                self.counts_on_sandbox &= event.reason != "restart"
-                self.is_briefed = {"workspace": True, "restart": False}.get(event.reason, self.is_briefed)
-                self.is_told_read_only = {"read-only": True, "writable": False}.get(
-                    event.reason, self.is_told_read_only
-                )
+                self._follow_feedback(event)
             case Condensed():
                 # Claude binds its thinking to all that stands before it, and refuses it once that has changed.
                 self._replace([unsigned(each) if _is_claudes(each) else each for each in self.condensed(event)])
-                self.is_briefed &= any(isinstance(each, Feedback) and each.reason == "workspace" for each in self.items)
+                if not any(isinstance(each, Feedback) and each.reason == "workspace" for each in self.items):
+                    self.is_briefed = False
             case Repaired():
                 self._replace(repaired(self.items, event.repair))
             case MicroagentFired():
                 self.microagents.add(event.name)
-                self._is_loading_a_skill |= event.kind == "skill" and bool(self.open_calls)
+                if event.kind == "skill" and self.open_calls:
+                    self._is_loading_a_skill = True
             case Start():
                 self.start = event
             case Result(status="finished"):
                 self.finished = event
-                self._first_is_done |= self._newest_request is self._first_request
+                if self._newest_request is self._first_request:
+                    self._first_is_done = True
+
+    def _follow_feedback(self, feedback: Feedback) -> None:
+        match feedback.reason:
+            case "restart":
+                self.counts_on_sandbox = False
+                self.is_briefed = False
+            case "workspace":
+                self.is_briefed = True
+            case "read-only":
+                self.is_told_read_only = True
+            case "writable":
+                self.is_told_read_only = False
 
     def copy(self) -> "History":
         other = History()
@@ -146,7 +168,7 @@ class History:
         return other
 
     def rewind_to(self, earlier: "History") -> None:
-        """The sandbox does not go back with it."""
+        """Become the earlier history again. The sandbox does not go back with it."""
         vars(self).update(vars(earlier), start=self.start, counts_on_sandbox=self.counts_on_sandbox)
 
     def condensed(self, how: Condensed) -> list[Item]:
@@ -164,7 +186,7 @@ class History:
 
     def summary_note(self, summary: str, can_search: bool) -> Feedback:
         """Return the note that carries a summary. It stands between the earlier requests and the newest."""
-        earlier_requests = sum(isinstance(item, UserMessage) for item in self.items) - 1
+        earlier_requests = len([item for item in self.items if isinstance(item, UserMessage)]) - 1
         facts = {"earlier_requests": earlier_requests, "is_first_done": self._first_is_done, "can_search": can_search}
         return Feedback(reason="summary", text=render("summary", summary=summary, **facts))
 
@@ -176,15 +198,6 @@ class History:
     def _replace(self, items: list[Item]) -> None:
         self.items = items
         self.chars = size_of(items)
-
-
-def plain_text(item: Item) -> str:
-    """Return all that an item says. A reply's calls follow its text, with no escapes."""
-    lines = [item.text] if item.text else []
-    for call in item.calls if isinstance(item, Reply) else ():
-        arguments = call.arguments if isinstance(call.arguments, dict) else {"arguments": call.arguments}
-        lines += [f"Called {call.name}", *(f"{name}: {value}" for name, value in arguments.items())]
-    return "\n".join(lines)
 
 
 def size_of(items: Sequence[Item]) -> int:

@@ -1,19 +1,28 @@
 """`Sandbox`, the agent's tools without a model."""
 
-import itertools
+import dataclasses
 import logging
-from collections.abc import Mapping
+import os
+from collections.abc import Awaitable, Callable, Mapping
 from typing import Any, Self
 
-from codeact.agent.options import Options, StrPath
+from codeact.agent.abandoned import Close, close_when_dropped
+from codeact.agent.assembly import ToolsAlone
+from codeact.agent.operations import Operations
 from codeact.builtin.toolbox import Toolbox
-from codeact.config.schema import Backend
-from codeact.events import Call, ToolResult
+from codeact.config.options import Options, StrPath
+from codeact.config.schema import Settings
+from codeact.errors import Interrupted
+from codeact.events import ToolResult
+from codeact.hooks import Hooks
 from codeact.masking import Masker
 from codeact.portal import run_async, run_sync
+from codeact.tool_names import CELL, EDITOR, SHELL
+from codeact.tools.dependency import Deps, set_all
 from codeact.tools.scope import Scope
 
 _logger = logging.getLogger("codeact")
+_CLOSED = ToolResult(notes=("The sandbox was closed before this finished",), is_error=True, state="interrupted")
 
 
 class Sandbox:
@@ -28,59 +37,164 @@ class Sandbox:
         workspace: StrPath | None = None,
         *,
         tools: Any = (),
-        backend: Backend | None = None,
+        backend: str | None = None,
         image: str | None = None,
         config: StrPath | None = None,
-        settings: Mapping[str, Any] | None = None,
+        settings: Mapping[str, Any] | Settings | None = None,
     ) -> None:
-        configuration = Options(
-            config, settings, {"workspace": workspace, "backend": backend, "image": image}
-        ).configure()
-        self._toolbox = Toolbox(Scope.alone(configuration.settings), tools or ())
-        self._masker = Masker(configuration.settings)
-        self._numbers = itertools.count(1)
-        for warning in (*configuration.warnings, *self._toolbox.warnings):
+        named = {"workspace": workspace, "backend": backend, "image": image}
+        configuration = Options(config, settings, named).configure()
+        parts = ToolsAlone(configuration.settings, tools)
+        operations = Operations(Hooks())
+        self._attach(lambda: parts.toolbox, operations)
+        self._close: Close = lambda: operations.close(parts.close)
+        close_when_dropped(self, self._close)
+        for warning in (*configuration.warnings, *parts.toolbox.warnings):
             _logger.warning(warning)
+
+    @property
+    def backend(self) -> str | None:
+        """Return the kind of sandbox, such as `docker`, or None until one has been chosen."""
+        return self._toolbox().runtime.supervisor.backend
 
     def bash(
         self, command: str, *, timeout: float | None = None, is_input: bool = False, reset: bool = False
     ) -> ToolResult:
-        return self.call("execute_bash", command=command, timeout=timeout, is_input=is_input, reset=reset)
+        """Run a command in the lasting shell."""
+        return self.call(SHELL, command=command, timeout=timeout, is_input=is_input, reset=reset)
+
+    async def abash(
+        self, command: str, *, timeout: float | None = None, is_input: bool = False, reset: bool = False
+    ) -> ToolResult:
+        return await self.acall(SHELL, command=command, timeout=timeout, is_input=is_input, reset=reset)
 
     def python(self, code: str, *, timeout: float | None = None) -> ToolResult:
-        return self.call("execute_ipython_cell", code=code, timeout=timeout)
+        """Run a cell in the lasting kernel."""
+        return self.call(CELL, code=code, timeout=timeout)
+
+    async def apython(self, code: str, *, timeout: float | None = None) -> ToolResult:
+        return await self.acall(CELL, code=code, timeout=timeout)
 
     def editor(self, command: str, path: StrPath, **arguments: Any) -> ToolResult:
-        return self.call("str_replace_editor", command=command, path=str(path), **arguments)
+        """View, create or edit a file."""
+        return self.call(EDITOR, command=command, path=str(path), **arguments)
+
+    async def aeditor(self, command: str, path: StrPath, **arguments: Any) -> ToolResult:
+        return await self.acall(EDITOR, command=command, path=str(path), **arguments)
 
     def call(self, tool: str, /, **arguments: Any) -> ToolResult:
         """Call any tool by the name that the model knows it by."""
-        return run_sync(self._run(tool, arguments))
+        return run_sync(self._call(tool, arguments))
 
     async def acall(self, tool: str, /, **arguments: Any) -> ToolResult:
         """Like `call`. Cancelling it stops the command or the cell."""
-        return await run_async(self._run(tool, arguments))
+        return await run_async(self._call(tool, arguments))
+
+    def exec(
+        self, script: str, *, stdin: str = "", timeout: float | None = None, max_chars: int | None = None
+    ) -> ToolResult:
+        """Run a script to its end in a fresh bash, beside the lasting one. It is killed at its timeout."""
+        return run_sync(self._exec(script, stdin, timeout, max_chars))
+
+    async def aexec(
+        self, script: str, *, stdin: str = "", timeout: float | None = None, max_chars: int | None = None
+    ) -> ToolResult:
+        return await run_async(self._exec(script, stdin, timeout, max_chars))
+
+    def read_file(self, path: StrPath) -> str | None:
+        """Return a file's text, or None if it does not exist. Raises `ToolError` if it cannot be read as text."""
+        return run_sync(self._read_file(path))
+
+    async def aread_file(self, path: StrPath) -> str | None:
+        return await run_async(self._read_file(path))
 
     def close(self) -> None:
-        run_sync(self._toolbox.close())
+        """Stop what is running, and end the sandbox."""
+        run_sync(self._close())
 
     async def aclose(self) -> None:
-        await run_async(self._toolbox.close())
+        await run_async(self._close())
 
     def __enter__(self) -> Self:
-        run_sync(self._toolbox.start())
+        run_sync(self._start())
         return self
 
     def __exit__(self, *_: object) -> None:
         self.close()
 
     async def __aenter__(self) -> Self:
-        await run_async(self._toolbox.start())
+        await run_async(self._start())
         return self
 
     async def __aexit__(self, *_: object) -> None:
         await self.aclose()
 
-    async def _run(self, tool: str, arguments: dict[str, Any]) -> ToolResult:
-        call = Call(id=str(next(self._numbers)), name=tool, arguments=arguments)
-        return self._masker.masked(await self._toolbox.run(call))
+    def _attach(self, toolbox: Callable[[], Toolbox], operations: Operations) -> None:
+        self._toolbox = toolbox
+        self._operations = operations
+        self._masker = Masker(toolbox().scope.settings)
+
+    async def _start(self) -> None:
+        try:
+            await self._operations.run(self._toolbox().start)
+        except BaseException:  # `with` will not reach its end, and MCP servers may have started.
+            await self._close()
+            raise
+
+    async def _call(self, tool: str, arguments: dict[str, Any]) -> ToolResult:
+        return self._masker.masked(await self._act(lambda toolbox, scope: toolbox.run_trusted(tool, arguments, scope)))
+
+    async def _exec(self, script: str, stdin: str, timeout: float | None, max_chars: int | None) -> ToolResult:
+        async def run(toolbox: Toolbox, scope: Scope) -> ToolResult:
+            await toolbox.prepare()
+            argv = ("bash", "-c", script)
+            with scope.entered():  # The script may call tools.
+                return await toolbox.runtime.run_program(*argv, stdin=stdin, timeout=timeout, max_chars=max_chars)
+
+        return await self._act(run)
+
+    async def _read_file(self, path: StrPath) -> str | None:
+        async def read() -> str | None:
+            await self._toolbox().prepare()
+            return await self._toolbox().runtime.read_file(os.fspath(path))
+
+        return await self._operations.run(read)
+
+    async def _act(self, action: Callable[[Toolbox, Scope], Awaitable[ToolResult]]) -> ToolResult:
+        try:
+            return await self._operations.run(lambda: self._in_scope(action))
+        except Interrupted:
+            return _CLOSED
+
+    async def _in_scope(self, action: Callable[[Toolbox, Scope], Awaitable[ToolResult]]) -> ToolResult:
+        toolbox = self._toolbox()
+        return await action(toolbox, toolbox.scope)
+
+
+class AgentsSandbox(Sandbox):
+    """An agent's own shell, kernel and editor. The model does not see these calls, and only the agent closes it."""
+
+    def __init__(self, agent: object, toolbox: Callable[[], Toolbox], operations: Operations, deps: Deps) -> None:
+        self._agent = agent  # The sandbox ends once the agent is collected, so that must not happen meanwhile.
+        self._deps = deps
+        self._active_calls = 0
+        self._attach(toolbox, operations)
+        self._close = _leave_open
+
+    async def _in_scope(self, action: Callable[[Toolbox, Scope], Awaitable[ToolResult]]) -> ToolResult:
+        toolbox = self._toolbox()
+        scope = dataclasses.replace(toolbox.scope, parent="user")
+        if not self._operations.is_busy:  # During a run, the model's own jobs could call tools under this scope.
+            scope = dataclasses.replace(scope, approver=None)
+        set_all(self._deps)
+        self._active_calls += 1
+        try:
+            return await action(toolbox, scope)
+        finally:
+            self._active_calls -= 1
+            if not (self._operations.is_busy or self._active_calls):
+                await toolbox.runtime.callers.dismiss()
+
+
+async def _leave_open() -> None:
+    pass

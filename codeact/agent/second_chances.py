@@ -16,7 +16,7 @@ _ERRORS: dict[Ending, str] = {
 
 
 class SecondChances:
-    """Serves one turn. It tells the model what was wrong, a few times in a row at most."""
+    """Tells the model what was wrong with a reply, a few times in a row at most, during one turn."""
 
     def __init__(self) -> None:
         self._in_a_row = 0

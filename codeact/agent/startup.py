@@ -1,11 +1,14 @@
-"""What happens once, before a conversation's first step in a sandbox."""
+"""What happens before a conversation's first step in a sandbox."""
 
+import dataclasses
 import shlex
+from dataclasses import dataclass, field
 from typing import Any
 
 from codeact.agent.briefing import briefing
 from codeact.agent.checkpoints import Checkpoints
 from codeact.agent.conversation import Conversation
+from codeact.agent.system_prompt import SandboxFacts, system_prompts
 from codeact.builtin.toolbox import Toolbox
 from codeact.config.keys import normalised
 from codeact.errors import ToolError
@@ -14,90 +17,121 @@ from codeact.microagents.collection import Microagents, fired
 from codeact.paths import is_file_inside
 from codeact.portal import together
 from codeact.prompts import render
+from codeact.tool_names import SHELL
 from codeact.tools.scope import Scope
-from codeact_worker.protocol.startup import MAIN_SESSION
 
 _SETUP_SCRIPTS = (".codeact/setup.sh", ".openhands/setup.sh")
 _SETUP_SECONDS = 900
 
 
-async def warm_up(toolbox: Toolbox) -> None:
-    """The slow part. It records nothing that is stored, so it may run while the user types."""
-    await together(toolbox.start(warm_kernel=True), toolbox.scope.models.get().load())
+@dataclass
+class Startup:
+    """Starts the sandbox and the model, records the system prompt, and tells the model of the workspace."""
 
+    conversation: Conversation
+    toolbox: Toolbox
+    microagents: Microagents
+    checkpoints: Checkpoints
+    is_done: bool = False
+    """Whether this conversation has been started in the sandbox that now runs."""
 
-async def start(
-    conversation: Conversation, toolbox: Toolbox, microagents: Microagents, checkpoints: Checkpoints
-) -> None:
-    settings, supervisor, earlier = toolbox.scope.settings, toolbox.runtime.supervisor, conversation.history.start
-    launcher = await supervisor.launcher()
-    workspace = supervisor.workspace_path
-    is_main = toolbox.runtime.session_id == MAIN_SESSION
-    for warning in (*toolbox.warnings, *microagents.warnings) if is_main else ():
-        conversation.record(Notice(text=warning))
-    # Nothing here changes from run to run, since providers cache by exact prefix.
-    facts = {
-        "workspace": workspace,
-        "sandbox": launcher.name,
-        "is_offline": supervisor.is_offline,
-        "allowed_hosts": settings.sandbox.allow_hosts if launcher.name != "none" else (),
-        "tools": toolbox.names,
-        "can_search": toolbox.can_search,
-        "users_tools": toolbox.overview,
-        "guidance": (guidance := earlier.guidance if earlier else microagents.guidance),
-    }
-    conversation.record(
-        Start(
-            conversation=conversation.id,
+    async def warm_up(self) -> None:
+        """Do the slow part. It begins no conversation on disk, so it may run while the user types."""
+        await together(self.toolbox.start(warm_kernel=True), self.toolbox.scope.models.get().load())
+
+    async def before_turn(self) -> None:
+        await self.warm_up()
+        self.checkpoints.record_if_ready()
+        if not self.is_done:
+            await self._start()
+            self.is_done = True
+        if not self.conversation.history.is_briefed:
+            # It follows the request, so that the prompt's start stays as providers cache it.
+            text = await briefing(self.toolbox.runtime.supervisor, self.toolbox.scope.settings)
+            if text:
+                self.conversation.record(Feedback(reason="workspace", text=text))
+
+    async def _start(self) -> None:
+        settings = self.toolbox.scope.settings
+        supervisor = self.toolbox.runtime.supervisor
+        earlier = self.conversation.history.start
+        launcher = await supervisor.launcher()
+        sandbox = SandboxFacts(supervisor.workspace_path, supervisor.is_offline, launcher.has_writable_system)
+        guidance = earlier.guidance if earlier else self.microagents.guidance
+        instructions, code_instructions = system_prompts(self.toolbox, sandbox, guidance)
+        start = Start(
+            conversation=self.conversation.id,
             workspace=str(settings.core.workspace_base),
-            **model_fields(toolbox.scope),
+            **model_fields(self.toolbox.scope),
             sandbox=launcher.name,
-            instructions=render("system", **facts),
-            code_instructions=render("system_code", **facts),
+            instructions=instructions,
+            code_instructions=code_instructions,
             guidance=guidance,
+            added_instructions=settings.agent.instructions,
+            system_prompt=settings.agent.system_prompt,
         )
-    )
-    for microagent in () if earlier else microagents.always:
-        conversation.record(fired(microagent))
-    if is_main:
-        if supervisor.failed_command:
-            conversation.record(Feedback(reason="setup", text=supervisor.failed_command))
-        await _run_setup_script(conversation, toolbox, workspace, checkpoints)
+        self.conversation.record(start)
+        if earlier is None:
+            for microagent in self.microagents.always:
+                self.conversation.record(fired(microagent))
 
 
-async def brief(conversation: Conversation, toolbox: Toolbox) -> None:
-    """Tell the model of the workspace. That follows the request, so the prompt's start stays as providers cache it."""
-    if text := await briefing(toolbox.runtime.supervisor, toolbox.scope.settings):
-        conversation.record(Feedback(reason="workspace", text=text))
+@dataclass
+class MainStartup(Startup):
+    """The start of the agent that the user talks to. It also gives warnings, and sets the workspace up."""
+
+    notices: list[Notice] = field(default_factory=list)
+    """What the user is still to be told of their settings."""
+
+    async def before_turn(self) -> None:
+        while self.notices:
+            self.conversation.record(self.notices.pop(0))
+        await super().before_turn()
+
+    async def _start(self) -> None:
+        for warning in (*self.toolbox.warnings, *self.microagents.warnings):
+            self.conversation.record(Notice(text=warning))
+        await super()._start()
+        if failure := self.toolbox.runtime.supervisor.failed_command:
+            self.conversation.record(Feedback(reason="setup", text=failure))
+        workspace = self.toolbox.scope.settings.core.workspace_base
+        scripts = [path for path in _SETUP_SCRIPTS if is_file_inside(workspace / path, workspace)]
+        if scripts:
+            await self._set_up(scripts[0])
+
+    async def _set_up(self, path: str) -> None:
+        await self.checkpoints.ready()
+        try:
+            result = await self._source(path)
+        except ToolError as denial:
+            result = ToolResult(output=str(denial), is_error=True)
+        if result.is_error or result.exit_code:
+            self.conversation.record(Notice(text=f"{path} failed: {result.text[-300:]}"))
+            text = render("setup_failed", path=path, output=result.text[-2000:])
+            self.conversation.record(Feedback(reason="setup", text=text))
+
+    async def _source(self, path: str) -> ToolResult:
+        """Run the workspace's set-up script. The variables that it exports last in the agent's shell."""
+        scope = dataclasses.replace(self.toolbox.scope, parent="setup")
+        asked = Call(id="setup", name=SHELL, arguments={"command": f"source {path}"})  # security.allow has these words.
+        call = await scope.hooks.before(asked.model_copy(deep=True))
+        await scope.approve(call)
+        if call == asked:
+            inside = self.toolbox.runtime.supervisor.workspace_path
+            command = f"cd {shlex.quote(inside)} && source codeact-setup {shlex.quote(f'{inside}/{path}')}"
+            call = Call(id=call.id, name=SHELL, arguments={"command": command, "timeout": _SETUP_SECONDS})
+        if not isinstance(call.arguments, dict):
+            raise ToolError("before_call gave a call whose arguments are not a dict.")
+        approved = dataclasses.replace(scope, approver=None)
+        result = await self.toolbox.run_trusted(call.name, call.arguments, approved)
+        if result.is_unfinished:
+            await self.toolbox.run_trusted(SHELL, {"command": "", "reset": True}, approved)
+        return await scope.hooks.after(asked, result)
 
 
 def model_fields(scope: Scope) -> dict[str, Any]:
-    """What a `Start` says of the model, by which a resume finds it again."""
-    name, model = scope.models.main or scope.settings.agent.llm_config, scope.models.get()
+    """Return what a `Start` says of the model, by which a resume finds it again."""
+    name = scope.models.main or scope.settings.agent.llm_config
+    model = scope.models.get()
     profile = name if name and normalised(name) in scope.settings.profiles else None
     return {"model": model.name, "profile": profile, "base_url": model.base_url}
-
-
-async def _run_setup_script(
-    conversation: Conversation, toolbox: Toolbox, inside: str, checkpoints: Checkpoints
-) -> None:
-    """Run the workspace's set-up script. The variables that it exports last in the agent's shell."""
-    workspace = toolbox.scope.settings.core.workspace_base
-    if not (path := next((each for each in _SETUP_SCRIPTS if is_file_inside(workspace / each, workspace)), None)):
-        return
-    await checkpoints.ready()
-    try:
-        if approve := toolbox.scope.approve:  # Users allow it by these words in security.allow.
-            await approve(Call(id="setup", name="execute_bash", arguments={"command": f"source {path}"}))
-    except ToolError as denial:
-        result = ToolResult(output=str(denial), is_error=True)
-    else:
-        command = f"cd {shlex.quote(inside)} && source codeact-setup {shlex.quote(f'{inside}/{path}')}"
-        result = await toolbox.run_for("setup", "execute_bash", command=command, timeout=_SETUP_SECONDS)
-    if result.exit_code == -1:
-        await toolbox.run_for("setup", "execute_bash", command="", reset=True)
-    if result.is_error or result.exit_code:
-        conversation.record(Notice(text=f"{path} failed: {result.text[-300:]}"))
-        conversation.record(
-            Feedback(reason="setup", text=render("setup_failed", path=path, output=result.text[-2000:]))
-        )

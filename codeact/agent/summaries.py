@@ -2,11 +2,11 @@
 
 from collections.abc import Sequence
 
-from codeact.agent.history import plain_text, size_of
+from codeact.agent.history import size_of
 from codeact.errors import ContextOverflow
 from codeact.events import Observation, Reply, UserMessage
 from codeact.llm.model import Model
-from codeact.llm.prompt import Item, Prompt
+from codeact.llm.prompt import Item, Prompt, plain_text
 from codeact.prompts import render
 from codeact.text import clipped
 

@@ -1,5 +1,6 @@
 """The turns that can be undone, and the undos that can be redone. Like the history, it only follows the events."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 from codeact.agent.history import History
@@ -66,7 +67,10 @@ class Timeline:
                 self.round_trips.append((event.before, event.after))
                 self.unfinished = None
             case Undo():
-                self._redo(event) if event.is_redo else self._undo(event)
+                if event.is_redo:
+                    self._redo(event)
+                else:
+                    self._undo(event)
                 self.unfinished = None
                 self._is_open = False
 
@@ -105,3 +109,15 @@ class Timeline:
             self.round_trips.append((rewind.undos[0].before, event.after))
         self.turns += rewind.turns
         self._history.rewind_to(rewind.history)
+
+
+def without_undone_turns(events: Iterable[Event]) -> list[Event]:
+    """Return the events that still count: none of a turn that has been taken back, and none of undo itself."""
+    timeline = Timeline(History())
+    with_turns: list[tuple[Event, Turn | None]] = []
+    for event in events:
+        timeline.apply(event)
+        if not isinstance(event, Undo | UndoAttempt):
+            with_turns.append((event, timeline.turns[-1] if timeline.turns else None))
+    standing = {id(turn) for turn in timeline.turns}
+    return [event for event, turn in with_turns if turn is None or id(turn) in standing]

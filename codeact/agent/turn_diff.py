@@ -9,7 +9,18 @@ from codeact.config.schema import Settings
 from codeact.errors import StorageError
 from codeact.masking import Masker
 from codeact.store.checkpoints.recorder import Recorder, Request, explaining
+from codeact.store.undo.changes import Span, changed_paths
 from codeact.store.undo.diff import diff_lines
+
+
+def changed_files(span: Span) -> list[str]:
+    """Return the files and links that differ within the span, apart from git's own files and caches."""
+    paths = []
+    for path, change in changed_paths([span]).items():
+        entries = [each for each in (change.old, change.new) if each and each.coverage != "cache"]
+        if not change.repository and any(each.is_opaque or not each.is_folder for each in entries):
+            paths.append(span.after.extent.shown(path))
+    return paths
 
 
 def diff_of_turns(
@@ -18,7 +29,7 @@ def diff_of_turns(
     """Return the diff of the last turn, or of every turn that has not been taken back."""
     if not timeline.turns:
         raise StorageError("There is no turn to show.")
-    turns = timeline.turns if all_turns else timeline.turns[-1:]
+    turns = list(timeline.turns) if all_turns else timeline.turns[-1:]
     unsaved = [number for number, turn in enumerate(turns, 1) if turn.before is None and turn.has_acted]
     if len(unsaved) == len(turns):
         raise StorageError("The last turn has no checkpoint: it could not be saved, or core.checkpoints is off.")

@@ -2,7 +2,10 @@
 
 import re
 
+from codeact.actions import Patch
+from codeact.builtin import edit_file, str_replace_editor
 from codeact.builtin.context import Context
+from codeact.builtin.definition import Arguments, Builtin
 from codeact.events import ToolResult
 
 _DEADLINE_SECONDS = 120
@@ -11,7 +14,7 @@ _DEADLINE_SECONDS = 120
 _TRAINED_MODELS = re.compile(r"(?<![a-z0-9])(gpt-4\.1|gpt-[5-9]|gpt-[12]\d|gpt-oss|codex|o[34])(?![a-z0-9])")
 
 # A docstring would lose its line breaks on the way to the model.
-DESCRIPTION = """Add, change, move and delete files with one patch. If any part fails, nothing changes.
+_DESCRIPTION = """Add, change, move and delete files with one patch. If any part fails, nothing changes.
 
 *** Begin Patch
 *** Update File: src/app.py
@@ -42,3 +45,20 @@ async def apply_patch(context: Context, input: str) -> ToolResult:
 def is_trained_on_patches(model: str) -> bool:
     """Tell whether a litellm model name is that of an OpenAI model which learnt this format."""
     return bool(_TRAINED_MODELS.search(model.lower()))
+
+
+def _action(arguments: Arguments) -> Patch | None:
+    """A user's tool of this name may take other arguments, which a `Patch` would hide."""
+    patch = arguments.get("input")
+    return Patch(patch) if isinstance(patch, str) and len(arguments) == 1 else None
+
+
+TOOL = Builtin(
+    apply_patch,
+    _action,
+    description=_DESCRIPTION,
+    argument_aliases={"patch": "input"},
+    needs_one_of=(str_replace_editor.TOOL.name, edit_file.TOOL.name),  # Whoever disables the editor wants no other.
+    is_offered=lambda model, _: is_trained_on_patches(model),
+    gives_way=True,
+)

@@ -1,7 +1,8 @@
-from collections.abc import Mapping
-from typing import Any
+"""The tool that runs commands in the lasting shell."""
 
+from codeact.actions import Code
 from codeact.builtin.context import Context, Timeout
+from codeact.builtin.definition import Arguments, Builtin
 from codeact.events import ToolResult
 
 _SPARE_SECONDS = 10
@@ -34,5 +35,19 @@ async def execute_bash(
     )
 
 
-def only_waits_or_stops(arguments: Mapping[str, Any]) -> bool:
+def _only_waits_or_stops(arguments: Arguments) -> bool:
     return arguments["command"] in ("", "C-c", "ctrl+c") and not arguments["reset"]
+
+
+def _action(arguments: Arguments) -> Code:
+    options = {name: value for name, value in arguments.items() if name != "command"}
+    return Code("shell", "bash", "$ ", str(arguments.get("command", "")), options)
+
+
+TOOL = Builtin(
+    execute_bash,
+    _action,
+    aliases=("bash", "terminal"),
+    argument_aliases={"code": "command", "cmd": "command"},
+    is_harmless=_only_waits_or_stops,
+)

@@ -3,11 +3,11 @@
 from codeact.errors import ToolError
 from codeact.events import ToolResult
 from codeact.portal import run_async
-from codeact.runtime.runtime import Runtime
-from codeact.runtime.supervisor import Supervisor
+from codeact.runtime.mounts import guarding
+from codeact.runtime.runtime import MainRuntime, Runtime
 from codeact.tools.classes import ArgSchema, BaseTool
 from codeact.tools.registry import registry
-from codeact.tools.scope import Programs, current_scope
+from codeact.tools.scope import LOST_SCOPE, Programs, current_scope, may_have_lost_scope
 
 _FILE_SECONDS = 120
 # As in a notebook, the value of a last expression is printed.
@@ -26,16 +26,19 @@ if value is not None:
     print(value)
 """
 _standalone: dict[str, Runtime] = {}
+"""The sandboxes of calls that belong to no agent, by their settings."""
 
 
 def _sandbox() -> Programs:
-    """The conversation's. Outside one, a sandbox on the workspace that lasts as long as the process."""
+    """Return the conversation's sandbox. Outside one, it is a sandbox that lasts as long as the process."""
+    if may_have_lost_scope():
+        raise ToolError(f"Nothing ran, since it would have run outside the agent's sandbox. {LOST_SCOPE}")
     scope = current_scope()
     if scope.sandbox is not None:
         return scope.sandbox
     key = repr((scope.settings.core, scope.settings.sandbox))
     if key not in _standalone:
-        _standalone[key] = Runtime(scope.settings, Supervisor(scope.settings, scope.record))
+        _standalone[key] = MainRuntime(guarding(scope.settings, registry._files), scope.record)
     return _standalone[key]
 
 

@@ -1,10 +1,14 @@
-from collections.abc import Mapping
-from typing import Any, Literal
+"""The tool that views files, and edits them by replacing exact text."""
 
+from typing import Literal
+
+from codeact.actions import FileAccess
 from codeact.builtin.context import Context
+from codeact.builtin.definition import Arguments, Builtin
 from codeact.events import ToolResult
 
 _DEADLINE_SECONDS = 120
+_NEW_TEXT_ARGUMENT = {"create": "file_text", "str_replace": "new_str", "insert": "new_str"}
 
 
 async def str_replace_editor(
@@ -42,5 +46,21 @@ async def str_replace_editor(
     )
 
 
-def only_views(arguments: Mapping[str, Any]) -> bool:
-    return bool(arguments["command"] == "view")
+def _action(arguments: Arguments) -> FileAccess:
+    command = str(arguments.get("command", "edit"))
+    place = str(arguments.get("view_range") or "")
+    if not place and arguments.get("insert_line"):
+        place = f"after line {arguments['insert_line']}"
+    old = arguments.get("old_str") if command == "str_replace" else ""
+    new = arguments.get(_NEW_TEXT_ARGUMENT[command]) if command in _NEW_TEXT_ARGUMENT else ""
+    path = str(arguments.get("path", ""))
+    return FileAccess(command, path, place, str(old or ""), str(new or ""), replaces_file=command == "create")
+
+
+TOOL = Builtin(
+    str_replace_editor,
+    _action,
+    aliases=("file_editor",),
+    is_harmless=lambda arguments: arguments["command"] == "view",
+    is_switched_on=lambda agent: not agent.codeact_enable_llm_editor,
+)

@@ -1,5 +1,8 @@
+"""The tool that reads a page without acting on it."""
+
 from codeact.builtin.browser import in_browser
 from codeact.builtin.context import Context
+from codeact.builtin.definition import Builtin
 from codeact.errors import ToolError
 
 
@@ -9,3 +12,6 @@ async def web_read(context: Context, url: str) -> str:
     if result.is_error:
         raise ToolError(result.text)
     return result.text
+
+
+TOOL = Builtin(web_read, is_switched_on=lambda agent: agent.codeact_enable_browsing)

@@ -8,7 +8,7 @@ import docker
 import typer
 from rich.filesize import decimal
 
-from codeact.cli.console import say, say_error, write_line
+from codeact.console import say, say_error, write_line
 from codeact.errors import CodeactError, ConfigError, SandboxError
 from codeact.runtime import engine
 from codeact.store.disk import Item, all_items

@@ -5,14 +5,11 @@ import sys
 import time
 from pathlib import Path
 
-from codeact.cli.console import say, write_line
+from codeact.console import say, write_line
 from codeact.errors import ConfigError
 from codeact.store import catalog
-from codeact.store.export import atif, html, markdown, notebook
-from codeact.store.export.transcript import Transcript
+from codeact.store.export.formats import exported
 
-_WRITERS = {"html": html.write, "md": markdown.write, "ipynb": notebook.write, "atif": atif.write}
-SUFFIXES = {"html": ".html", "md": ".md", "ipynb": ".ipynb", "atif": ".json"}
 _TASK_WIDTH = 60
 
 
@@ -24,7 +21,8 @@ def show_history(limit: int, as_json: bool) -> None:
             write_line(json.dumps(each.model_dump()))
             continue
         updated = time.strftime("%Y-%m-%d %H:%M", time.localtime(each.updated))
-        cost, task = "$?" if each.cost is None else f"${each.cost:.2f}", " ".join(each.task.split())[:_TASK_WIDTH]
+        cost = "$?" if each.cost is None else f"${each.cost:.2f}"
+        task = " ".join(each.task.split())[:_TASK_WIDTH]
         write_line(f"{each.conversation}  {updated}  {each.status:<11} {each.steps:>4} steps {cost:>7}  {task}")
     if not logs:
         say("There are no conversations yet.")
@@ -33,11 +31,15 @@ def show_history(limit: int, as_json: bool) -> None:
 
 
 def export_conversation(name: str, format: str, output: str | None) -> None:
-    data = _WRITERS[format](Transcript.of(catalog.find(name, Path.cwd()))).encode()
+    text = exported(catalog.find(name, Path.cwd()), format)
     if output is None:
-        sys.stdout.buffer.write(data)
-        return
+        sys.stdout.buffer.write(text.encode())
+    else:
+        write_export(text, output)
+
+
+def write_export(text: str, output: str) -> None:
     try:
-        Path(output).write_bytes(data)
+        Path(output).write_bytes(text.encode())
     except OSError as error:
         raise ConfigError(f"Cannot write {output}: {error.strerror}. Choose another --output.") from None

@@ -8,14 +8,14 @@ from rich.segment import Segment, Segments
 from rich.style import Style
 from rich.text import Text
 
+from codeact.actions import Action, Answer, Code, FileAccess, Patch, Thought
+from codeact.builtin.catalog import action_of
 from codeact.diffs import unified_diff
 from codeact.events import Call
-from codeact.patches import patch_of
 from codeact.text import inert
 
-_SHOWN_LINES, _SHOWN_WIDTH = 12, 300
-_CODE = {"execute_ipython_cell": (">>> ", "code", "python"), "browser": ("browser ", "code", "python")}
-_CODE |= dict.fromkeys(("execute_bash", "bash", "terminal"), ("$ ", "command", "bash"))
+_SHOWN_LINES = 12
+_SHOWN_WIDTH = 300
 _DIFF_STYLES = {"+": "green", "-": "red", "@": "cyan"}
 
 
@@ -24,14 +24,15 @@ def plain(text: str, style: str = "") -> Text:
 
 
 def folded(text: Text, max_lines: int = _SHOWN_LINES) -> Text:
-    lines, half = list(text.split()), max_lines // 2
+    lines = list(text.split())
+    half = max_lines // 2
     if len(lines) > max_lines + 1:
         lines[half:-half] = [Text(f"... {len(lines) - 2 * half} more lines", "dim italic")]
     return Text("\n").join(line if len(line) <= _SHOWN_WIDTH else line[:_SHOWN_WIDTH] + "..." for line in lines)
 
 
 def last_lines(console: Console, renderable: RenderableType) -> Segments:
-    """As many as a live area may take."""
+    """Return as many of its last lines as a live area may take."""
     lines = console.render_lines(renderable, pad=False, new_lines=True)
     shown = (
         lines[-min(_SHOWN_LINES, max(1, console.height // 3)) :]
@@ -45,8 +46,10 @@ def coloured_diff(lines: Iterable[str]) -> Text:
     return Text("\n").join(plain(line.removesuffix("\r"), _DIFF_STYLES.get(line[:1], "")) for line in lines)
 
 
-def print_diff(console: Console, lines: Iterable[str]) -> None:
+def print_turns_diff(console: Console, lines: list[str], all_turns: bool) -> None:
     """Print a whole diff, with its tabs. Laying it out as a `Text` would take a second for 10,000 lines."""
+    if not lines:
+        lines = ["The conversation changed no file." if all_turns else "The last turn changed no file."]
     styles = {mark: Style.parse(colour) for mark, colour in _DIFF_STYLES.items()}
     segments = []
     for line in lines:
@@ -55,26 +58,28 @@ def print_diff(console: Console, lines: Iterable[str]) -> None:
     console.print(Segments(segments))
 
 
-def call_text(call: Call, highlight: bool, replaced: str = "") -> Text:
-    """All of it. `replaced` is the content of a file that the call would write anew."""
-    arguments: dict[str, object] = (
-        dict(call.arguments) if isinstance(call.arguments, dict) else {"arguments": call.arguments}
-    )
-    if call.name in _CODE:
-        prompt, key, language = _CODE[call.name]
-        code = inert(str(arguments.pop(key, ""))).rstrip("\n")
-        options = ", ".join(f"{name}={value}" for name, value in arguments.items() if value)
-        shown = _highlighted(code, language) if highlight else Text(code)
-        return Text.assemble((prompt, "bold cyan"), shown, plain(f"  ({options})" if options else "", "dim"))
-    if call.name == "think":
-        return plain(str(arguments.get("thought", "")), "dim italic")
-    if call.name in ("str_replace_editor", "file_editor", "edit_file"):
-        where = arguments.get("view_range") or (f"after line {n}" if (n := arguments.get("insert_line")) else "")
-        heading = plain(f"{arguments.get('command', 'edit')} {arguments.get('path', '')} {where}".rstrip(), "bold")
-        return Text("\n").join(filter(None, [heading, coloured_diff(_edit_lines(arguments, replaced))]))
-    if patch := patch_of(call):
-        return _patch_text(patch)
-    return plain(signature_of(call), "bold")
+def call_text(call: Call, highlight: bool) -> Text:
+    """Return the whole call, as its tool says that it should be shown."""
+    action = action_of(call)
+    return plain(signature_of(call), "bold") if action is None else action_text(action, highlight)
+
+
+def action_text(action: Action, highlight: bool) -> Text:
+    match action:
+        case Code():
+            code = inert(action.text).rstrip("\n")
+            options = ", ".join(f"{name}={value}" for name, value in action.options.items() if value)
+            shown = _highlighted(code, action.language) if highlight else Text(code)
+            return Text.assemble((action.prompt, "bold cyan"), shown, plain(f"  ({options})" if options else "", "dim"))
+        case FileAccess():
+            heading = plain(f"{action.verb} {action.path} {action.place}".rstrip(), "bold")
+            return Text("\n").join(filter(None, [heading, coloured_diff(changed_lines(action))]))
+        case Patch():
+            return _patch_text(action.text)
+        case Thought():
+            return plain(action.text, "dim italic")
+        case Answer():
+            return plain(action.text)
 
 
 def signature_of(call: Call) -> str:
@@ -91,16 +96,11 @@ def _patch_text(patch: str) -> Text:
     return Text("\n").join(shown)
 
 
-def _edit_lines(arguments: dict[str, object], replaced: str) -> list[str]:
-    if "diff" in arguments:
-        return str(arguments["diff"]).split("\n")[2:-1]
-    used = {
-        "create": (replaced, arguments.get("file_text")),
-        "str_replace": (arguments.get("old_str"), arguments.get("new_str")),
-        "insert": ("", arguments.get("new_str")),
-    }
-    old, new = used.get(str(arguments.get("command")), ("", ""))
-    sides = [str(each).removesuffix("\n").split("\n") if each else [] for each in (old, new)]
+def changed_lines(access: FileAccess) -> list[str]:
+    """Return the lines of the change that the call's arguments tell, without the diff's header."""
+    if access.diff is not None:
+        return access.diff.split("\n")[2:-1]
+    sides = [each.removesuffix("\n").split("\n") if each else [] for each in (access.old, access.new)]
     lines = list(unified_diff(sides[0], sides[1]))[1:]
     return ["@@" if line.startswith("@@") else line for line in lines]
 

@@ -4,13 +4,13 @@ import os
 import tempfile
 from collections.abc import Callable
 
-from codeact.builtin.toolbox import Toolbox
-from codeact.cli.console import write_line
+from codeact.agent.assembly import ToolsAlone
 from codeact.cli.inspect import loaded_toolbox
 from codeact.cli.round_trip import round_trip
 from codeact.config.loader import Configuration
 from codeact.config.profiles import chosen_models
 from codeact.config.schema import Settings
+from codeact.console import write_line
 from codeact.errors import CodeactError, ConfigError, SandboxError, StorageError
 from codeact.events import Call, Event, Notice
 from codeact.llm.defaults import LOCAL_PREFIX, choose_model, env_file_hint
@@ -19,15 +19,14 @@ from codeact.llm.litellm_setup import load_litellm
 from codeact.llm.models import Models
 from codeact.paths import state_folder
 from codeact.portal import Job
-from codeact.runtime import engine, image
-from codeact.runtime.choice import choose_launcher
-from codeact.tools.scope import Scope
+from codeact.runtime.choice import choose_and_explain
+from codeact.tool_names import CELL, SHELL
 
-_TRIALS = {"execute_bash": {"command": "true"}, "execute_ipython_cell": {"code": "pass"}}
+_TRIALS = {SHELL: {"command": "true"}, CELL: {"code": "pass"}}
 
 
 def examine(configuration: Configuration, is_live: bool) -> bool:
-    """Tells whether a run could start."""
+    """Tell whether a run could start."""
     for warning in configuration.warnings:
         write_line(f"note  settings: {warning}")
     checks = {"model": _model, "tools": _tools, "sandbox": _sandbox, "storage": _storage}
@@ -79,24 +78,21 @@ def _tools(settings: Settings) -> str:
 
 
 def _sandbox(settings: Settings) -> str:
-    name, remark = choose_launcher(settings).name, ""
-    if name == "docker" and not image.is_built(engine.connect(), settings):
-        base = settings.sandbox.base_container_image
-        return f"docker at {engine.endpoint()}; the first run builds its image over {base}"
-    if name == "bubblewrap" and settings.sandbox.backend == "auto":
-        remark = f", since no Docker engine answers at {engine.endpoint()}"
-    Job(_try_tools(Toolbox(Scope.alone(settings)))).result()
-    return f"{name} starts and runs code{remark}"
+    launcher, passed_over = choose_and_explain(settings)
+    if pending := launcher.pending_work():
+        return pending
+    Job(_try_tools(ToolsAlone(settings))).result()
+    return " ".join([f"{launcher.name} starts and runs code.", *passed_over]).removesuffix(".")
 
 
-async def _try_tools(toolbox: Toolbox) -> None:
+async def _try_tools(tools: ToolsAlone) -> None:
     try:
-        for name in filter(_TRIALS.__contains__, toolbox.names):
-            result = await toolbox.run(Call(id=name, name=name, arguments=_TRIALS[name]))
+        for name in filter(_TRIALS.__contains__, tools.toolbox.names):
+            result = await tools.toolbox.run(Call(id=name, name=name, arguments=_TRIALS[name]))
             if result.is_error:
                 raise SandboxError(result.text)
     finally:
-        await toolbox.close()
+        await tools.close()
 
 
 def _storage(settings: Settings) -> str:

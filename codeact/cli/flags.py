@@ -2,7 +2,7 @@
 
 import functools
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import asdict, dataclass
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -11,13 +11,12 @@ from typer import Option
 from codeact.errors import ConfigError
 
 if TYPE_CHECKING:
-    from codeact.agent.options import Options
     from codeact.config.loader import Configuration
 
 
 @dataclass(frozen=True)
 class Flags:
-    """Values stay text here, so that a flag is checked by the same rules as its setting."""
+    """The shared flags. Their values stay text, so that a flag is checked by the same rules as its setting."""
 
     workspace: Annotated[str | None, Option(metavar="DIR", help="The folder to work in; by default this one.")] = None
     model: Annotated[str | None, Option(metavar="M", help="provider/name, a profile, or local/NAME.")] = None
@@ -36,23 +35,36 @@ class Flags:
     config: Annotated[str | None, Option(metavar="FILE", help="One more settings file.")] = None
     set: Annotated[list[str] | None, Option(metavar="SECTION.KEY=VALUE", help="Any setting; may be repeated.")] = None
 
-    def configure(self) -> "Configuration":
-        return self.options().configure()
+    def configure(self, defaults: Mapping[str, Any] | None = None) -> "Configuration":
+        """Return the settings. An error in one of them names its flag."""
+        from codeact.config.options import Options
 
-    def options(self) -> "Options":
-        from codeact.agent.options import Options
+        return Options(self.config, self._assignments(), self._named(), defaults, are_flags=True).configure()
 
-        options, settings = asdict(self), {}
-        for assignment in options.pop("set") or ():
+    def agent_arguments(self, defaults: Mapping[str, Any] | None = None) -> dict[str, Any]:
+        """Return the flags as arguments of `Agent`, once they are known to be valid."""
+        from codeact.config.options import KEYS
+
+        self.configure(defaults)
+        named = {KEYS[name]: value for name, value in self._named().items() if value is not None and name != "model"}
+        assignments = {key: value for key, value in self._assignments().items() if key not in named}
+        return {"config": self.config, "settings": assignments | named, "model": self.model, "defaults": defaults}
+
+    def _named(self) -> dict[str, Any]:
+        return {name: value for name, value in asdict(self).items() if name not in ("config", "set")}
+
+    def _assignments(self) -> dict[str, str]:
+        settings = {}
+        for assignment in self.set or ():
             key, equals, value = assignment.partition("=")
             if not equals:
                 raise ConfigError(f"--set {assignment} has no value. Write it as section.key=value.")
             settings[key] = value
-        return Options(options.pop("config"), settings, options, are_flags=True)
+        return settings
 
 
 def with_flags(command: Callable[..., None]) -> Callable[..., None]:
-    """Shows Typer each field of `Flags` as an option, and hands them to `command` as its first argument."""
+    """Show Typer each field of `Flags` as an option, and hand them to `command` as its first argument."""
     shared = inspect.signature(Flags).parameters
     _, *own = inspect.signature(command).parameters.values()
 

@@ -14,7 +14,7 @@ import jinja2
 import tomlkit
 import typer
 
-from codeact.cli.console import write_line
+from codeact.console import write_line
 from codeact.errors import ConfigError
 from codeact.text import well_formed
 

@@ -1,19 +1,17 @@
 """`codeact config` and `codeact tools`."""
 
+import contextlib
 import json
+import sys
 from typing import Any
 
-from codeact.agent.conversation import Conversation
-from codeact.agent.delegation import equipped_toolbox
+from codeact.agent.assembly import ToolsAlone
+from codeact.builtin.listing import tools_as_text
 from codeact.builtin.toolbox import Toolbox
-from codeact.cli.console import say_warning, write_line
 from codeact.config.loader import Configuration
 from codeact.config.schema import Settings
-from codeact.microagents.collection import Microagents
+from codeact.console import say_warning, write_line
 from codeact.portal import run_sync
-from codeact.store.log import Log
-from codeact.tools.scope import Scope
-from codeact.tools.tool import Tool
 
 
 def show_config(configuration: Configuration) -> None:
@@ -38,12 +36,14 @@ def _as_toml(value: Any) -> str:
 
 
 def loaded_toolbox(settings: Settings) -> Toolbox:
-    toolbox = equipped_toolbox(Conversation(Log()), Scope.alone(settings), Microagents(settings))
+    """Return the tools that an agent would have, those of its MCP servers included."""
+    with contextlib.redirect_stdout(sys.stderr):  # A tool file may print as it is loaded.
+        tools = ToolsAlone.for_listing(settings)
     try:
-        run_sync(toolbox.load())
+        run_sync(tools.toolbox.load())
     finally:
-        run_sync(toolbox.close())
-    return toolbox
+        run_sync(tools.close())
+    return tools.toolbox
 
 
 def show_tools(configuration: Configuration, as_json: bool) -> None:
@@ -59,19 +59,3 @@ def show_tools(configuration: Configuration, as_json: bool) -> None:
         write_line(json.dumps(specs, indent=2))
     else:
         write_line(tools_as_text(toolbox, model))
-
-
-def tools_as_text(toolbox: Toolbox, model: str) -> str:
-    return "\n\n".join([*map(_described, toolbox.offered_to(model)), toolbox.overview]).strip()
-
-
-def _described(tool: Tool) -> str:
-    properties, required = tool.parameters["properties"], tool.parameters.get("required", ())
-    lines = [
-        f"{tool.name}({', '.join(name if name in required else f'{name}?' for name in properties)})",
-        tool.description,
-    ]
-    for name, schema in properties.items():
-        kind = " | ".join(map(str, schema["enum"])) if "enum" in schema else schema.get("type", "any")
-        lines.append(f"{name} ({kind}) {schema.get('description', '')}".rstrip())
-    return "\n    ".join(lines)

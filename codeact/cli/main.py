@@ -12,6 +12,7 @@ from typing import Annotated, Literal
 import typer
 
 from codeact.cli.flags import Flags, with_flags
+from codeact.cli.streams import make_streams_safe
 from codeact.errors import CodeactError, ConfigError
 from codeact.system import refuse_windows
 
@@ -169,7 +170,12 @@ def evaluate(
     if oracle and noop:
         raise ConfigError("There is both --oracle and --noop. Give one of them.")
     chosen = [name for each in (*(ids or ()), *(more_ids or ())) for name in each.split(",") if name]
-    runner, mode = import_evaluation("runner"), "oracle" if oracle else "noop" if noop else "agent"
+    mode = "agent"
+    if oracle:
+        mode = "oracle"
+    elif noop:
+        mode = "noop"
+    runner = import_evaluation("runner")
     request = runner.Request(benchmark, data, out, chosen, limit, workers, ray, mode, time_limit)
     raise typer.Exit(runner.evaluate(request, flags.configure()))
 
@@ -180,7 +186,7 @@ def compare(
     second: Annotated[str, typer.Argument(metavar="DIR", help="Another.")],
 ) -> None:
     """Compare two runs of a benchmark, task by task."""
-    from codeact.cli.console import write_line
+    from codeact.console import write_line
     from codeact.extras import import_evaluation
 
     write_line(import_evaluation("statistics").comparison(first, second))
@@ -234,10 +240,8 @@ def doctor(
 
 def _with_command(arguments: list[str]) -> list[str]:
     """`codeact "task"` means `codeact chat "task"`, but a misspelt command must not become a task."""
-    names, first = (
-        [each.name or getattr(each.callback, "__name__", "") for each in app.registered_commands],
-        "".join(arguments[:1]),
-    )
+    names = [each.name or getattr(each.callback, "__name__", "") for each in app.registered_commands]
+    first = arguments[0] if arguments else ""
     if first in (*names, "-h", "--help", "--install-completion", "--show-completion"):
         return arguments
     if first.isalpha() and (close := difflib.get_close_matches(first, names, n=1, cutoff=0.8)):
@@ -247,10 +251,23 @@ def _with_command(arguments: list[str]) -> list[str]:
     return ["chat", *arguments]
 
 
+def _say_error(message: str) -> None:
+    from codeact.console import say_error
+
+    say_error(message)
+
+
 def main() -> None:
     gc.set_threshold(100_000)  # Imports make a million lasting objects, and collecting meanwhile takes a second.
+    stdout, stderr = make_streams_safe()
+
+    def end_soon(*_: object) -> None:
+        stdout.stop_waiting_soon()
+        stderr.stop_waiting_soon()
+        raise KeyboardInterrupt
+
     for number in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(number, signal.default_int_handler)
+        signal.signal(number, end_soon)
     status = 0
     try:
         refuse_windows()
@@ -258,12 +275,13 @@ def main() -> None:
     except SystemExit as request:
         status = int(request.code or 0)
     except CodeactError as error:
-        from codeact.cli.console import say_error
-
-        say_error(str(error))
+        _say_error(str(error))
         status = 2 if isinstance(error, ConfigError) else 1
     atexit._run_exitfuncs()  # Tracers and the user's tools may have something to flush.
     for stream in (sys.stdout, sys.stderr):
-        with contextlib.suppress(OSError):
+        with contextlib.suppress(OSError, KeyboardInterrupt):
             stream.flush()
+    if stdout.error:
+        _say_error(f"The output could not be written: {stdout.error.strerror}. Send it somewhere else.")
+        status = status or 1
     os._exit(status)  # All is closed by now, and tearing litellm down would take another second.

@@ -2,9 +2,9 @@
 
 import secrets
 
+from codeact.agent.assembly import ToolsAlone
 from codeact.agent.second_chances import SecondChances
-from codeact.builtin.toolbox import Toolbox
-from codeact.cli.view import dollars
+from codeact.agent.system_prompt import SandboxFacts, system_prompts
 from codeact.config.schema import Settings
 from codeact.errors import ModelError
 from codeact.events import Event, Listener, Observation, Spend, UserMessage
@@ -13,8 +13,7 @@ from codeact.llm.model import Model
 from codeact.llm.models import Models
 from codeact.llm.prompt import Item, Prompt
 from codeact.prompts import render
-from codeact.text import clipped
-from codeact.tools.scope import Scope
+from codeact.text import clipped, dollars
 
 _LEAST_CACHED_TOKENS = 1024  # Hosted caches keep no shorter prompt, and some need four times as much.
 
@@ -33,11 +32,10 @@ async def round_trip(settings: Settings, listener: Listener) -> str:
     model = Models(settings, record, ledger).get(
         None, {"fallbacks": (), "num_retries": min(1, settings.llm.num_retries)}
     )
-    toolbox = Toolbox(Scope.alone(settings))
-    facts = {"workspace": "/workspace", "sandbox": "docker", "is_offline": False, "tools": toolbox.names}
-    facts |= {"guidance": "", "users_tools": "", "can_search": False}
+    toolbox = ToolsAlone(settings).toolbox
+    instructions, code_instructions = system_prompts(toolbox, SandboxFacts("/workspace", False, True), guidance="")
     items: list[Item] = [UserMessage(text=render("round_trip"))]
-    prompt = Prompt(render("system", **facts), items, toolbox.offered_to(model.name), render("system_code", **facts))
+    prompt = Prompt(instructions, items, toolbox.offered_to(model.name), code_instructions)
     await _call_and_answer(model, prompt, items)
     lines = [
         f"{model.name} made a call and read its result, for {dollars(ledger.cost)}",

@@ -8,14 +8,13 @@ from pathlib import Path
 from rich.console import RenderableType
 from rich.live import Live
 
-from codeact.agent.setup import make_loop
-from codeact.cli.console import progress_console, write_line
+from codeact import Agent
 from codeact.cli.display import last_lines
 from codeact.cli.flags import Flags
 from codeact.cli.view import View
+from codeact.console import progress_console, write_line
 from codeact.errors import CodeactError, ConfigError
 from codeact.events import Delta, Event, LiveOutput, Result, ThinkingDelta
-from codeact.portal import Job
 from codeact.text import MAX_TEXT_BYTES, decode_text, read_text
 
 _EXIT_STATUS = {"finished": 0, "error": 1, "limit": 3, "stuck": 3, "interrupted": 130}
@@ -23,6 +22,8 @@ _BAD_USAGE = 2
 
 
 class _Printer:
+    """Shows a run's progress on stderr, and with `--json` writes its events to stdout."""
+
     def __init__(self, as_json: bool) -> None:
         self._as_json = as_json
         self._view = View(progress_console, is_chat=False)
@@ -44,29 +45,29 @@ class _Printer:
         if isinstance(event, Result):
             self.result = event
         if self._as_json and not isinstance(event, Delta | ThinkingDelta | LiveOutput):
-            with contextlib.suppress(BrokenPipeError):  # A reader that has left must not stop the work half way.
-                print(json.dumps(event.model_dump(mode="json")), file=self._stdout, flush=True)
+            print(json.dumps(event.model_dump(mode="json")), file=self._stdout, flush=True)
 
 
 def run_task(flags: Flags, task: str | None, file: str | None, resume: str | None, as_json: bool) -> int:
-    """Gives the exit status."""
+    """Return the exit status."""
     printer = _Printer(as_json)
     try:
         text = None if resume and task is None and file is None else _task_text(task, file)
-        loop = make_loop(flags.options(), resume)
-        try:
-            with printer.showing_activity(), contextlib.redirect_stdout(sys.stderr):  # A tool's prints are no answer.
-                Job(loop.run(text, listener=printer.show)).result()
-        finally:
-            Job(loop.close()).result()
+        with (
+            contextlib.redirect_stdout(sys.stderr),  # What a tool prints is no answer.
+            Agent(**flags.agent_arguments(), resume=resume, on_event=printer.show) as agent,
+            printer.showing_activity(),
+        ):
+            agent.run(text)
     except CodeactError as error:
-        printer.show(Result(status="error", error=str(error)))
+        printer.show(Result(status="error", error=str(error), error_kind=error.kind))
         return _BAD_USAGE if isinstance(error, ConfigError) else _EXIT_STATUS["error"]
     except KeyboardInterrupt:
         if printer.result is None:
             printer.show(Result(status="interrupted", error="Interrupted."))
     assert printer.result is not None
-    if (answer := printer.result.answer) and not as_json:
+    answer = printer.result.answer
+    if answer and not as_json:
         write_line(answer if isinstance(answer, str) else json.dumps(answer))
     return _EXIT_STATUS[printer.result.status]
 

@@ -3,13 +3,13 @@
 import contextlib
 from pathlib import Path
 
+from codeact.agent import undo_text
 from codeact.agent.conversation import Conversation
-from codeact.agent.options import Options
 from codeact.agent.turn_diff import diff_of_turns
 from codeact.agent.undo import Undoer, UndoRequest, advice_on
-from codeact.cli import undo_text
-from codeact.cli.console import make_console, say_error, write_line
-from codeact.cli.display import print_diff
+from codeact.cli.display import print_turns_diff
+from codeact.config.options import Options
+from codeact.console import make_console, say_error, write_line
 from codeact.errors import ConfigError, StorageError
 from codeact.store import catalog
 from codeact.store.checkpoints.recorder import Recorder
@@ -23,9 +23,9 @@ def show_diff(name: str | None, all_turns: bool) -> None:
     log = _find(name)
     recorder = _recorder_for(log)
     workspace = recorder.store.workspace
-    settings = Options(None, None, {"workspace": workspace if workspace.is_dir() else None}).configure().settings
+    settings = Options(named={"workspace": workspace if workspace.is_dir() else None}).configure().settings
     lines = diff_of_turns(Conversation.read_only(log).timeline, recorder, settings, all_turns=all_turns)
-    print_diff(make_console(stderr=False), lines or [undo_text.no_change(all_turns)])
+    print_turns_diff(make_console(stderr=False), lines, all_turns)
 
 
 def list_turns(name: str | None) -> None:

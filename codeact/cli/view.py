@@ -10,8 +10,10 @@ from rich.padding import Padding
 from rich.text import Text
 
 from codeact import events
-from codeact.cli.display import call_text, coloured_diff, folded, plain, signature_of
-from codeact.text import inert
+from codeact.actions import Action, Answer, FileAccess, Thought
+from codeact.builtin.catalog import action_of
+from codeact.cli.display import call_text, changed_lines, coloured_diff, folded, plain, signature_of
+from codeact.text import dollars, inert
 
 if TYPE_CHECKING:
     from markdown_it import MarkdownIt
@@ -24,12 +26,15 @@ _OUTSIDE_A_TURN = ("setup", "user")
 
 
 class View:
+    """Prints one conversation's events for a person, in the order in which they come."""
+
     def __init__(self, console: Console, is_chat: bool) -> None:
         """Outside a chat, the answer is not shown here: it goes to stdout."""
         self._console = console
         self._is_chat = is_chat
         self._activity = ""
         self._thought = ""
+        self._answer = ""
         self._draft = ""
         self._streamed = 0  # How much of the draft has been printed.
         self._open: dict[str, tuple[events.ToolCall, int]] = {}
@@ -37,12 +42,14 @@ class View:
         self._shown_reply = ""
 
     def live(self) -> RenderableType:
-        if draft := self._draft[self._streamed :].strip():
+        if draft := f"{self._draft[self._streamed :]}\n\n{self._answer}".strip():
             return _markdown(draft[-_LIVE_CHARS:])
         return plain(self._thought[-_LIVE_CHARS:].strip() or self._activity.rstrip("\n"), "dim")
 
     def show(self, event: events.Event) -> None:
-        if isinstance(event, events.Delta):
+        if isinstance(event, events.Delta) and event.is_answer:
+            self._answer += event.text  # It is printed for good only once the run has ended with it.
+        elif isinstance(event, events.Delta):
             self._stream(event.text)
         elif isinstance(event, events.ThinkingDelta):
             self._thought += event.text
@@ -54,10 +61,11 @@ class View:
             self._end(event)
         elif isinstance(event, events.Thinking):
             self._show_thinking(event.text)
-        elif not isinstance(event, events.Spend | events.Repaired):
+        elif not isinstance(event, events.Spend | events.Repaired | events.Approval):
             self._tell(event)
             self._activity = ""
             self._thought = ""
+            self._answer = ""
             self._draft = ""
             self._streamed = 0
 
@@ -120,7 +128,7 @@ class View:
             self._branch(depth, signature_of(call), "cyan")
         elif call.parent not in (None, *_OUTSIDE_A_TURN):
             return  # Its parent was not shown.
-        elif call.name != "finish" and call.parent != "user":
+        elif not isinstance(action_of(call), Answer) and call.parent != "user":
             self._console.print(folded(call_text(call, self._console.is_terminal), _DIFF_LINES))
         self._open[call.id] = (call, depth)
 
@@ -136,35 +144,41 @@ class View:
             self._branch(depth, f"{result.name} failed: {result.text}", "red")
         elif not depth:
             self._activity = ""
-            self._print_result(result, is_edit=bool(call and "\n" in call_text(call, False) and "editor" in call.name))
+            self._answer = ""
+            self._print_result(result, action_of(call) if call else None)
 
-    def _print_result(self, result: events.Observation, is_edit: bool) -> None:
-        if result.name == "edit_file" and not result.is_error:
+    def _print_result(self, result: events.Observation, action: Action | None) -> None:
+        if result.is_error:
+            self._print_output(result)
+        elif isinstance(action, FileAccess) and action.result_is_diff:
             self._console.print(folded(coloured_diff(result.text.split("\n")), _DIFF_LINES))
-        elif result.is_error or result.name not in ("think", "finish"):
-            notes = result.notes[:-1] if result.exit_code == 0 else result.notes
-            text = result.model_copy(
-                update={"notes": notes} | ({"output": ""} if is_edit and not result.is_error else {})
-            ).text
-            shown = plain(text, "red" if result.is_error else "dim")
-            if text:
-                self._console.print(shown if result.parent == "user" else folded(shown))
+        elif isinstance(action, FileAccess) and changed_lines(action):  # The call has shown the change already.
+            self._print_output(result.model_copy(update={"output": ""}))
+        elif not isinstance(action, Thought | Answer):
+            self._print_output(result)
         for image in result.images:
             self._say(f"Image saved: {image.path}")
-        if self._is_chat and result.name != "finish":
+        if self._is_chat and not isinstance(action, Answer):
             self._console.print()
+
+    def _print_output(self, result: events.Observation) -> None:
+        if result.exit_code == 0:  # A command's last note is its exit code.
+            result = result.model_copy(update={"notes": result.notes[:-1]})
+        if result.text:
+            shown = plain(result.text, "red" if result.is_error else "dim")
+            self._console.print(shown if result.parent == "user" else folded(shown))
 
     def _conclude(self, result: events.Result) -> None:
         self._open.clear()
-        if result.error:
-            self._say(*((f"Error: {result.error}", "red") if result.status == "error" else (result.error, "yellow")))
+        if result.status == "error":
+            self._say(f"Error: {result.error}", "red")
+        elif result.error:
+            self._say(result.error, "yellow")
         if self._is_chat:
             self._print_reply("" if result.answer in (None, self._shown_reply) else str(result.answer))
         elif result.steps:
-            tokens, steps = (
-                result.usage.input_tokens + result.usage.output_tokens,
-                f"{result.steps} step{'s' * (result.steps != 1)}",
-            )
+            tokens = result.usage.input_tokens + result.usage.output_tokens
+            steps = "1 step" if result.steps == 1 else f"{result.steps} steps"
             self._say(f"{steps}, {tokens:,} tokens, {dollars(result.cost)}; conversation {result.conversation}", "dim")
             if result.status != "finished":
                 self._say(f"To go on: codeact run --resume {result.conversation}", "dim")
@@ -181,10 +195,6 @@ def _what_was_condensed(event: events.Condensed) -> str:
     if event.summary:
         return "older steps were summarised"
     return "bulky results were cut" if event.replacement is None else "older steps were folded to a line each"
-
-
-def dollars(cost: float | None) -> str:
-    return "cost unknown" if cost is None else f"${cost:.4f}"
 
 
 def _markdown(text: str) -> RenderableType:

@@ -32,24 +32,37 @@ _EXAMPLES = {
 
 @dataclass(frozen=True)
 class Configuration:
+    """The settings, with the source of each value and what the user should know of those sources."""
+
     settings: Settings
     origins: dict[str, str]
     warnings: list[str]
 
 
 def load(
-    overrides: Sequence[Entry], file: str | os.PathLike[str] | None, resumed: Sequence[Entry] = ()
+    overrides: Sequence[Entry],
+    file: str | os.PathLike[str] | None,
+    resumed: Sequence[Entry] = (),
+    defaults: Sequence[Entry] = (),
 ) -> Configuration:
-    """From lowest to highest: the user's file, the workspace's, `resumed`, `file`, the environment, `overrides`."""
+    """Read every source of settings, and let the highest win.
+
+    From lowest to highest they are `defaults`, the user's file, the workspace's, `resumed`, `file`, the environment
+    and `overrides`.
+    """
     warnings: list[str] = []
-    users_file, named_file = config_folder() / "config.toml", Path(os.path.expanduser(file)) if file else None
-    users = sources.from_file(users_file, warnings) if os.path.exists(users_file) else []
+    users_file = config_folder() / "config.toml"
+    named_file = Path(os.path.expanduser(file)) if file else None
+    users = list(defaults)
+    if os.path.exists(users_file):
+        users += sources.from_file(users_file, warnings)
     given = [*(sources.from_file(named_file, warnings) if named_file else []), *sources.from_environment(), *overrides]
     if any(entry.key in ("llm.model", "agent.llm_config") for entry in given):
-        resumed = [entry for entry in resumed if not entry.key.startswith(("llm.", "agent."))]
+        resumed = [entry for entry in resumed if not entry.key.startswith(("llm.", "agent.llm_config"))]
 
     workspace = _workspace([*users, *resumed, *given])
-    workspaces_file, workspaces = workspace.value / "codeact.toml", []
+    workspaces_file = workspace.value / "codeact.toml"
+    workspaces = []
     if is_file_inside(workspaces_file, workspace.value) and not (named_file and named_file.samefile(workspaces_file)):
         workspaces = sources.from_workspace(workspaces_file, warnings)
 

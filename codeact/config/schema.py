@@ -17,7 +17,9 @@ from pydantic import (
     StringConstraints,
     model_validator,
 )
+from pydantic_core import PydanticCustomError
 
+from codeact.config.backends import BACKENDS
 from codeact.config.hosts import HostRule
 
 
@@ -53,6 +55,12 @@ def _fields(body: dict[str, JsonValue]) -> dict[str, JsonValue]:
     return body
 
 
+def _backend(name: str) -> str:
+    if name != "auto" and name not in BACKENDS:
+        raise PydanticCustomError("backend", "It should be one of auto, {names}", {"names": ", ".join(BACKENDS)})
+    return name
+
+
 def _hosts(rules: tuple[str, ...]) -> tuple[str, ...]:
     for rule in rules:
         HostRule.parse(rule)
@@ -73,7 +81,6 @@ def _folders(entries: tuple[str, ...]) -> tuple[str, ...]:
 Names = Annotated[tuple[str, ...], BeforeValidator(as_names)]
 Seconds = Annotated[float, Field(gt=0, le=7 * 24 * 3600)]
 Price = Annotated[float, Field(ge=0)]
-Backend = Literal["auto", "docker", "bubblewrap", "none"]
 CallFormatName = Literal["auto", "native", "text", "code"]
 SHORTEST_KEY = 8  # A shorter one is a placeholder, and masking it would garble ordinary text.
 _URL = r"^https?://\S+$"
@@ -84,10 +91,14 @@ _Volume = Annotated[str, StringConstraints(pattern=r"^[^:]+:/[^:]*(:r[ow])?$")]
 
 
 class Section(BaseModel):
+    """A table of settings, which refuses keys that it does not know."""
+
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, coerce_numbers_to_str=True)
 
 
 class CoreSettings(Section):
+    """The section `[core]`: the workspace, the limits of a run, and checkpoints."""
+
     max_iterations: int = Field(default=100, gt=0)
     """Replies in one run."""
     max_budget_per_task: Price | None = None
@@ -103,6 +114,12 @@ class CoreSettings(Section):
 
 
 class AgentSettings(Section):
+    """The section `[agent]`: what the model is told, and which tools it has."""
+
+    instructions: str = ""
+    """Your own [instructions](library.md#instructions), added to the system prompt."""
+    system_prompt: str = ""
+    """Replaces our role and working habits. The facts on the sandbox, the tools and guidance stay."""
     codeact_enable_browsing: bool = True
     """Offer `browser` and `web_read`. Under Docker, this adds Chromium to the image."""
     codeact_enable_jupyter: bool = True
@@ -124,6 +141,8 @@ class AgentSettings(Section):
 
 
 class ModelSettings(Section):
+    """The section `[llm]`, or one of its profiles: a model and how to reach it."""
+
     model: str | None = None
     """litellm's `provider/name`, `local/...` or a profile's name; else [chosen by key](models.md)."""
     api_key: SecretStr | None = None
@@ -185,7 +204,9 @@ class ModelSettings(Section):
 
 
 class SandboxSettings(Section):
-    backend: Annotated[Backend, BeforeValidator(_lower_case)] = "auto"
+    """The section `[sandbox]`: where code runs, and what it may reach."""
+
+    backend: Annotated[str, BeforeValidator(_lower_case), AfterValidator(_backend)] = "auto"
     """Docker where an engine answers, else bubblewrap; or `docker`, `bubblewrap`, `none`."""
     base_container_image: str = Field(default="python:3.12-slim", pattern=r"^(\w[\w./:@-]*|/[^\x00]*)$")
     """Docker only: an [image](images.md), or the path of a Dockerfile or a `devcontainer.json`."""
@@ -240,8 +261,15 @@ class SandboxSettings(Section):
     enable_auto_lint: bool = False
     """Have both editors report the lint errors that an edit adds to a Python file."""
 
+    @property
+    def is_isolated(self) -> bool:
+        """Tell whether code is kept from the user's machine. `auto` never picks a back end that does not do so."""
+        return self.backend == "auto" or BACKENDS[self.backend].is_isolated
+
 
 class ToolSettings(Section):
+    """The section `[tools]`: the user's own tools."""
+
     load: Names = ()
     """Python files, modules or managers' files with [your tools](own-tools.md)."""
     as_functions: bool = False
@@ -251,6 +279,8 @@ class ToolSettings(Section):
 
 
 class SearchSettings(Section):
+    """The section `[search]`: the provider of web searches."""
+
     provider: Annotated[Literal["ddgs", "tavily", "you"], BeforeValidator(_lower_case)] = "ddgs"
     """For `WebSearch`: `ddgs`, which needs no key, `tavily` or `you`."""
     api_key: SecretStr | None = None
@@ -260,6 +290,8 @@ class SearchSettings(Section):
 
 
 class McpServer(Section):
+    """One MCP server, which is either a command to start or a URL."""
+
     command: str | None = None
     args: tuple[str, ...] = ()
     env: dict[_VariableName, str] = {}
@@ -274,11 +306,15 @@ class McpServer(Section):
 
 
 class McpSettings(Section):
+    """The section `[mcp]`: the servers whose tools the agent gets."""
+
     servers: Annotated[dict[str, McpServer], BeforeValidator(_table)] = {}
     """A table `[mcp.servers.NAME]` for each, with `command`, `args` and `env`, or `url` and `headers`."""
 
 
 class SecuritySettings(Section):
+    """The section `[security]`: which calls need the user's approval."""
+
     confirmation_mode: bool | None = None
     """Ask before each call that changes something. Unset, it is on only without a sandbox."""
     allow: Names = ()
@@ -286,6 +322,8 @@ class SecuritySettings(Section):
 
 
 class Settings(Section):
+    """All sections together, after every source has been applied."""
+
     core: CoreSettings = CoreSettings()
     agent: AgentSettings = AgentSettings()
     llm: ModelSettings = ModelSettings()
@@ -297,7 +335,7 @@ class Settings(Section):
     profiles: dict[str, ModelSettings] = {}
     """The `[llm.NAME]` sections, each with only the keys that it sets."""
     files: tuple[Path, ...] = ()
-    """The one that `--config` named. It is trusted, so no sandbox may change it."""
+    """The files that the host trusts, such as the one that `--config` named. No sandbox may change them."""
 
 
 SECTIONS = {name: type(value) for name, value in Settings() if isinstance(value, Section)}

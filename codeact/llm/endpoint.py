@@ -5,7 +5,7 @@ import contextlib
 import functools
 import os
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 from codeact.config.schema import ModelSettings
 from codeact.errors import ConfigError
@@ -33,6 +33,15 @@ _MAX_REPLY_CHARS = 1_000_000
 _LEAST_PIECE_CHARS = 4
 
 OnPiece = Callable[[str], None]
+
+
+class Listeners(NamedTuple):
+    """The functions that are told each piece of a reply as it arrives."""
+
+    on_text: OnPiece
+    on_thinking: OnPiece
+    on_call: Callable[[str, str], None]
+    """It gets a piece of a call's arguments, and the tool's name if the piece came with one."""
 
 
 class Endpoint:
@@ -100,7 +109,7 @@ class Endpoint:
             self.uses_responses = False
             self._emit(Notice(text=f"The Responses API cannot be sent {unsendable} of llm.extra_body, so {outcome}."))
 
-    async def complete(self, request: dict[str, Any], on_text: OnPiece, on_thinking: OnPiece) -> Completion:
+    async def complete(self, request: dict[str, Any], listeners: Listeners) -> Completion:
         """Send one request. `llm.timeout` bounds each wait for the next piece, so a long reply is not cut short."""
         messages = adapted(request["messages"], self._requested_name, self.settings.caching_prompt, self.demands)
         if self.refused.intersection(_OPTIONAL_IN_MESSAGES):
@@ -120,7 +129,7 @@ class Endpoint:
                 async for chunk in stream:
                     deadline.reschedule(asyncio.get_running_loop().time() + self.settings.timeout)
                     chunks.append(chunk)
-                    size += max(_LEAST_PIECE_CHARS, _pass_on(chunk, on_text, on_thinking))
+                    size += max(_LEAST_PIECE_CHARS, _pass_on(chunk, listeners))
                     if size > _MAX_REPLY_CHARS:
                         raise EndlessReply(_MAX_REPLY_CHARS)
                     if log and is_exhausted(stream):
@@ -183,16 +192,21 @@ class Endpoint:
         return "none" if needs_none else None
 
 
-def _pass_on(chunk: Any, on_text: OnPiece, on_thinking: OnPiece) -> int:
-    """Hand a chunk's thinking and text to their listeners, and return how many characters it holds."""
+def _pass_on(chunk: Any, listeners: Listeners) -> int:
+    """Hand a chunk's thinking, text and calls to their listeners, and return how many characters it holds."""
     if not chunk.choices:
         return 0
     delta = chunk.choices[0].delta
     if thought := getattr(delta, "reasoning_content", None) or "":
-        on_thinking(thought)
+        listeners.on_thinking(thought)
     if text := delta.content or "":
-        on_text(text)
-    return len(thought) + len(text) + sum(len(call.function.arguments or "") for call in delta.tool_calls or ())
+        listeners.on_text(text)
+    size = len(thought) + len(text)
+    for call in delta.tool_calls or ():
+        arguments = call.function.arguments or ""
+        listeners.on_call(call.function.name or "", arguments)
+        size += len(arguments)
+    return size
 
 
 def _call_pieces(chunk: Any) -> list[dict[str, Any]]:

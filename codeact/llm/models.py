@@ -19,6 +19,8 @@ ModelChoice = str | ScriptedModel | None
 
 
 class Models:
+    """Makes each model on first use, and knows which is the main one."""
+
     def __init__(
         self,
         settings: Settings,
@@ -33,6 +35,14 @@ class Models:
         self._settings = settings
         self._record = record
         self._made: dict[str, Model] = {}
+        self._max_message_chars: dict[str | None, int] = {}
+
+    @property
+    def max_message_chars(self) -> int:
+        """Return how long a tool's result may be for the main model."""
+        if self.main not in self._max_message_chars:
+            self._max_message_chars[self.main] = chosen_models(self._settings, self.main)[0].max_message_chars
+        return self._max_message_chars[self.main]
 
     def check_budget(self) -> None:
         self._ledger.check(self._settings.core.max_budget_per_task, self._record)

@@ -57,3 +57,13 @@ class Completion(NamedTuple):
     stop: Stop
     usage: Usage
     cost: float | None
+
+
+def plain_text(item: Item) -> str:
+    """Return all that an item says. A reply's calls follow its text, with no escapes."""
+    lines = [item.text] if item.text else []
+    if isinstance(item, Reply):
+        for call in item.calls:
+            arguments = call.arguments if isinstance(call.arguments, dict) else {"arguments": call.arguments}
+            lines += [f"Called {call.name}", *(f"{name}: {value}" for name, value in arguments.items())]
+    return "\n".join(lines)

@@ -10,7 +10,8 @@ from typing import Any
 from codeact.errors import CodeactError, ContextOverflow, ModelError
 from codeact.events import Delta, Listener, Notice, Repair, Repaired, Reply, Spend, Thinking, ThinkingDelta
 from codeact.llm import ending
-from codeact.llm.endpoint import Endpoint, OnPiece
+from codeact.llm.answer_stream import AnswerStream
+from codeact.llm.endpoint import Endpoint, Listeners, OnPiece
 from codeact.llm.failures import Attempt, BadReply, Failure, diagnose
 from codeact.llm.formats.base import CallFormat, Reader
 from codeact.llm.formats.code import CodeFormat
@@ -66,10 +67,13 @@ class Route:
         while True:
             self._check_budget()
             try:
-                completion = await self._send(dataclasses.replace(prompt, items=repairs.items))
+                answer = AnswerStream(self._emit, prompt)
+                completion = await self._send(dataclasses.replace(prompt, items=repairs.items), answer)
                 for repair, cause in repairs.accepted():
                     self._report(repair, cause, prompt)
-                return self._read(completion, prompt)
+                reply = self._read(completion, prompt)
+                answer.complete(reply)
+                return reply
             except CodeactError:
                 raise
             except Exception as error:  # litellm's errors have no base class of their own.
@@ -95,12 +99,13 @@ class Route:
         self._emit(Notice(text=f"{what} Retry {retry} of {settings.num_retries} in {wait:.3g} s."))
         await asyncio.sleep(wait)
 
-    async def _send(self, prompt: Prompt) -> Completion:
+    async def _send(self, prompt: Prompt, answer: AnswerStream) -> Completion:
         name = self.endpoint.name
         request = self._request(prompt)
         on_text, on_thinking = self._listeners(prompt)
         with span("model", {"model": name, "purpose": prompt.purpose, "messages": request["messages"]}) as traced:
-            completion = await self.endpoint.complete(request, Sorter(on_text, on_thinking).feed, on_thinking)
+            listeners = Listeners(Sorter(on_text, on_thinking).feed, on_thinking, answer.feed)
+            completion = await self.endpoint.complete(request, listeners)
             traced.output = {"message": completion.message, "usage": completion.usage, "cost": completion.cost}
         if completion.stop.reasons:  # A stream that broke off has no true count.
             self._emit(Spend(model=name, purpose=prompt.purpose, usage=completion.usage, cost=completion.cost))

@@ -8,9 +8,10 @@ from typing import Any
 from codeact.config.schema import ModelSettings
 from codeact.errors import ModelError
 from codeact.events import Call, Listener, Usage
-from codeact.llm.endpoint import Endpoint, OnPiece
+from codeact.llm.endpoint import Endpoint, Listeners
 from codeact.llm.formats.base import new_call_id
 from codeact.llm.prompt import Completion, Stop
+from codeact.portal import call_users_code
 
 Answer = str | Call | Sequence[str | Call]
 Request = dict[str, Any]
@@ -32,19 +33,21 @@ class ScriptedModel:
         self.requests: list[Request] = []
         self._replies = deque(replies)
 
-    def _answer(self, request: Request) -> list[str | Call]:
+    async def _answer(self, request: Request) -> list[str | Call]:
         self.requests.append(request)
         if not self._replies:
             raise ModelError("The scripted model has no reply left. Add one to its script.")
         reply = self._replies.popleft()
         try:
-            answer = reply(request) if callable(reply) else reply
+            answer = await call_users_code(reply, request) if callable(reply) else reply
         except Exception as error:  # A failed assertion is no outage, and must not be retried.
             raise ModelError(f"The script raised {error!r}.") from error
         return [answer] if isinstance(answer, str | Call) else list(answer)
 
 
 class ScriptedEndpoint(Endpoint):
+    """An endpoint that takes its replies from a script."""
+
     def __init__(self, script: ScriptedModel, settings: ModelSettings, emit: Listener) -> None:
         super().__init__("scripted", settings, emit)
         self._script = script
@@ -52,10 +55,10 @@ class ScriptedEndpoint(Endpoint):
     async def load(self) -> None:
         pass
 
-    async def complete(self, request: Request, on_text: OnPiece, on_thinking: OnPiece) -> Completion:
-        parts = self._script._answer(request)
+    async def complete(self, request: Request, listeners: Listeners) -> Completion:
+        parts = await self._script._answer(request)
         if text := "".join(part for part in parts if isinstance(part, str)):
-            on_text(text)
+            listeners.on_text(text)
         calls = [
             {"id": part.id, "function": {"name": part.name, "arguments": json.dumps(part.arguments)}}
             for part in parts

@@ -28,9 +28,9 @@ from codeact.planning.models import (
 )
 from codeact.planning.reader import PlanReader
 from codeact.planning.schema import plan_schema
+from codeact.portal import call_users_code
 from codeact.prompts import render
 from codeact.text import as_json, as_text
-from codeact.tools.function import call_users_code
 from codeact.tools.schema import Schema, compact_schema
 from codeact.tools.scope import Scope
 from codeact.tools.signatures import declarations
@@ -151,7 +151,8 @@ class Run:
             raise ConfigError(f"The plan does not fit {self._app.name}, so nothing ran. {problems}") from None
 
     async def _compose(self, plan: Plan, results: list[StepResult]) -> Any:
-        app, max_chars = self._app, self._scope.settings.llm.max_message_chars
+        app = self._app
+        max_chars = self._scope.models.max_message_chars
         with span("composer", {"plan": plan}) as traced:
             values = [each.result if each.error is None else f"[No result: {each.error}]" for each in results]
             steps = [

@@ -8,19 +8,20 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from codeact.config.schema import Settings
-from codeact.errors import SandboxError
 from codeact.runtime.kept import KeptSandbox
 from codeact.runtime.launcher import (
+    CONTAINER_SETTINGS,
     SCRATCH_FOLDER,
+    Launcher,
     Link,
-    Provision,
+    Mount,
     Setup,
+    Unavailable,
     Workspace,
     acting_user,
     limits_of,
     memory_bytes,
 )
-from codeact.runtime.mounts import Mount
 from codeact.runtime.process import PYTHON, WORKER_FOLDER, ProcessLink, package_folders, worker_command
 from codeact.runtime.toolchains import users_toolchains
 
@@ -42,12 +43,21 @@ _ENVIRONMENT = {
 }
 
 
-class BubblewrapLauncher:
+_NAMESPACE_ADVICE = (
+    "\nIf this system forbids user namespaces, as Ubuntu 24.04 and most containers do, "
+    "allow them for bwrap, or use Docker."
+)
+
+
+class BubblewrapLauncher(Launcher):
+    """Starts the worker in namespaces of its own, with this machine's programs mounted read-only."""
+
     name = "bubblewrap"
+    ignored_settings = CONTAINER_SETTINGS
 
     def __init__(self, settings: Settings) -> None:
         if not (program := shutil.which("bwrap")):
-            raise SandboxError("bubblewrap is not installed. On Linux, install the package `bubblewrap`.")
+            raise Unavailable("bubblewrap is not installed. On Linux, install the package `bubblewrap`.")
         self._program = program
         self._settings = settings
         self._user = acting_user(settings.core.workspace_base)
@@ -65,8 +75,8 @@ class BubblewrapLauncher:
             own_limits={"memory": memory_bytes(settings.sandbox), "pids": settings.sandbox.pids},
         )
 
-    def prepare(self, report: Callable[[str], None]) -> Provision:
-        return Provision()
+    def advice_on(self, stderr_tail: str) -> str:
+        return _NAMESPACE_ADVICE if stderr_tail.startswith("bwrap:") else super().advice_on(stderr_tail)
 
     def launch(self, mounts: list[Mount]) -> Link:
         taken = [str(self._settings.core.workspace_base), *(mount.target for mount in mounts)]

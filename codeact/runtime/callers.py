@@ -15,17 +15,24 @@ ToolHandler = Callable[[str, str], Coroutine[Any, Any, str]]
 _MAX_OPEN_CALLS = 256
 
 
-class Callers:
-    """A caller is the worker's method that started the code: `bash`, `cell` or `process`."""
+async def _no_tool(name: str, arguments: str) -> str:
+    raise Refusal("This sandbox has no tools.")
 
-    def __init__(self, handler: ToolHandler) -> None:
+
+class Callers:
+    """The code in one session that may call tools now.
+
+    A caller is the worker's method that started the code: `bash`, `cell` or `process`.
+    """
+
+    def __init__(self) -> None:
         self.clocks: defaultdict[str, Clock] = defaultdict(Clock)
-        self._handler = handler
+        self.handler: ToolHandler = _no_tool
         self._contexts: dict[str, contextvars.Context] = {}
         self._calls: dict[asyncio.Task[str], str] = {}
 
     def admit(self, caller: str) -> None:
-        """Its calls see the present context: the scope, and the values of dependencies."""
+        """Let it call tools. Its calls see the present context: the scope, and the values of dependencies."""
         self._contexts[caller] = contextvars.copy_context()
 
     async def dismiss(self, caller: str | None = None) -> None:
@@ -39,7 +46,7 @@ class Callers:
             raise Refusal("Tools cannot be called now: they work only while the agent does.")
         if len(self._calls) >= _MAX_OPEN_CALLS:
             raise Refusal(f"Nothing ran: {_MAX_OPEN_CALLS} calls may run at once. Use fewer threads.")
-        call = asyncio.create_task(self._handler(name, arguments), context=self._contexts[caller].copy())
+        call = asyncio.create_task(self.handler(name, arguments), context=self._contexts[caller].copy())
         self._calls[call] = caller
         call.add_done_callback(self._calls.pop)
         with self.clocks[caller].paused():

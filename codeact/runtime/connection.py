@@ -71,7 +71,8 @@ class Connection:
                 await self._copier.exchange()
         if self.layout.watch.needs_rescan():  # What the agent made is marked at once, in case we are killed.
             await in_thread(self.layout.watch.rescan)
-        self.keeper.note_action(is_over=not (isinstance(reply, dict) and reply.get("exit_code") == -1))
+        goes_on = isinstance(reply, dict) and reply.get("state") in ("running", "waiting_for_input")
+        self.keeper.note_action(is_over=not goes_on)
         return reply
 
     def notes_on(self, result: ToolResult) -> list[str]:

@@ -16,22 +16,25 @@ from docker.errors import APIError, DockerException
 from docker.types import DeviceRequest, LogConfig
 
 from codeact.config.schema import Settings
+from codeact.errors import SandboxError
 from codeact.runtime import engine
-from codeact.runtime.image import SandboxImage, ensure_image
+from codeact.runtime.image import SandboxImage, ensure_image, is_built
 from codeact.runtime.kept import KeptSandbox, digest
 from codeact.runtime.launcher import (
     SCRATCH_FOLDER,
+    Launcher,
     Link,
+    Mount,
     Provision,
     Setup,
     SystemSaver,
+    Unavailable,
     User,
     Workspace,
     acting_user,
     limits_of,
     memory_bytes,
 )
-from codeact.runtime.mounts import Mount
 from codeact.runtime.system_packages import SystemPackages
 from codeact_worker.protocol.channel import Channel
 
@@ -42,11 +45,16 @@ _CONFLICT = 409
 _CAPABILITIES = ["AUDIT_WRITE", "CHOWN", "DAC_OVERRIDE", "FOWNER", "KILL", "SETGID", "SETUID"]
 
 
-class DockerLauncher:
+class DockerLauncher(Launcher):
+    """Starts the worker in a container, from an image that it builds if need be."""
+
     name = "docker"
+    builds_images = True
+    has_writable_system = True
+    restart_seconds = 20
 
     def __init__(self, settings: Settings) -> None:
-        self.api = engine.connect()
+        self.api = _connect(settings)
         self._settings = settings
         self._image: SandboxImage | None = None
         self._system: SystemPackages | None = None
@@ -58,13 +66,17 @@ class DockerLauncher:
             self.workspace = Workspace.ABSENT
             user = User(uid=0, gid=0, workspace_uid=0)
         self.workspace_path = settings.core.workspace_mount_path_in_sandbox
-        self.has_own_loopback = True
-        self.kept = None
         if sandbox.persist and self.workspace is Workspace.MOUNTED:
             self.kept = KeptSandbox(settings.core.workspace_base, _kind_of_image(settings))
         self.setup = Setup(
             user=user, scratch_folder=SCRATCH_FOLDER, layer_python=False, limits=limits_of(sandbox), own_limits={}
         )
+
+    def pending_work(self) -> str | None:
+        if is_built(self.api, self._settings):
+            return None
+        base = self._settings.sandbox.base_container_image
+        return f"{self.name} at {engine.endpoint()}; the first run builds its image over {base}"
 
     def prepare(self, report: Callable[[str], None]) -> Provision:
         # A sandbox that replaces a lost one has the same image, although the agent may have edited its Dockerfile.
@@ -111,6 +123,17 @@ class DockerLauncher:
         if self._system:
             link.save_system = functools.partial(self._system.save, container, [each.target for each in mounts])
         return link
+
+
+def _connect(settings: Settings) -> docker.APIClient:
+    try:
+        return engine.connect()
+    except SandboxError as error:
+        if settings.sandbox.runtime:  # That asks for more isolation than any other launcher has.
+            raise
+        if engine.is_over_ssh():  # The user meant the work to be done on another machine.
+            raise SandboxError(f"{error} To work on this machine instead, pass --sandbox bubblewrap.") from None
+        raise Unavailable(str(error)) from None
 
 
 def _kind_of_image(settings: Settings) -> str:

@@ -2,19 +2,29 @@
 
 import enum
 import os
+from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Protocol, TypedDict
+from typing import NamedTuple, Protocol, TypedDict
 
 from codeact.config.schema import SandboxSettings
+from codeact.errors import SandboxError
 from codeact.runtime.kept import KeptSandbox
 from codeact_worker.protocol.channel import Channel
 
-if TYPE_CHECKING:
-    from codeact.runtime.mounts import Mount
-
 SCRATCH_FOLDER = "/run/codeact"
+CONTAINER_SETTINGS = ("base_container_image", "runtime_extra_deps", "cpus", "enable_gpu", "runtime", "mount_workspace")
+"""The keys of `[sandbox]` that need a container engine."""
+_KEPT_ADVICE = "\nIf something that was installed there broke it, pass --no-persist, or drop it with `codeact clean`."
+
+
+class Mount(NamedTuple):
+    """A folder or file that a sandbox sees. One without a source is an empty folder that ends with the sandbox."""
+
+    source: Path | None
+    target: str
+    is_read_only: bool
 
 
 class Workspace(enum.Enum):
@@ -29,13 +39,15 @@ class Workspace(enum.Enum):
 
 
 class User(TypedDict):
+    """The account that the worker acts as, and the owner of the workspace."""
+
     uid: int
     gid: int
     workspace_uid: int
 
 
 class Setup(TypedDict):
-    """What the worker is told about its surroundings."""
+    """What the worker is told about the sandbox that it is in."""
 
     user: User | None
     scratch_folder: str | None
@@ -74,25 +86,52 @@ class Link(Protocol):
         """Carry the channel's bytes. Closing the channel closes the streams."""
 
     def stderr_tail(self) -> str:
-        """The end of its error output."""
+        """Return the end of its error output."""
 
     def close(self) -> None:
         """End it, and return when nothing of it is left."""
 
 
-class Launcher(Protocol):
+class Unavailable(SandboxError):
+    """This machine lacks what a launcher needs, so that `auto` may try the next one."""
+
+
+class Launcher(ABC):
+    """Starts the worker in one kind of sandbox, and says what that kind can do.
+
+    A subclass is made from the settings, and has a line in `codeact.config.backends`.
+    """
+
     name: str
     setup: Setup
     workspace: Workspace
     workspace_path: str
     """Where the sandbox should see the workspace."""
-    has_own_loopback: bool
-    kept: KeptSandbox | None
+    has_own_loopback = True
+    kept: KeptSandbox | None = None
+    ignored_settings: tuple[str, ...] = ()
+    """The keys of `[sandbox]` that have no effect here."""
+    builds_images = False
+    has_writable_system = False
+    """Whether the model can install system packages, with sudo."""
+    restart_seconds = 0
+    """How long to keep trying to replace a lost sandbox, since its engine may only be restarting."""
 
     def prepare(self, report: Callable[[str], None]) -> Provision:
-        """Slow work that is safe to abandon, such as building an image."""
+        """Do the slow work that is safe to abandon, such as building an image."""
+        return Provision()
 
-    def launch(self, mounts: "list[Mount]") -> Link: ...
+    def pending_work(self) -> str | None:
+        """Return a sentence on the slow work that `prepare` still has to do, if there is any."""
+        return None
+
+    def advice_on(self, stderr_tail: str) -> str:
+        """Return a line of advice on a worker that failed to start with this error output."""
+        return _KEPT_ADVICE if self.kept else ""
+
+    @abstractmethod
+    def launch(self, mounts: list[Mount]) -> Link:
+        """Start a worker that has these mounts."""
 
 
 def limits_of(sandbox: SandboxSettings) -> dict[str, str]:
@@ -105,7 +144,7 @@ def memory_bytes(sandbox: SandboxSettings) -> int:
 
 
 def acting_user(workspace: Path) -> User:
-    """Whose files the sandbox makes. Under `sudo` that is the workspace's owner, not root."""
+    """Return whose files the sandbox makes. Under `sudo` that is the workspace's owner, not root."""
     owner = workspace.stat()
     uid, gid = (os.getuid(), os.getgid()) if os.getuid() else (owner.st_uid, owner.st_gid)
     return User(uid=uid, gid=gid, workspace_uid=owner.st_uid)

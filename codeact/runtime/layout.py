@@ -13,8 +13,8 @@ from codeact.runtime.checkout.git_access import GitAccess
 from codeact.runtime.checkout.host_git import HostGit
 from codeact.runtime.checkout.watch import Watch
 from codeact.runtime.kept import digest
-from codeact.runtime.launcher import Launcher, Workspace, acting_user
-from codeact.runtime.mounts import Guarded, Mount, folder_mounts, guarded_in, volumes
+from codeact.runtime.launcher import Launcher, Mount, Workspace, acting_user
+from codeact.runtime.mounts import Guarded, folder_mounts, guarded_in, volumes
 from codeact_worker.protocol.startup import Checkout, Cover
 
 _KEPT_HOME = "/home/codeact"

@@ -3,7 +3,7 @@
 import contextlib
 import os
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
@@ -11,23 +11,20 @@ from codeact.config.schema import Settings
 from codeact.errors import SandboxError
 from codeact.paths import bundled, config_folder, state_folder
 from codeact.runtime.checkout.folders import Folder, refuse_link_out
+from codeact.runtime.launcher import Mount
 from codeact.runtime.process import WORKER_FOLDER, package_folders
-from codeact.tools.modules import LOADED_FILES
-
-
-class Mount(NamedTuple):
-    """A mount without a source is an empty folder that ends with the sandbox."""
-
-    source: Path | None
-    target: str
-    is_read_only: bool
 
 
 class Guarded(NamedTuple):
-    """Paths inside one folder."""
+    """The paths inside one folder that a sandbox may not change, and those that it may not see."""
 
     read_only: list[Path]
     hidden: list[Path]
+
+
+def guarding(settings: Settings, files: Iterable[Path]) -> Settings:
+    """Return the settings for a sandbox that may not change these files either."""
+    return settings.model_copy(update={"files": (*settings.files, *sorted(files))})
 
 
 def guarded_in(folder: Path, settings: Settings, also_read_only: list[Path]) -> Guarded:
@@ -38,11 +35,13 @@ def guarded_in(folder: Path, settings: Settings, also_read_only: list[Path]) -> 
         *map(bundled, ("prompts", "microagents", "sandbox", "evaluation")),
     ]
     python = [Path(sys.prefix), Path(sys.base_prefix), *package_folders()]
-    caches = [path.with_name("__pycache__") for path in LOADED_FILES if path.suffix == ".py"]  # Python would run those.
+    caches = [
+        path.with_name("__pycache__") for path in settings.files if path.suffix == ".py"
+    ]  # Python would run those.
     for missing in _inside(folder, [*caches, state_folder()], must_exist=False):
         with contextlib.suppress(OSError):
             missing.mkdir(mode=0o700 if missing == state_folder() else 0o777, exist_ok=True)
-    read_only = _inside(folder, [*ours, *python, *also_read_only, *LOADED_FILES, *caches, *settings.files])
+    read_only = _inside(folder, [*ours, *python, *also_read_only, *caches, *settings.files])
     hidden = _inside(folder, [config_folder(), state_folder()])
     return Guarded([path for path in read_only if not any(map(path.is_relative_to, hidden))], hidden)
 

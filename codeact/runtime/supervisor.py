@@ -14,7 +14,7 @@ from codeact.errors import SandboxError
 from codeact.events import Listener, LiveOutput, Notice, Progress
 from codeact.portal import in_thread
 from codeact.runtime.callers import Callers
-from codeact.runtime.choice import choose_launcher, unheeded_settings
+from codeact.runtime.choice import choose_launcher
 from codeact.runtime.connection import Connection
 from codeact.runtime.launcher import Launcher, Provision, Workspace
 from codeact.runtime.machine import describe_host
@@ -24,14 +24,9 @@ from codeact_worker.protocol.channel import ChannelClosed
 from codeact_worker.protocol.result import Refusal
 
 _START_SECONDS = 60
+_LEAVE_SECONDS = 5
 _FILL_SECONDS = 900
-_ENGINE_RESTART_SECONDS = 20
 _LIVE_CHARS = 4000
-_NAMESPACE_ADVICE = (
-    "\nIf this system forbids user namespaces, as Ubuntu 24.04 and most containers do, "
-    "allow them for bwrap, or use Docker."
-)
-_KEPT_ADVICE = "\nIf something that was installed there broke it, pass --no-persist, or drop it with `codeact clean`."
 _SENTENCES = TypeAdapter(list[str])
 
 
@@ -47,10 +42,12 @@ class Supervisor:
     """Owns one sandbox, which an agent and its sub-agents share."""
 
     def __init__(self, settings: Settings, emit: Listener) -> None:
-        self.tools_module = "__all__ = []"
+        self.tools_module: str | None = None
         """The source of `codeact_tools`."""
         self.callers_by_session: dict[str, Callers] = {}
         self.is_offline = False
+        self.is_retired = False
+        """Whether its owner has been closed, so that a tool's leftover thread must not start it again."""
         self.connection: Connection | None = None
         self.workspace_path = settings.core.workspace_mount_path_in_sandbox
         """Where the sandbox sees the workspace. It may differ from the setting once the sandbox has started."""
@@ -62,23 +59,31 @@ class Supervisor:
         self._emit = emit
         self._launcher: Launcher | None = None
         self._starting = asyncio.Lock()
-        self._warm_kernel = self._has_run = False
+        self._warm_kernel = False
+        self._has_run = False
 
     def read_only_twin(self) -> "Supervisor":
         sandbox = self._settings.sandbox.model_copy(update={"read_only": True, "publish": ()})
         twin = Supervisor(self._settings.model_copy(update={"sandbox": sandbox}), self._emit)
-        twin.tools_module, twin.callers_by_session = self.tools_module, self.callers_by_session
+        twin.tools_module = self.tools_module
+        twin.callers_by_session = self.callers_by_session
         twin._warned = self._warned
         twin._is_twin = True
         if self._launcher and self._launcher.workspace is not Workspace.SHARED:  # It has the image that was agreed.
             twin._launcher = self._launcher
         return twin
 
+    @property
+    def backend(self) -> str | None:
+        """Return the name of the launcher, once one has been chosen."""
+        return self._launcher.name if self._launcher else None
+
     async def launcher(self) -> Launcher:
         if self._launcher is None:
             self._launcher = await in_thread(choose_launcher, self._settings)
-            if unheeded := unheeded_settings(self._launcher, self._settings):
-                self._emit(Notice(text=f"The sandbox is {self._launcher.name}, which ignores {', '.join(unheeded)}."))
+            given = self._settings.sandbox.model_fields_set
+            if ignored := [f"sandbox.{key}" for key in self._launcher.ignored_settings if key in given]:
+                self._emit(Notice(text=f"The sandbox is {self._launcher.name}, which ignores {', '.join(ignored)}."))
         return self._launcher
 
     async def start(self, *, warm_kernel: bool = False) -> Connection:
@@ -88,21 +93,33 @@ class Supervisor:
             return self.connection
 
     async def close(self) -> None:
-        connection, self.connection = self.connection, None
+        connection = self.connection
+        self.connection = None
         if connection is not None:
             await asyncio.shield(connection.close())
 
+    async def end_session(self, session_id: str) -> None:
+        """End that session's shell, kernel and browser. Its next action starts new ones."""
+        if self.connection is not None:
+            with contextlib.suppress(ChannelClosed, Refusal, TimeoutError):
+                await asyncio.wait_for(
+                    self.connection.channel.call("leave", {"session_id": session_id}), _LEAVE_SECONDS
+                )
+
     async def _connect_or_wait(self) -> Connection:
         """An engine that has been there before may only be restarting, and gives no sign when it is back."""
-        for _ in range(_ENGINE_RESTART_SECONDS if self._has_run and (await self.launcher()).name == "docker" else 0):
+        seconds = (await self.launcher()).restart_seconds if self._has_run else 0
+        for _ in range(seconds):
             with contextlib.suppress(SandboxError):
                 return await self._connect()
             await asyncio.sleep(1)
-        connection, self._has_run = await self._connect(), True
+        connection = await self._connect()
+        self._has_run = True
         return connection
 
     async def _connect(self) -> Connection:
-        launcher, loop = await self.launcher(), asyncio.get_running_loop()
+        launcher = await self.launcher()
+        loop = asyncio.get_running_loop()
         provision = await in_thread(
             launcher.prepare, lambda text: loop.call_soon_threadsafe(self._emit, Progress(text=text))
         )
@@ -118,7 +135,7 @@ class Supervisor:
                 await self._furnish(connection, launcher, provision)
             except (ChannelClosed, Refusal, TimeoutError, ValidationError) as error:
                 cause = link.stderr_tail().strip() or str(error) or "it did not answer"
-                advice = _NAMESPACE_ADVICE if cause.startswith("bwrap:") else _KEPT_ADVICE if launcher.kept else ""
+                advice = launcher.advice_on(cause)
                 raise SandboxError(f"The sandbox ({launcher.name}) did not start: {cause}{advice}") from None
         except BaseException:
             await asyncio.shield(connection.close())
@@ -129,7 +146,7 @@ class Supervisor:
         sandbox = self._settings.sandbox
         layout = connection.layout
         workspace = self._settings.core.workspace_base
-        is_filtered = launcher.name != "none" and sandbox.network != "direct"
+        is_filtered = sandbox.is_isolated and sandbox.network != "direct"
         if launcher.has_own_loopback:
             self._publish(connection, provision)
         if unset := [name for name in sandbox.secrets if name not in os.environ]:
@@ -147,7 +164,7 @@ class Supervisor:
             "env": provision.env | sandbox.env | secrets,
             "max_chars": chosen_models(self._settings)[0].max_message_chars,
             "lints": sandbox.enable_auto_lint,
-            "tools_module": self.tools_module,
+            "tools_module": self.tools_module or "__all__ = []",
             "warm_kernel": self._warm_kernel,
         }
         async with awake_timeout(_START_SECONDS):
@@ -169,7 +186,9 @@ class Supervisor:
         ]
         for host_port, port in chosen:
             connection.gateway.publish(host_port, port)
-        for port in () if self._is_twin else set(provision.ports).difference(*chosen):
+        if self._is_twin:
+            return
+        for port in set(provision.ports).difference(*chosen):
             try:
                 connection.gateway.publish(port, port)
             except SandboxError as error:  # The user did not name this port, so it is no reason to stop.

@@ -9,6 +9,8 @@ from codeact.store.log import LOG_FILE, Log, conversations_folder
 
 
 class Listing(Record):
+    """What `codeact history` shows of one conversation."""
+
     conversation: str
     updated: float
     workspace: str = ""
@@ -18,15 +20,16 @@ class Listing(Record):
     cost: float | None = None
 
 
-def all_logs() -> list[Log]:
-    """The most recently used first."""
-    paths = sorted(conversations_folder().glob(f"*/{LOG_FILE}"), key=lambda path: path.stat().st_mtime_ns, reverse=True)
-    return [Log(path.parent.name) for path in paths]
+def all_logs(folder: Path | None = None) -> list[Log]:
+    """Return the logs in the folder, or else in the usual one, with the most recently used first."""
+    paths = list((folder or conversations_folder()).glob(f"*/{LOG_FILE}"))
+    paths.sort(key=lambda path: path.stat().st_mtime_ns, reverse=True)
+    return [Log(path.parent.name, parent=folder) for path in paths]
 
 
-def find(name: str, workspace: Path) -> Log:
-    """By its id, or by a start or end of that. `last` prefers a conversation in `workspace`."""
-    logs = all_logs()
+def find(name: str, workspace: Path, folder: Path | None = None) -> Log:
+    """Find a log by its id, or by a start or end of that. `last` prefers a conversation in `workspace`."""
+    logs = all_logs(folder)
     if name == "last":
         nearest_first = sorted(logs, key=lambda log: _workspace_of(log) != workspace)
         found = [next(filter(_has_request, nearest_first), nearest_first[0])] if logs else []
@@ -34,7 +37,8 @@ def find(name: str, workspace: Path) -> Log:
         found = [log for log in logs if name and (log.id.startswith(name) or log.id.endswith(name))]
     if len(found) != 1:
         problem = f"{name!r} fits {len(found)} conversations" if found else f"There is no conversation {name!r}"
-        raise ConfigError(f"{problem} in {conversations_folder()}. `codeact history` lists their ids.")
+        advice = "Each folder there is named by an id." if folder else "`codeact history` lists their ids."
+        raise ConfigError(f"{problem} in {folder or conversations_folder()}. {advice}")
     return found[0]
 
 
@@ -48,7 +52,8 @@ def last_around(folder: Path) -> Log | None:
 def listing(log: Log) -> Listing:
     updated = log.path.stat().st_mtime
     try:
-        workspace, events = log.header().workspace, [each for each in log.read() if each.type != "notice"]
+        workspace = log.header().workspace
+        events = [each for each in log.read() if each.type != "notice"]
     except StorageError:
         return Listing(conversation=log.id, updated=updated, status="unreadable")
     costs = [event.cost for event in events if isinstance(event, Spend)]
@@ -58,7 +63,7 @@ def listing(log: Log) -> Listing:
         workspace=workspace,
         task=next((event.text for event in events if isinstance(event, UserMessage)), ""),
         status=events[-1].status if events and isinstance(events[-1], Result) else "unfinished",
-        steps=sum(isinstance(event, Reply) for event in events),
+        steps=len([event for event in events if isinstance(event, Reply)]),
         cost=None if None in costs else sum(filter(None, costs)),
     )
 

@@ -13,7 +13,7 @@ from typing import Literal
 from pydantic import TypeAdapter, ValidationError
 
 from codeact.errors import StorageError
-from codeact.events import Event, Image, Observation, Record, Result, ToolCall, Undo, UndoAttempt
+from codeact.events import Approval, Event, Image, Observation, Record, Result, ToolCall, Undo, UndoAttempt
 from codeact.paths import state_folder
 
 FORMAT_VERSION = 1
@@ -21,6 +21,8 @@ LOG_FILE = "events.jsonl"
 
 
 class Header(Record):
+    """The first line of a log."""
+
     format: Literal["codeact-conversation"] = "codeact-conversation"
     version: int = FORMAT_VERSION
     workspace: str = ""
@@ -31,7 +33,9 @@ def conversations_folder() -> Path:
 
 
 class Log:
-    """One process writes it at a time. A new log's folder appears with its first event."""
+    """The file of one conversation. One process writes it at a time.
+
+    A new log's folder appears with its first event."""
 
     def __init__(
         self, conversation: str | None = None, workspace: Path | None = None, parent: Path | None = None
@@ -63,6 +67,11 @@ class Log:
                 if line.endswith(b"\n") and line.strip():
                     yield self._parsed(line, number)
 
+    def text(self) -> str:
+        """Return the whole lines of the file."""
+        with self._explaining("read"), self.path.open("rb") as file:
+            return b"".join(line for line in file if line.endswith(b"\n")).decode()
+
     def claim(self) -> int:
         """Become its only writer. The claim ends with the process, however that ends."""
         if self._descriptor is None:
@@ -79,14 +88,15 @@ class Log:
         return self._descriptor
 
     def append(self, event: Event) -> Event:
-        """Gives back the event as stored, its images now being files."""
+        """Write the event, and return it as it is stored, with its images as files."""
         descriptor = self.claim()
         with self._explaining("write"):
             if isinstance(event, Observation) and event.images:
                 event = event.model_copy(update={"images": tuple(map(self._saved, event.images))})
             self._write(descriptor, event)
             # A call is on disk before it runs, so that even a power cut cannot make it run twice.
-            if isinstance(event, Result | Undo | UndoAttempt) or (isinstance(event, ToolCall) and event.parent is None):
+            lets_a_call_run = isinstance(event, ToolCall | Approval) and event.parent is None
+            if lets_a_call_run or isinstance(event, Result | Undo | UndoAttempt):
                 os.fsync(descriptor)
         return event
 
@@ -115,7 +125,8 @@ class Log:
 
     def _write(self, descriptor: int, record: Record) -> None:
         assert self._size is not None
-        line = unwritten = f"{record.model_dump_json(by_alias=True)}\n".encode()
+        line = f"{record.model_dump_json(by_alias=True)}\n".encode()
+        unwritten = line
         try:
             while unwritten:
                 unwritten = unwritten[os.write(descriptor, unwritten) :]

@@ -9,6 +9,7 @@ from pydantic import ValidationError
 
 from codeact.errors import ToolError
 from codeact.llm.json_reply import problems_of
+from codeact.portal import in_thread
 from codeact.tools.schema import Schema
 from codeact.tools.tool import REQUIRED, Tool
 
@@ -16,8 +17,37 @@ from codeact.tools.tool import REQUIRED, Tool
 _IGNORED = {"security_risk", "summary"}
 
 
+class BadArguments(ToolError):
+    """Arguments that do not fit their tool."""
+
+    def __init__(self, problems: str) -> None:
+        super().__init__(f"Nothing ran. {problems}")
+        self.problems = problems
+
+
 def validated(tool: Tool, arguments: Mapping[str, Any] | str, unchecked: Collection[str] = ()) -> dict[str, Any]:
-    """`unchecked` names arguments that are yet to come. With any, the result is of no use."""
+    """Return the arguments as the handler takes them, or raise `ToolError`. The user's validators may run.
+
+    `unchecked` names arguments that are yet to come. With any, the result is of no use.
+    """
+    try:
+        return tool.adapter.validate_python(normalised(tool, arguments), by_alias=True, by_name=True)
+    except ValidationError as error:
+        if problems := problems_of([each for each in error.errors() if each["loc"][0] not in unchecked]):
+            names = ", ".join(tool.inputs) or "none"
+            raise BadArguments(f"{problems}. The arguments of {tool.name} are: {names}.") from None
+        return {}
+
+
+async def validated_in_thread(tool: Tool, arguments: Mapping[str, Any] | str) -> dict[str, Any]:
+    """Like `validated`, for the core's thread, on which no validator of the user's may run."""
+    if all(each.annotation in (str, int, float, bool) for each in tool.inputs.values()):
+        return validated(tool, arguments)
+    return await in_thread(validated, tool, arguments)
+
+
+def normalised(tool: Tool, arguments: Mapping[str, Any] | str) -> dict[str, Any]:
+    """Return the arguments under the tool's own names, as they were meant, without validating them."""
     if isinstance(arguments, str):
         raise ToolError(
             f"Nothing ran: the call was cut off, or its arguments are not valid JSON. It ended: {arguments[-80:]}\n"
@@ -35,13 +65,7 @@ def validated(tool: Tool, arguments: Mapping[str, Any] | str, unchecked: Collect
         elif name in _IGNORED or name in tool.ignored_arguments:
             continue
         meant[name] = value
-    try:
-        return tool.adapter.validate_python(meant, by_alias=True, by_name=True)
-    except ValidationError as error:
-        if problems := problems_of([each for each in error.errors() if each["loc"][0] not in unchecked]):
-            names = ", ".join(tool.inputs) or "none"
-            raise ToolError(f"Nothing ran. {problems}. The arguments of {tool.name} are: {names}.") from None
-        return {}
+    return meant
 
 
 def _kinds(schema: Schema, root: Schema) -> set[str]:
@@ -54,7 +78,7 @@ def _kinds(schema: Schema, root: Schema) -> set[str]:
 
 
 def _from_text(text: str) -> Any:
-    """Text where another type is declared is read as JSON: `"[3, 8]"`, `"true"`."""
+    """Read text as JSON where another type is declared, as in `"[3, 8]"` or `"true"`."""
     with contextlib.suppress(ValueError, RecursionError):
         return json.loads(text.strip() or "null")
     return text

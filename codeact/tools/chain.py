@@ -6,7 +6,7 @@ from typing import Any
 
 from codeact.errors import DefinitionError
 from codeact.portal import run_async
-from codeact.tools.arguments import validated
+from codeact.tools.arguments import validated, validated_in_thread
 from codeact.tools.collect import as_tool
 from codeact.tools.function import marked
 from codeact.tools.tool import REQUIRED, Tool
@@ -30,7 +30,7 @@ def chain(
     async def handle(**arguments: Any) -> Any:
         result = await first.handler(**{key: arguments[key] for key in first.inputs if key in arguments})
         passed = {key: arguments[key] for key in others if key in arguments}
-        return await second.handler(**validated(second, {**passed, fed: result}))
+        return await second.handler(**await validated_in_thread(second, {**passed, fed: result}))
 
     made = Tool(
         name or f"{first.name}_{second.name}"[:64],
@@ -40,6 +40,7 @@ def chain(
         handle,
         can_use_prior_results=first.can_use_prior_results,
         has_own_timeout=first.has_own_timeout or second.has_own_timeout,
+        files=first.files | second.files,
     )
     signature = inspect.Signature(
         [

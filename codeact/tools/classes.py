@@ -10,9 +10,10 @@ from pydantic.fields import FieldInfo
 
 from codeact.errors import DefinitionError
 from codeact.llm.json_reply import problems_of
-from codeact.portal import run_async, run_sync
+from codeact.portal import call_users_code, run_async, run_sync
 from codeact.tools.arguments import validated
-from codeact.tools.function import call_users_code, unwrapped
+from codeact.tools.function import unwrapped
+from codeact.tools.modules import files_of
 from codeact.tools.tool import OMITTED, REQUIRED, Input, Tool
 
 _TYPES = {"string": str, "integer": int, "number": float, "boolean": bool, "array": list, "object": dict}
@@ -99,4 +100,5 @@ class BaseTool(BaseModel, metaclass=_AcceptsBareOverrides):
         except NameError:
             output_type = Any
         description = unwrapped(self.description or type(self).__doc__)
-        return Tool(self.name, description, self.args_schema._inputs if self.args_schema else {}, output_type, handle)
+        inputs = self.args_schema._inputs if self.args_schema else {}
+        return Tool(self.name, description, inputs, output_type, handle, files=files_of(self))

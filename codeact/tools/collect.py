@@ -3,7 +3,6 @@
 import dataclasses
 import os
 import re
-import sys
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from types import ModuleType
@@ -15,7 +14,7 @@ from codeact.errors import ConfigError, DefinitionError
 from codeact.llm.json_reply import problems_of
 from codeact.tools.classes import BaseTool
 from codeact.tools.function import is_marked, tool_of
-from codeact.tools.modules import import_source, note_loaded
+from codeact.tools.modules import files_of, import_source
 from codeact.tools.registry import registry
 from codeact.tools.tool import Tool
 from codeact.tools.tool_file import read_tool_file
@@ -25,8 +24,11 @@ def collect(listed: Any) -> list[Tool]:
     """From a list, a mapping of aliases, a manager or a module. A list may hold managers, modules and paths."""
     tools: dict[str, Tool] = {}
     for made in _each(listed):
-        if tools.setdefault(made.name, made) is not made:
+        earlier = tools.setdefault(made.name, made)
+        if earlier.handler is not made.handler:
             raise ConfigError(f"Two tools are named {made.name}. Rename one, or give it an alias in a dict.")
+        if earlier is not made:
+            tools[made.name] = with_files([earlier], made.files)[0]
     return list(tools.values())
 
 
@@ -34,7 +36,6 @@ def as_tool(thing: Any) -> Tool:
     """A function, a `BaseTool` or its class, a registered name, or `{"name": ..., **settings}`."""
     if isinstance(thing, Tool):
         return thing
-    note_loaded(sys.modules.get(getattr(thing, "__module__", "")))
     if isinstance(thing, BaseTool):
         return _renamed(thing._as_tool(), thing.name)
     if isinstance(thing, str):
@@ -53,7 +54,7 @@ def _each(listed: Any) -> Iterator[Tool]:
     elif isinstance(listed, os.PathLike):
         yield from from_source(os.path.abspath(listed))
     elif isinstance(listed, ModuleType):
-        yield from _of_module(listed)
+        yield from with_files(_of_module(listed), files_of(listed))
     elif isinstance(listed, Iterable) and not isinstance(listed, str | Mapping | BaseTool):
         for thing in listed:
             yield from _each(thing)
@@ -64,12 +65,17 @@ def _each(listed: Any) -> Iterator[Tool]:
 def from_source(source: str) -> list[Tool]:
     """What `--tools` takes: a Python file, a module, or a manager's file."""
     if not source.lower().endswith((".yaml", ".yml", ".json")):
-        return list(_of_module(import_source(source)))
-    content = read_tool_file(Path(source))
+        return collect(import_source(source))
+    content, files = read_tool_file(Path(source))
     try:
-        return collect(content["tools"])
+        return with_files(collect(content["tools"]), files)
     except ConfigError as error:
         raise ConfigError(f"{source}: {error}") from None
+
+
+def with_files(tools: Iterable[Tool], files: frozenset[Path]) -> list[Tool]:
+    """Return the tools, each with these among the files that it was loaded from."""
+    return [dataclasses.replace(made, files=made.files | files) for made in tools]
 
 
 def _of_module(module: ModuleType) -> Iterable[Tool]:

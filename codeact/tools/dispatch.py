@@ -1,104 +1,253 @@
-"""The one path of every call, be it a model's, a plan's or sandbox code's: record, validate, approve, run, record."""
+"""The one path of every call, be it a model's, a plan's or sandbox code's.
+
+A call is validated, shown to `before_call`, recorded, approved and run. Its result is shown to `after_call`,
+and then recorded.
+"""
 
 import asyncio
+import contextlib
+import logging
 import secrets
 from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
 from codeact.deadlines import awake_timeout
-from codeact.errors import SandboxError, Stopped, StorageError, ToolError
+from codeact.errors import Denied, SandboxError, Stopped, StorageError, ToolError
 from codeact.events import Call, Observation, ToolCall, ToolResult
-from codeact.text import as_text
-from codeact.tools.arguments import validated
-from codeact.tools.results import as_result, recordable
+from codeact.hooks import WITHHELD
+from codeact.portal import in_thread
+from codeact.tools.arguments import normalised, validated, validated_in_thread
+from codeact.tools.results import as_result, is_plain, recordable, shortened, value_from
 from codeact.tools.scope import Scope
 from codeact.tools.tool import Tool
 from codeact.tracing.spans import span
 
+NOT_RUN = ToolResult(notes=("Not run",), is_error=True, state="interrupted")
+
 # The model never reads a nested call's result, and a loop can make thousands.
 _NESTED_CHARS = 2000
+_APPROVED_CHARS = 1_000_000
 _LISTED_NAMES = 30
+_REVIEW_SECONDS = 5
+
+_logger = logging.getLogger("codeact.tools")
+_logger.addHandler(logging.NullHandler())  # A traceback is printed only for a program that has set up logging.
 
 
 class Outcome(NamedTuple):
+    """How a call ended: the result for the model, and the value or the error for code."""
+
     result: ToolResult
     value: Any = None
     error: Exception | None = None
 
 
 class Dispatcher:
-    """Whatever is wrong with a call or its tool is an outcome that the caller can act on."""
+    """Runs calls of a set of tools. Whatever is wrong with a call or its tool is an outcome, and not an exception."""
 
     def __init__(self, tools: Iterable[Tool]) -> None:
         self._tools = {name: tool for tool in tools for name in (tool.name, *tool.aliases)}
 
-    def find(self, name: str) -> Tool | None:
-        return self._tools.get(name)
+    def find(self, name: str) -> Tool:
+        if name not in self._tools:
+            names = ", ".join(list(dict.fromkeys(each.name for each in self._tools.values()))[:_LISTED_NAMES])
+            raise ToolError(f"The tool {name!r} is not available. The tools are: {names}.")
+        return self._tools[name]
 
     async def dispatch(self, call: Call, scope: Scope) -> Outcome:
-        """A model's call."""
-        return await self._dispatch(call, call.arguments, scope, scope.settings.llm.max_message_chars)
+        """Run a model's call."""
+        return await _Dispatch(self, call, call.arguments, scope).run()
 
-    async def invoke(self, name: str, arguments: Mapping[str, Any], scope: Scope) -> Outcome:
-        """A call that code or a plan makes, with any Python values."""
-        call = Call(id=f"code-{secrets.token_hex(5)}", name=name, arguments=recordable(arguments, _NESTED_CHARS))
-        return await self._dispatch(call, arguments, scope, _NESTED_CHARS)
+    async def invoke(self, name: str, arguments: Mapping[str, Any], scope: Scope, is_trusted: bool = False) -> Outcome:
+        """Run a call that code or a plan makes, with any Python values. A trusted one skips hooks and approval."""
+        call = Call(id=f"code-{secrets.token_hex(5)}", name=name, arguments=await _recordable(arguments, _NESTED_CHARS))
+        return await _Dispatch(self, call, arguments, scope, is_from_code=True, is_trusted=is_trusted).run()
 
-    async def _dispatch(self, call: Call, arguments: Mapping[str, Any] | str, scope: Scope, max_chars: int) -> Outcome:
-        scope.record(ToolCall(**vars(call), parent=scope.parent))
+
+class _Dispatch:
+    """One call on its way."""
+
+    def __init__(
+        self,
+        dispatcher: Dispatcher,
+        call: Call,
+        arguments: Mapping[str, Any] | str,
+        scope: Scope,
+        is_from_code: bool = False,
+        is_trusted: bool = False,
+    ) -> None:
+        self._dispatcher = dispatcher
+        self._recorded = call
+        """The call as the log has it."""
+        self._arguments = arguments
+        self._scope = scope
+        self._is_from_code = is_from_code
+        self._is_trusted = is_trusted
+        self._started_tool: Tool | None = None
+
+    async def run(self) -> Outcome:
         try:
-            with span(call.name, {"arguments": call.arguments}) as traced:
-                value = traced.output = await self._run(call, arguments, scope)
-            outcome = Outcome(as_result(value, max_chars), value)
+            outcome = await self._reviewed(await self._attempt())
         except asyncio.CancelledError as cancellation:
-            task = asyncio.current_task()
-            if task is None or task.cancelling():
-                conclude(call, _interrupted(cancellation), scope)
-                raise
-            outcome = _failure(ToolError("The tool cancelled itself."), max_chars)
-        except (SandboxError, StorageError, Stopped) as error:  # Only the user can mend these.
-            if not isinstance(error, StorageError):
-                conclude(call, ToolResult(output=str(error), is_error=True), scope)
+            result = NOT_RUN
+            try:
+                result = await self._interrupted(cancellation)
+            finally:
+                conclude(self._recorded, result, self._scope)
             raise
-        except Exception as error:
-            outcome = _failure(error, max_chars)
-        conclude(call, outcome.result, scope)
+        except (SandboxError, Stopped) as error:  # Only the user can mend these.
+            conclude(self._recorded, ToolResult(output=str(error), is_error=True), self._scope)
+            raise
+        conclude(self._recorded, outcome.result, self._scope)
         return outcome
 
-    async def _run(self, call: Call, arguments: Mapping[str, Any] | str, scope: Scope) -> Any:
-        if (tool := self.find(call.name)) is None:
-            names = ", ".join(list(dict.fromkeys(each.name for each in self._tools.values()))[:_LISTED_NAMES])
-            raise ToolError(f"The tool {call.name!r} is not available. The tools are: {names}.")
-        values, inner = validated(tool, arguments), scope.under(call.id)
+    async def _attempt(self) -> Outcome:
+        try:
+            with span(self._recorded.name, {"arguments": self._recorded.arguments}) as traced:
+                tool, values = await self._admit()
+                outcome = await self._execute(tool, values)
+                traced.output = outcome.value
+            return outcome
+        except asyncio.CancelledError:
+            task = asyncio.current_task()
+            if task is None or task.cancelling():
+                raise
+            return _failure(ToolError("The tool cancelled itself."))
+        except (SandboxError, StorageError, Stopped):
+            raise
+        except Exception as error:
+            if not isinstance(error, ToolError):
+                _logger.error("The tool %s raised an exception.", self._recorded.name, exc_info=error)
+            return _failure(error)
+
+    async def _admit(self) -> tuple[Tool, dict[str, Any]]:
+        """Return the tool to run and its validated arguments, once nothing stands in the way."""
+        scope = self._scope
+        try:
+            tool, values = await self._validate(self._recorded.name)
+            if scope.hooks.before_call and not self._is_trusted:
+                tool, values = await self._ask_hook(tool)
+        finally:
+            scope.record(ToolCall(**vars(self._recorded), parent=scope.parent))
+        if self._is_trusted:
+            return tool, values
         if scope.parent is not None:
             scope.models.check_budget()
-        if scope.approve and not tool.is_harmless(values):
-            await scope.approve(Call(id=call.id, name=tool.name, arguments=recordable(values, 1_000_000)))
-        with inner.entered():
+        if scope.approver and not tool.is_harmless(values):
+            arguments = await _recordable(values, _APPROVED_CHARS)
+            await scope.approve(Call(id=self._recorded.id, name=tool.name, arguments=arguments))
+        await scope.hooks.delivered()
+        if scope.hooks.failure is not None:
+            raise Denied("Not run: a hook has failed, so the run is ending.")
+        return tool, values
+
+    async def _validate(self, name: str) -> tuple[Tool, dict[str, Any]]:
+        tool = self._dispatcher.find(name)
+        if tool.is_built_in:
+            return tool, validated(tool, self._arguments)
+        return tool, await validated_in_thread(tool, self._arguments)
+
+    async def _ask_hook(self, tool: Tool) -> tuple[Tool, dict[str, Any]]:
+        """The log gets the call that really runs. The hook may also have changed the arguments in place."""
+        shown = self._for_hook(tool)
+        before = await _recordable(normalised(tool, self._arguments), _APPROVED_CHARS)
+        call = await self._scope.hooks.before(shown)
+        self._arguments = call.arguments
+        if isinstance(call.arguments, dict):
+            after = await _recordable(call.arguments, _APPROVED_CHARS)
+            if (call.name, after) != (tool.name, before):
+                arguments = recordable(after, _NESTED_CHARS) if self._is_from_code else after
+                self._recorded = Call(id=call.id, name=call.name, arguments=arguments)
+        return await self._validate(call.name)
+
+    def _for_hook(self, tool: Tool) -> Call:
+        """Return the call under the tool's own names, so that an alias cannot slip past a hook."""
+        return Call(id=self._recorded.id, name=tool.name, arguments=normalised(tool, self._arguments))
+
+    async def _execute(self, tool: Tool, values: dict[str, Any]) -> Outcome:
+        inner = self._scope.under(self._recorded.id)
+        self._started_tool = tool
+        with inner.entered(), contextlib.nullcontext() if tool.is_built_in else inner.running_users_tool():
             if tool.has_own_timeout:
-                return await tool.handler(**values)
+                return await _call(tool, values)
+            seconds = inner.settings.tools.timeout
             try:
-                async with awake_timeout(seconds := scope.settings.tools.timeout) as limit:
-                    return await tool.handler(**values)
+                async with awake_timeout(seconds) as limit:
+                    return await _call(tool, values)
             except TimeoutError:
                 if limit.expired():
-                    raise ToolError(f"{tool.name} was given up after {seconds:g} s (tools.timeout).") from None
+                    raise _GivenUp(f"{tool.name} was given up after {seconds:g} s (tools.timeout).") from None
                 raise
+
+    async def _reviewed(self, outcome: Outcome) -> Outcome:
+        """Let `after_call` see the whole result, and only then cut it to size."""
+        tool = self._started_tool
+        result = await self._after_hook(outcome.result)
+        if tool is not None and result != outcome.result:
+            if result.is_error:
+                outcome = Outcome(result, error=ToolError(result.text))
+            else:
+                outcome = Outcome(result, await in_thread(value_from, result, outcome.value, tool.output_type))
+        elif tool is not None and tool.is_built_in and isinstance(outcome.value, ToolResult):
+            return outcome  # It has kept to its own limit.
+        is_unread = self._is_from_code and not self._is_trusted and not isinstance(outcome.value, ToolResult)
+        max_chars = _NESTED_CHARS if is_unread else self._scope.models.max_message_chars
+        return outcome._replace(result=shortened(result, max_chars))
+
+    async def _after_hook(self, result: ToolResult) -> ToolResult:
+        hooks = self._scope.hooks
+        if hooks.after_call is None or self._started_tool is None or self._is_trusted or result.state == "denied":
+            return result
+        return await hooks.after(self._for_hook(self._started_tool), result)
+
+    async def _interrupted(self, cancellation: asyncio.CancelledError) -> ToolResult:
+        """A cancelled tool may pass on what it had produced, as the argument of its `CancelledError`."""
+        if self._started_tool is None:
+            return NOT_RUN
+        partial = ToolResult()
+        if cancellation.args and isinstance(cancellation.args[0], ToolResult):
+            partial = cancellation.args[0]
+            cancellation.args = ()  # It is not also the result of an enclosing call.
+        notes = (*partial.notes, "Interrupted before it finished")
+        result = partial.model_copy(update={"notes": notes, "is_error": True, "state": "interrupted"})
+        if not (result.output or result.images):
+            return result
+        try:
+            async with asyncio.timeout(_REVIEW_SECONDS):
+                return await self._after_hook(result)
+        except (TimeoutError, asyncio.CancelledError):
+            return WITHHELD
+
+
+class _GivenUp(ToolError):
+    """A call that ran past `tools.timeout`."""
 
 
 def conclude(call: Call, result: ToolResult, scope: Scope) -> None:
-    scope.record(Observation(**vars(result), id=call.id, name=call.name, parent=scope.parent))
+    """Record the call's result."""
+    fields = {name: getattr(result, name) for name in ToolResult.model_fields}
+    scope.record(Observation(**fields, id=call.id, name=call.name, parent=scope.parent))
 
 
-def _interrupted(cancellation: asyncio.CancelledError) -> ToolResult:
-    """A cancelled tool may pass on what it had produced, as the argument of its `CancelledError`."""
-    partial = ToolResult()
-    if cancellation.args and isinstance(cancellation.args[0], ToolResult):
-        partial = cancellation.args[0]
-        cancellation.args = ()  # It is not also the result of an enclosing call.
-    return partial.model_copy(update={"notes": (*partial.notes, "Interrupted before it finished"), "is_error": True})
+async def _call(tool: Tool, values: dict[str, Any]) -> Outcome:
+    """Turning a value into text may run the user's code, such as an iterator or a property."""
+    value = await tool.handler(**values)
+    if isinstance(value, ToolResult):
+        return Outcome(value, value)
+    return Outcome(as_result(value) if is_plain(value) else await in_thread(as_result, value), value)
 
 
-def _failure(error: Exception, max_chars: int) -> Outcome:
+async def _recordable(arguments: Mapping[str, Any], max_chars: int) -> dict[str, Any]:
+    if all(map(is_plain, arguments.values())):
+        return recordable(arguments, max_chars)
+    return await in_thread(recordable, arguments, max_chars)
+
+
+def _failure(error: Exception) -> Outcome:
     text = str(error) if isinstance(error, ToolError) else f"{type(error).__name__}: {error}"
-    return Outcome(ToolResult(output=as_text(text, max_chars), is_error=True), error=error)
+    result = as_result(text).model_copy(update={"is_error": True})
+    if isinstance(error, Denied):
+        result = result.model_copy(update={"state": "denied"})
+    elif isinstance(error, _GivenUp):
+        result = result.model_copy(update={"state": "interrupted"})
+    return Outcome(result, error=error)

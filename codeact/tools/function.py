@@ -14,8 +14,9 @@ from pydantic import PydanticUndefinedAnnotation, PydanticUserError, TypeAdapter
 from pydantic.fields import FieldInfo
 
 from codeact.errors import DefinitionError
-from codeact.portal import in_callers_loop, in_thread
+from codeact.portal import call_users_code
 from codeact.tools.dependency import Dependency
+from codeact.tools.modules import files_of
 from codeact.tools.schema import Opaque
 from codeact.tools.tool import REQUIRED, Handler, Input, Tool
 
@@ -25,6 +26,8 @@ _NAME = re.compile(r"[^\W\d]\w{0,63}")
 
 
 class _Mark(NamedTuple):
+    """What `@tool` attaches to a function. `scope` has the local names that its annotations may use."""
+
     function: Callable[..., Any]
     tool: Tool
     scope: Mapping[str, Any]
@@ -83,7 +86,7 @@ def from_function(function: Callable[..., Any], scope: Mapping[str, Any] | None 
     name, description, inputs, output_type = describe(function, scope)
     if inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function):
         raise DefinitionError(f"{name} cannot be a tool: it is a generator. Return a list.")
-    return checked(Tool(name, description, inputs, output_type, _handler(function), **traits))
+    return checked(Tool(name, description, inputs, output_type, _handler(function), files=files_of(function), **traits))
 
 
 def describe(
@@ -138,19 +141,14 @@ def unwrapped(text: str | None) -> str:
     return " ".join((text or "").split())
 
 
-async def call_users_code(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
-    """Never on the core's loop, which it could block."""
-    if inspect.iscoroutinefunction(function):
-        return await in_callers_loop(function(*args, **kwargs))
-    value = await in_thread(lambda: function(*args, **kwargs))
-    return await in_callers_loop(value) if inspect.iscoroutine(value) else value
-
-
 def _handler(function: Callable[..., Any]) -> Handler:
     parameters = inspect.signature(function).parameters.values()
     positional = [each for each in parameters if each.kind is each.POSITIONAL_ONLY]
+    bound = function.keywords if isinstance(function, functools.partial) else {}
+    holders = {each.name: each.default for each in parameters if isinstance(each.default, Dependency)}
 
     async def handle(**arguments: Any) -> Any:
+        arguments |= {name: holder._pinned() for name, holder in holders.items() if name not in bound}
         first = [arguments.pop(each.name, each.default) for each in positional]
         return await call_users_code(function, *first, **arguments)
 

@@ -16,7 +16,7 @@ from codeact.llm.models import ModelChoice
 from codeact.llm.prompt import Prompt
 from codeact.portal import run_async, run_sync
 from codeact.prompts import render
-from codeact.tools.collect import ToolGroup, collect
+from codeact.tools.collect import ToolGroup, collect, with_files
 from codeact.tools.dispatch import Dispatcher
 from codeact.tools.registry import registry
 from codeact.tools.scope import Scope, current_scope
@@ -49,11 +49,13 @@ class ToolManager(ToolGroup):
     @classmethod
     def from_file(cls, path: str | os.PathLike[str]) -> Self:
         """From YAML or JSON with a top-level `tools`, and optionally `llm` and `prompts`."""
-        content = read_tool_file(Path(path))
+        content, files = read_tool_file(Path(path))
         try:
-            return cls(content["tools"], content.get("llm"), content.get("prompts"))
+            manager = cls(content["tools"], content.get("llm"), content.get("prompts"))
         except ConfigError as error:
             raise ConfigError(f"{path}: {error}") from None
+        manager._tools = with_files(manager._tools, files)
+        return manager
 
     def __iter__(self) -> Iterator[Tool]:
         return iter(self._tools)

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from codeact.errors import ConfigError
-from codeact.tools.modules import import_source
+from codeact.tools.modules import IMPORT_LOCK, files_of, import_source
 
 T = TypeVar("T")
 _BUNDLED = ("codeact.builtin.registered", "codeact.builtin.web_search")
@@ -22,6 +22,8 @@ class Registry:
     def __init__(self) -> None:
         self._tools: dict[str, Any] = {}
         self._is_complete = False
+        self._files: frozenset[Path] = frozenset()
+        """What `import_module` has loaded. The registry serves every agent, so no sandbox may change those."""
 
     def register_tool(self, name: str | None = None) -> Callable[[T], T]:
         """Decorates a `BaseTool` class or a function. A later one of the same name replaces the earlier."""
@@ -49,13 +51,18 @@ class Registry:
 
     def import_module(self, path: str | os.PathLike[str]) -> None:
         """Import a file, a module, or every Python file under a folder, so that its tools register themselves."""
-        for source in sorted(Path(path).rglob("[!.]*.py")) if os.path.isdir(path) else [path]:
-            import_source(source)
+        sources = sorted(Path(path).rglob("[!.]*.py")) if os.path.isdir(path) else [path]
+        with IMPORT_LOCK:
+            for source in sources:
+                self._files |= files_of(import_source(source))
 
     def _complete(self) -> None:
-        if self._is_complete:
-            return
-        self._is_complete = True
+        with IMPORT_LOCK:
+            if not self._is_complete:
+                self._is_complete = True  # Loading them registers tools, which comes back here.
+                self._load_bundled_and_installed()
+
+    def _load_bundled_and_installed(self) -> None:
         for module in _BUNDLED:
             importlib.import_module(module)
         for entry in importlib.metadata.entry_points(group="codeact.tools"):

@@ -4,6 +4,7 @@ import functools
 import inspect
 from collections.abc import Callable, Coroutine, Mapping
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Annotated, Any, NamedTuple, NotRequired, cast
 
 from pydantic import ConfigDict, Field, TypeAdapter
@@ -18,6 +19,8 @@ OMITTED: Any = ...
 
 
 class Input(NamedTuple):
+    """One parameter of a tool."""
+
     annotation: Any
     default: Any = REQUIRED
     description: str = ""
@@ -52,14 +55,14 @@ class Tool:
     """Of the arguments and the result, for a tool that has no Python types."""
     ignored_arguments: frozenset[str] = frozenset()
     """Arguments that are accepted and dropped, because models learnt them from another agent's tool."""
-    is_offered_to: Callable[[str], bool] | None = None
-    """Whether the model of this name is sent the tool's schema. With None, every model is. Code can always call it."""
-    gives_way: bool = False
-    """Whether a user's tool of the same name takes its place, as it does for a built-in one that is newer."""
+    is_built_in: bool = False
+    """Whether it is ours, so that it runs no code of the user's and keeps its result to size."""
+    files: frozenset[Path] = frozenset()
+    """The files that it was loaded from. The host may load them again, so no sandbox may change them."""
 
     @functools.cached_property
     def adapter(self) -> TypeAdapter[dict[str, Any]]:
-        """A TypedDict and not a model, since that takes any name as a field's."""
+        """Return the validator of the arguments. It is a TypedDict, since that takes any name as a field's."""
         fields = {name: each.declaration for name, each in self.inputs.items()}
         arguments = cast(Any, TypedDict)(f"{self.name}_arguments", fields)
         arguments.__pydantic_config__ = ConfigDict(extra="forbid", coerce_numbers_to_str=True)
@@ -67,10 +70,10 @@ class Tool:
 
     @functools.cached_property
     def parameters(self) -> Schema:
-        """The JSON Schema of the arguments."""
+        """Return the JSON Schema of the arguments."""
         return self.given_schemas[0] if self.given_schemas else input_schema(self.adapter)
 
     @functools.cached_property
     def python_schemas(self) -> tuple[Schema, Schema]:
-        """Of the arguments and the result as code sees them, with fields by their names and not their aliases."""
+        """Return the schemas of the arguments and the result as code sees them, with names in place of aliases."""
         return self.given_schemas or (input_schema(self.adapter, by_alias=False), output_schema(self.output_type))

@@ -10,7 +10,6 @@ import yaml
 
 from codeact.errors import ConfigError
 from codeact.text import read_text
-from codeact.tools.modules import LOADED_FILES
 
 _PLACEHOLDER = re.compile(r"\$\{\s*(env|sub)\s*\|\s*([^,}]*?)\s*(?:,\s*([^}]*?)\s*)?\}")
 _SUFFIXES = (".yml", ".yaml", ".json")
@@ -18,26 +17,31 @@ _MAX_VALUES = 100_000
 _MAX_DEPTH = 50
 
 
-def read_tool_file(path: Path) -> dict[str, Any]:
-    content = _Expander(path.parent).file(path, ())
+def read_tool_file(path: Path) -> tuple[dict[str, Any], frozenset[Path]]:
+    """Return the file's content, and the paths of all the files that went into it."""
+    expander = _Expander(path.parent)
+    content = expander.file(path, ())
     if not isinstance(content, dict) or not isinstance(content.get("tools"), list | dict):
         raise ConfigError(f"{path} has no top-level list `tools`. Write `tools:` and then a line `- NAME` for each.")
-    tools = content["tools"]
-    return {**content, "tools": [each for each in tools if each is not None] if isinstance(tools, list) else tools}
+    if isinstance(content["tools"], list):
+        content["tools"] = [each for each in content["tools"] if each is not None]
+    return content, frozenset(expander.files)
 
 
 class _Expander:
-    """Works on parsed values, so that what a variable holds is never read as YAML."""
+    """Fills the placeholders of a file. It works on parsed values, so that no variable's value is read as YAML."""
 
     def __init__(self, folder: Path) -> None:
         self._folder = folder
         self._values = 0
+        self.files: set[Path] = set()
 
     def file(self, path: Path, including: tuple[Path, ...]) -> Any:
         if path in including:
             raise ConfigError(f"{path} includes itself through ${{sub|...}}. Break the circle.")
-        LOADED_FILES.add(path.absolute())
-        text, is_json = read_text(path), path.suffix.lower() == ".json"
+        self.files.add(path.absolute())
+        text = read_text(path)
+        is_json = path.suffix.lower() == ".json"
         try:
             parsed = json.loads(text) if is_json else yaml.safe_load(text)
         except (ValueError, yaml.YAMLError, RecursionError) as error:

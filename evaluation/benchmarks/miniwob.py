@@ -8,7 +8,9 @@ from collections.abc import Iterator
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
+from codeact.builtin.catalog import all_except
 from codeact.errors import ConfigError
+from codeact.tool_names import FINISH
 
 from ..records import Task, read_records
 from ..trial import Trial, Verdict
@@ -54,15 +56,7 @@ async def attempt(task: Task, trial: Trial) -> Verdict:
     with _serving(task["seed"], rewards) as port:
         fixed = {
             "agent.codeact_enable_browsing": True,
-            "agent.disabled_tools": (
-                "execute_bash",
-                "execute_ipython_cell",
-                "str_replace_editor",
-                "search_history",
-                "edit_file",
-                "web_read",
-                "delegate",
-            ),
+            "agent.disabled_tools": all_except("browser", "think", FINISH),
             "sandbox.allow_hosts": (f"127.0.0.1:{port}",),
         }
         async with trial.sandbox(fixed, for_agent=True):

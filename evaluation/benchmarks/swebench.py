@@ -52,7 +52,7 @@ async def attempt(task: Task, trial: Trial) -> Verdict:
         async with trial.sandbox(image, for_agent=True) as box:
             # The official images hold the base commit with a few changes, and patches are applied on top of those.
             base = (await box.must(_STAGE.format("HEAD") + "; git write-tree")).strip()
-            await box.toolbox.run_for("setup", "execute_bash", command=_ACTIVATE)
+            await box.sandbox.abash(_ACTIVATE)
             await trial.work(render("swebench", repo=task["repo"], issue=task["problem_statement"].strip()))
             patch = await _patch(box, base)
     async with trial.sandbox(image, {"sandbox.network": "web"}) as box:

@@ -10,7 +10,9 @@ from typing import Any
 
 from pydantic import BaseModel
 
+from codeact.builtin.catalog import all_except
 from codeact.errors import ToolError
+from codeact.tool_names import CELL, FINISH, SHELL
 
 from ..records import Task, read_records
 from ..trial import Trial, Verdict
@@ -101,13 +103,8 @@ async def attempt(task: Task, trial: Trial) -> Verdict:
         each.format(region=shop.region, customer=shop.ids[-1]) for each in _QUESTIONS[task["seed"] % len(_QUESTIONS)]
     )
     tools: list[Callable[..., Any]] = [shop.customers, shop.orders, shop.price, shop.referrer]
-    off = (
-        "str_replace_editor",
-        "edit_file",
-        "delegate",
-        "search_history",
-        *([] if trial.settings.agent.codeact_enable_jupyter else ["execute_bash"]),
-    )
+    for_code = (CELL, SHELL) if trial.settings.agent.codeact_enable_jupyter else ()
+    off = all_except(*for_code, "browser", "web_read", "think", FINISH)
     async with trial.sandbox({"agent.disabled_tools": off}, tools=tools, for_agent=True) as box:
         await trial.work(f"{question} End your answer with the number.")
         if trial.mode == "oracle":

@@ -30,7 +30,8 @@ def set_up() -> None:
     choices = [*MODEL_FOR_KEY.values(), _OWN_SERVER, FIRST_TRY_MODEL]
     print("No model is set yet. Choose one:")
     for number, choice in enumerate(choices, 1):
-        print(f"{number:>3}. {choice}{' (3.4 GB, slow; only for a first try)' * (choice == FIRST_TRY_MODEL)}")
+        remark = " (3.4 GB, slow; only for a first try)" if choice == FIRST_TRY_MODEL else ""
+        print(f"{number:>3}. {choice}{remark}")
     numbers = {str(number): choice for number, choice in enumerate(choices, 1)}
     while "/" not in (model := numbers.get(answer := typer.prompt("A number, or provider/name").strip(), answer)):
         if model == _OWN_SERVER:

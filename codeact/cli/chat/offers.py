@@ -1,21 +1,17 @@
 """Offers the repository's root as the workspace, and the project's own image as the sandbox's base."""
 
 import asyncio
-from collections.abc import Sequence
-from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
 from prompt_toolkit.application import get_app
 
-from codeact.agent.options import Options
 from codeact.cli.chat.answers import Answers
+from codeact.cli.chat.defaults import Offers
 from codeact.cli.chat.screen import Screen
-from codeact.cli.console import make_console
 from codeact.cli.display import plain
 from codeact.cli.flags import Flags
-from codeact.config.loader import Configuration
 from codeact.config.schema import Settings
-from codeact.config.sources import Entry
+from codeact.console import make_console
 from codeact.errors import CodeactError, SandboxError, StorageError
 from codeact.paths import repository_root
 from codeact.portal import in_thread
@@ -23,41 +19,11 @@ from codeact.runtime.choice import choose_launcher
 from codeact.runtime.project_files import find_project_file
 
 _WORKSPACE = "core.workspace_base"
-_IMAGE = "sandbox.base_container_image"
-_ORIGIN = "your answer in the terminal"
 _REPLIES = {"y": True, "yes": True, "n": False, "no": False}
 
 
-@dataclass(frozen=True)
-class _OptionsWithAnswers(Options):
-    """A resumed conversation keeps its own workspace, and only the project that it was offered for gets the image."""
-
-    workspace: Path = Path()
-    image: str | None = None
-
-    def configure(self, resumed: Sequence[Entry] = ()) -> Configuration:
-        entries = [Entry(_WORKSPACE, self.workspace, _ORIGIN), *resumed]
-        configuration = super().configure(entries)
-        if self.image and configuration.settings.core.workspace_base == self.workspace:
-            return super().configure([*entries, Entry(_IMAGE, self.image, _ORIGIN)])
-        return configuration
-
-
-class _FlagsWithAnswers(Flags):
-    """The user's flags, and below them the offers that they took and the terminal's own default."""
-
-    def __init__(self, flags: Flags, workspace: Path, image: str | None) -> None:
-        super().__init__(**asdict(flags))
-        self._agreed_workspace = workspace
-        self._agreed_image = image
-
-    def options(self) -> Options:
-        given = vars(replace(super().options(), persists_by_default=True))
-        return _OptionsWithAnswers(**given, workspace=self._agreed_workspace, image=self._agreed_image)
-
-
-async def make_offers(flags: Flags, screen: Screen, is_resuming: bool) -> Flags:
-    """Ask what has not been answered yet, and return the flags with all answers applied.
+async def make_offers(flags: Flags, screen: Screen, is_resuming: bool) -> Offers:
+    """Ask what has not been answered yet, and return what the user has agreed to.
 
     Raises `EOFError` if the user leaves instead of answering.
     """
@@ -65,8 +31,8 @@ async def make_offers(flags: Flags, screen: Screen, is_resuming: bool) -> Flags:
     workspace = configuration.settings.core.workspace_base
     if configuration.origins[_WORKSPACE] == "default":
         workspace = await _offer_root(workspace, screen, may_ask=not is_resuming)
-    settings = (await in_thread(_FlagsWithAnswers(flags, workspace, None).configure)).settings
-    return _FlagsWithAnswers(flags, workspace, await _offer_image(settings, screen))
+    settings = (await in_thread(flags.configure, Offers(workspace).workspace_default)).settings
+    return Offers(workspace, await _offer_image(settings, screen))
 
 
 async def _offer_root(folder: Path, screen: Screen, may_ask: bool) -> Path:
@@ -93,7 +59,7 @@ async def _offer_image(settings: Settings, screen: Screen) -> str | None:
     if "base_container_image" in settings.sandbox.model_fields_set or answers.use_image is False:
         return None
     file = find_project_file(workspace)
-    if file is None or not await in_thread(_is_docker, settings):
+    if file is None or not await in_thread(_builds_images, settings):
         return None
     name = file.relative_to(workspace)
     try:
@@ -115,9 +81,9 @@ async def _offer_image(settings: Settings, screen: Screen) -> str | None:
     return image if answers.use_image else None
 
 
-def _is_docker(settings: Settings) -> bool:
+def _builds_images(settings: Settings) -> bool:
     try:
-        return choose_launcher(settings).name == "docker"
+        return choose_launcher(settings).builds_images
     except SandboxError:
         return False  # The first turn meets it again, and says so.
 

@@ -5,7 +5,8 @@ import contextlib
 import os
 import re
 from collections.abc import AsyncIterator, Callable, Iterator
-from typing import TYPE_CHECKING
+from pathlib import Path
+from typing import Protocol
 
 from prompt_toolkit import ANSI, PromptSession
 from prompt_toolkit.completion import CompleteEvent, Completer, Completion
@@ -19,15 +20,39 @@ from prompt_toolkit.styles import Style
 
 from codeact.paths import state_folder
 
-if TYPE_CHECKING:
-    from codeact.cli.chat.session import Session
-
 _STYLE = Style.from_dict({"bottom-toolbar": "noreverse ansibrightblack", "prompt": "bold"})
 
 
+class LineHandler(Protocol):
+    """What the screen gives the user's lines to, and asks for what to show."""
+
+    @property
+    def has_ended(self) -> bool: ...
+
+    @property
+    def workspace(self) -> Path: ...
+
+    @property
+    def command_names(self) -> list[str]: ...
+
+    async def handle(self, line: str) -> None: ...
+
+    def interject(self, text: str) -> bool: ...
+
+    def withdraw(self) -> list[str]: ...
+
+    def echo(self, text: str) -> None: ...
+
+    def live(self) -> str: ...
+
+    def status(self, width: int) -> str: ...
+
+
 class Screen(Completer):
+    """The input line with its keys and completion, the live area above it, and the status line below."""
+
     def __init__(self) -> None:
-        self._session: Session | None = None
+        self._session: LineHandler | None = None
         self._lines: asyncio.Queue[str | None] = asyncio.Queue()
         self._work: asyncio.Task[None] | None = None
         self._question: tuple[str, asyncio.Future[str]] | None = None
@@ -63,7 +88,7 @@ class Screen(Completer):
                     self._prompt.app.exit()
                 await asyncio.gather(prompting, return_exceptions=True)
 
-    async def serve(self, session: "Session", first: str | None) -> None:
+    async def serve(self, session: LineHandler, first: str | None) -> None:
         self._session = session
         self.redraw()
         line = first or await self._lines.get()
@@ -71,12 +96,12 @@ class Screen(Completer):
             session.echo(line)
             self._work = asyncio.ensure_future(session.handle(line))
             await asyncio.wait([self._work])
-            unheard = "\n".join(session.take_unheard())
+            unsent = "\n".join(session.withdraw())
             if self._work.cancelled():
-                self._prompt.default_buffer.insert_text(unheard)
+                self._prompt.default_buffer.insert_text(unsent)
             else:
                 self._work.result()
-                self._submit(unheard)
+                self._submit(unsent)
             self.redraw()
             line = None if session.has_ended else await self._lines.get()
 
@@ -84,10 +109,12 @@ class Screen(Completer):
         self._prompt.app.invalidate()
 
     async def ask(self, show: Callable[[], None], question: str) -> str:
-        """A message that was half typed is put aside, so that it cannot become the answer."""
+        """Return the user's answer. A message that was half typed is put aside, so that it cannot become the answer."""
         async with self._asking:
-            buffer, answer = self._prompt.default_buffer, asyncio.get_running_loop().create_future()
-            typed, self._question = buffer.document, (question, answer)
+            buffer = self._prompt.default_buffer
+            answer = asyncio.get_running_loop().create_future()
+            typed = buffer.document
+            self._question = (question, answer)
             buffer.reset()
             show()
             self.redraw()
@@ -103,7 +130,8 @@ class Screen(Completer):
             yield from (Completion(name, -len(text)) for name in self._session.command_names if name.startswith(text))
         elif self._session and (mention := re.search(r"(?<!\S)@(\S*/)?([^\s/]*)$", text)):
             with contextlib.suppress(OSError), os.scandir(self._session.workspace / (mention[1] or "")) as entries:
-                names = sorted(each.name + "/" * each.is_dir() for each in entries if each.name.startswith(mention[2]))
+                matching = [each for each in entries if each.name.startswith(mention[2])]
+                names = sorted(f"{each.name}/" if each.is_dir() else each.name for each in matching)
                 visible = (name for name in names if name.isprintable() and (mention[2] or name[0] != "."))
                 yield from (Completion(name, -len(mention[2])) for name in visible)
 
@@ -141,7 +169,8 @@ class Screen(Completer):
 
         @keys.add("enter", filter=~is_searching)
         def _enter(event: KeyPressEvent) -> None:
-            buffer, self._hint = event.current_buffer, ""
+            buffer = event.current_buffer
+            self._hint = ""
             if buffer.text.endswith("\\"):
                 buffer.document = Document(buffer.text[:-1] + "\n")
                 return

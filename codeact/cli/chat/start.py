@@ -3,18 +3,14 @@
 import asyncio
 import importlib
 import sys
-from typing import TYPE_CHECKING
 
 from codeact.cli.chat.first_run import is_first_run, set_up
 from codeact.cli.flags import Flags
 from codeact.portal import in_thread
 
-if TYPE_CHECKING:
-    from codeact.cli.chat.session import Session
-
 
 def chat(flags: Flags, task: str | None, resume: str | None) -> int:
-    """Gives the exit status."""
+    """Hold a conversation, and return the exit status."""
     if not (sys.stdin.isatty() and sys.stdout.isatty()):
         return asyncio.run(_in_a_pipe(flags, task, resume))
     if resume is None and is_first_run(flags):
@@ -27,34 +23,37 @@ async def _in_a_terminal(flags: Flags, task: str | None, resume: str | None) -> 
 
     screen = Screen()
     async with screen.shown():
-        module = await in_thread(importlib.import_module, "codeact.cli.chat.session")
-        offers = await in_thread(importlib.import_module, "codeact.cli.chat.offers")
+        for module in ("codeact.cli.chat.session", "codeact.cli.chat.offers"):
+            await in_thread(importlib.import_module, module)
+        from codeact.cli.chat.offers import make_offers
+        from codeact.cli.chat.session import Session
+        from codeact.cli.chat.state import Chat
+
         try:
-            flags = await offers.make_offers(flags, screen, is_resuming=resume is not None)
+            offers = await make_offers(flags, screen, is_resuming=resume is not None)
         except EOFError:
             return 0
-        session: Session = module.Session(flags, screen)
+        chat = Chat(flags, screen, offers)
         try:
-            await session.open(resume)
-            await screen.serve(session, task)
+            await chat.open(resume)
+            await screen.serve(Session(chat), task)
         finally:
-            await session.close()
+            await chat.close()
     return 0
 
 
 async def _in_a_pipe(flags: Flags, task: str | None, resume: str | None) -> int:
-    """Each line is a message or a command. Nobody can approve anything."""
+    """Take each line as a message or a command. Nobody can approve anything."""
     from codeact.cli.chat.session import Session
+    from codeact.cli.chat.state import Chat
 
-    session = Session(flags, None)
+    chat = Chat(flags, None, None)
+    session = Session(chat)
     try:
-        await session.open(resume)
-        line = task or "\n"
-        while line and not session.has_ended:
-            await session.handle(line)
-            line = (
-                "" if session.has_ended else (await in_thread(sys.stdin.buffer.readline)).decode("utf-8-sig", "replace")
-            )
+        await chat.open(resume)
+        await session.handle(task or "")
+        while not chat.has_ended and (line := await in_thread(sys.stdin.buffer.readline)):
+            await session.handle(line.decode("utf-8-sig", "replace"))
     finally:
-        await session.close()
-    return int(session.has_failed)
+        await chat.close()
+    return 1 if chat.has_failed else 0

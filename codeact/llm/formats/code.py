@@ -7,8 +7,10 @@ from codeact.events import Call, Observation
 from codeact.llm.formats.written import Found, WrittenFormat
 from codeact.llm.prompt import Prompt
 from codeact.llm.quoting import CODE_SPAN, FLAGS, QUOTED_LINE, search_outside
+from codeact.tool_names import CELL, SHELL
 
-_BASH, _PYTHON = ("execute_bash", "command"), ("execute_ipython_cell", "code")
+_BASH = (SHELL, "command")
+_PYTHON = (CELL, "code")
 _LANGUAGES = dict.fromkeys(("bash", "sh", "shell"), _BASH) | dict.fromkeys(
     ("python", "python3", "py", "ipython"), _PYTHON
 )

@@ -3,10 +3,13 @@
 import json
 from typing import Any
 
+from codeact.actions import Answer, Thought
+from codeact.builtin.catalog import action_of
 from codeact.store.export import markdown
 from codeact.store.export.transcript import Action, Remark, Transcript
+from codeact.tool_names import CELL, SHELL
 
-_SETUP = """\
+_SETUP = f"""\
 # The cells below run in a sandbox on this folder. Start from the files that the agent started from.
 from IPython.display import Image, display
 
@@ -24,9 +27,9 @@ def replay(tool, /, **arguments):
 
 def sandbox(language, cell):
     if language == "bash":
-        replay("execute_bash", command=cell)
+        replay("{SHELL}", command=cell)
     else:
-        replay("execute_ipython_cell", code=cell)
+        replay("{CELL}", code=cell)
 
 
 get_ipython().register_magic_function(sandbox, "cell")"""
@@ -40,7 +43,7 @@ def write(transcript: Transcript) -> str:
             continue
         if entry.reply.text.strip():
             cells.append(_text(markdown.said("Agent", entry.reply.text)))
-        cells += (_cell(action) for action in entry.actions if action.call.name != "finish")
+        cells += (_cell(action) for action in entry.actions if not isinstance(action_of(action.call), Answer))
     cells.append(_code("box.close()", []))
     notebook = {
         "nbformat": 4,
@@ -52,8 +55,9 @@ def write(transcript: Transcript) -> str:
 
 
 def _cell(action: Action) -> dict[str, Any]:
-    arguments, (language, source) = action.call.arguments, action.source
-    if not action.has_run or isinstance(arguments, str) or action.call.name == "think":
+    arguments = action.call.arguments
+    language, source = action.source
+    if not action.has_run or isinstance(arguments, str) or isinstance(action_of(action.call), Thought):
         return _text("\n\n".join(markdown.described(action)))
     outputs: list[dict[str, Any]] = [{"output_type": "stream", "name": "stdout", "text": f"{action.outcome}\n"}]
     outputs += ({"output_type": "display_data", "metadata": {}, "data": {kind: data}} for kind, data in action.images())

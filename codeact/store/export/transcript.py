@@ -6,6 +6,8 @@ import json
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
+from codeact.actions import Code, Patch
+from codeact.builtin.catalog import action_of
 from codeact.events import (
     Call,
     Condensed,
@@ -19,14 +21,9 @@ from codeact.events import (
     Undo,
     UserMessage,
 )
-from codeact.patches import patch_of
 from codeact.store.catalog import Listing, listing
 from codeact.store.log import Log
 from codeact.text import inert
-
-_CODE = {"execute_ipython_cell": ("python", "code")} | dict.fromkeys(
-    ("execute_bash", "bash", "terminal"), ("bash", "command")
-)
 
 
 @dataclass
@@ -39,14 +36,13 @@ class Action:
 
     @property
     def source(self) -> tuple[str, str]:
-        """A language, and the call as text in it."""
-        if patch := patch_of(self.call):
-            return "diff", patch
-        arguments = self.call.arguments
-        language, key = _CODE.get(self.call.name, ("", ""))
-        if isinstance(arguments, dict) and isinstance(code := arguments.get(key), str) and code.strip():
-            return language, code
-        return "json", json.dumps(arguments, indent=2, ensure_ascii=False)
+        """Return a language, and the call as text in it."""
+        match action_of(self.call):
+            case Patch(text):
+                return "diff", text
+            case Code(runs_in="shell" | "kernel") as code if code.text.strip():
+                return code.language, code.text
+        return "json", json.dumps(self.call.arguments, indent=2, ensure_ascii=False)
 
     @property
     def outcome(self) -> str:

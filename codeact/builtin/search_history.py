@@ -4,11 +4,12 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from codeact.agent.history import History, plain_text
+from codeact.builtin.context import Context, HistoryView
+from codeact.builtin.definition import Builtin, always
 from codeact.errors import ToolError
-from codeact.events import Reply
-from codeact.tools.function import describe
-from codeact.tools.tool import Tool
+from codeact.events import Reply, UserMessage
+from codeact.llm.prompt import plain_text
+from codeact.tool_names import CELL
 
 _AROUND_CHARS = 150
 _MAX_EXCERPTS = 3
@@ -24,42 +25,34 @@ class HistoryHit:
     text: str
 
 
-def search_tool(history: History, has_cells: bool) -> Tool:
-    """Make `search_history`. Only a model that has no cell to call it from is sent its schema."""
+async def search_history(context: Context, text: str = "", step: int | None = None) -> list[HistoryHit]:
+    """Find earlier messages, calls and results, condensed ones included, oldest first.
 
-    async def search_history(text: str = "", step: int | None = None) -> list[HistoryHit]:
-        """Find earlier messages, calls and results, condensed ones included, oldest first.
-
-        Args:
-            text: What to find, in any case. Failing that, all its words. A long hit shows only what is near it.
-            step: Give this step whole.
-        """
-        if step is not None:
-            if not (whole := [hit for hit in _entries(history) if hit.step == step]):
-                raise ToolError(f"There is no step {step}. The steps so far are 1 to {history.steps}.")
-            return whole
-        if not text.strip():
-            raise ToolError("Give a text to find, or a step to read.")
-        return _hits(history, [text]) or _hits(history, text.split())
-
-    return Tool(
-        *describe(search_history),
-        search_history,
-        is_harmless=lambda _: True,
-        is_offered_to=lambda _: not has_cells,
-        gives_way=True,
-    )
+    Args:
+        text: What to find, in any case. Failing that, all its words. A long hit shows only what is near it.
+        step: Give this step whole.
+    """
+    assert context.agent is not None
+    history = context.agent.history
+    if step is not None:
+        if not (whole := [hit for hit in _entries(history) if hit.step == step]):
+            raise ToolError(f"There is no step {step}. The steps so far are 1 to {history.steps}.")
+        return whole
+    if not text.strip():
+        raise ToolError("Give a text to find, or a step to read.")
+    return _hits(history, [text]) or _hits(history, text.split())
 
 
-def _entries(history: History) -> Iterator[HistoryHit]:
+def _entries(history: HistoryView) -> Iterator[HistoryHit]:
     """A result counts towards the step that it follows, and a user's message towards the one that answers it."""
     step = 0
     for item in history.archive:
-        step += isinstance(item, Reply)
-        yield HistoryHit(step + (item.type == "user"), _KINDS[item.type], plain_text(item))
+        if isinstance(item, Reply):
+            step += 1
+        yield HistoryHit(step + 1 if isinstance(item, UserMessage) else step, _KINDS[item.type], plain_text(item))
 
 
-def _hits(history: History, parts: list[str]) -> list[HistoryHit]:
+def _hits(history: HistoryView, parts: list[str]) -> list[HistoryHit]:
     """The step that is searching is left out, since it would find its own call."""
     patterns = [re.compile(re.escape(part), re.IGNORECASE) for part in parts]
     return [
@@ -82,3 +75,12 @@ def _excerpts(entry: HistoryHit, pattern: re.Pattern[str]) -> str:
     return (
         text if len(text) <= len(shown) + _AROUND_CHARS else f"{shown}… [All of it: search_history(step={entry.step})]"
     )
+
+
+TOOL = Builtin(
+    search_history,
+    is_harmless=always,
+    suits_agent=always,
+    is_offered=lambda _, others: CELL not in others,  # A model that has cells calls it from there.
+    gives_way=True,
+)

@@ -4,19 +4,16 @@ import base64
 import io
 import os
 import tarfile
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 
+from codeact.builtin.context import Context
+from codeact.builtin.definition import Builtin, always
 from codeact.errors import ConfigError, ToolError
-from codeact.events import ToolResult
 from codeact.microagents.boundary import Boundary
-from codeact.microagents.collection import Microagents, fired
+from codeact.microagents.collection import fired
 from codeact.microagents.files import Microagent
 from codeact.portal import in_thread
-from codeact.text import well_formed
-from codeact.tools.function import describe
-from codeact.tools.scope import Scope, current_scope
-from codeact.tools.tool import Tool
 
 _MAX_BYTES = 20 * 1024 * 1024
 _MAX_FILES = 5000
@@ -24,42 +21,31 @@ _MAX_NAMED = 10
 _UNPACK = 'cd "$(mktemp -d)" && base64 -d | tar -x --no-same-owner && pwd'
 
 
-def skill_tool(microagents: Microagents, fired_names: Callable[[], Collection[str]]) -> Tool:
-    """Make `read_skill`. A skill that is kept from the model can be read once the user has typed its name."""
-
-    async def read_skill(name: str) -> str:
-        """Get a skill's instructions, and the folder of its files."""
-        skill = next((each for each in microagents.skills if each.name.casefold() == name.casefold()), None)
-        if skill is None:
-            names = ", ".join(each.name for each in microagents.skills if each.is_for_model) or "none"
-            raise ToolError(f"There is no skill {name!r}. The skills are: {names}.")
-        if not skill.is_for_model and skill.name not in fired_names():
-            raise ToolError(f"Only the user can start this skill, by typing /{skill.name}.")
-        scope = current_scope()
-        folder = microagents.mounted_folder(skill)
-        notes = [f"Its files are in {folder}, under the workspace"] if folder else []
-        if skill.folder and not folder:
-            folder, notes = await _copy_in(skill, skill.folder, scope)
-        text = await in_thread(microagents.text_of, skill, skill.body, folder)
-        scope.record(fired(skill))
-        return "\n\n".join([text, *(f"[{note}]" for note in notes)])
-
-    async def read_whole(name: str) -> str | ToolResult:
-        """Give the model a finished result, since plain text would lose its middle at `llm.max_message_chars`."""
-        text = await read_skill(name)
-        is_models_call = current_scope().depth == 1
-        return ToolResult(output=well_formed(text)) if is_models_call else text
-
-    return Tool(*describe(read_skill), read_whole, is_harmless=lambda _: True)
+async def read_skill(context: Context, name: str) -> str:
+    """Get a skill's instructions, and the folder of its files."""
+    assert context.agent is not None
+    microagents = context.agent.microagents
+    skill = next((each for each in microagents.skills if each.name.casefold() == name.casefold()), None)
+    if skill is None:
+        names = ", ".join(each.name for each in microagents.skills if each.is_for_model) or "none"
+        raise ToolError(f"There is no skill {name!r}. The skills are: {names}.")
+    if not skill.is_for_model and skill.name not in context.agent.history.microagents:
+        raise ToolError(f"Only the user can start this skill, by typing /{skill.name}.")
+    folder = microagents.mounted_folder(skill)
+    notes = [f"Its files are in {folder}, under the workspace"] if folder else []
+    if skill.folder and not folder:
+        folder, notes = await _copy_in(context, skill, skill.folder)
+    text = await in_thread(microagents.text_of, skill, skill.body, folder)
+    context.record(fired(skill))
+    return "\n\n".join([text, *(f"[{note}]" for note in notes)])
 
 
-async def _copy_in(skill: Microagent, folder: Path, scope: Scope) -> tuple[str | None, list[str]]:
+async def _copy_in(context: Context, skill: Microagent, folder: Path) -> tuple[str | None, list[str]]:
     """Return the folder of the copy in the sandbox, and what the model should know of it."""
-    if folder in scope.settings.core.workspace_base.parents:
+    if folder in context.settings.core.workspace_base.parents:
         return None, ["Its files were not copied in, because its folder holds the workspace"]
-    assert scope.sandbox is not None
     archive, left_out = await in_thread(_packed, folder, skill.source.boundary)
-    result = await scope.sandbox.run_program("bash", "-c", _UNPACK, stdin=archive)
+    result = await context.runtime.run_program("bash", "-c", _UNPACK, stdin=archive)
     if result.exit_code != 0:
         return None, [f"Its files could not be copied in: {result.text}"]
     copy = result.output.strip().rpartition("\n")[2]  # tar may have warned of something first.
@@ -105,3 +91,8 @@ def _files_in(folder: Path, boundary: Boundary, above: frozenset[Path]) -> Itera
     yield from (path for path in paths if not os.path.isdir(path))
     for path in filter(os.path.isdir, paths):
         yield from _files_in(path, boundary, above | {real})
+
+
+TOOL = Builtin(
+    read_skill, is_harmless=always, suits_agent=lambda agent: bool(agent.microagents.skills), is_never_cut=True
+)

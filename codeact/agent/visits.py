@@ -5,8 +5,9 @@ import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+from codeact.actions import Code, Patch
+from codeact.builtin.catalog import action_of
 from codeact.events import Call
-from codeact.patches import patch_of
 from codeact_worker.protocol.patch_format import named_paths
 
 MAX_WORDS = 1000
@@ -19,9 +20,10 @@ _MAY_MOVE_THE_SHELL = re.compile(r"\b(cd|pushd|popd|source|eval)\b|(^|\s)\.\s|^\
 
 def may_move_the_shell(call: Call) -> bool:
     """Tell whether the shell's directory is worth asking for again. An empty command waits for an earlier one."""
-    if not isinstance(call.arguments, dict) or not isinstance(command := call.arguments.get("command"), str):
+    action = action_of(call)
+    if not (isinstance(action, Code) and action.runs_in == "shell"):
         return False
-    return any(map(call.arguments.get, ("reset", "is_input"))) or bool(_MAY_MOVE_THE_SHELL.search(command))
+    return any(map(action.options.get, ("reset", "is_input"))) or bool(_MAY_MOVE_THE_SHELL.search(action.text))
 
 
 def visited_paths(calls: Sequence[Call], directories: Sequence[str], workspace: Path, mount_path: str) -> list[Path]:
@@ -58,11 +60,13 @@ def visited_paths(calls: Sequence[Call], directories: Sequence[str], workspace: 
 def _words(call: Call) -> Iterator[str]:
     if not isinstance(call.arguments, dict):
         return
+    action = action_of(call)
+    text = action.text if isinstance(action, Code) else call.arguments.get("command") or call.arguments.get("code")
     if isinstance(path := call.arguments.get("path"), str):
         yield path
-    elif patch := patch_of(call):
-        yield from named_paths(patch)
-    elif isinstance(text := call.arguments.get("command") or call.arguments.get("code"), str):
+    elif isinstance(action, Patch):
+        yield from named_paths(action.text)
+    elif isinstance(text, str):
         yield from named_paths(text)  # A patch in a heredoc has many words, and its paths are not quoted.
         yield from (double or single for double, single in _QUOTED.findall(text))
         yield from (re.sub(r"\\(.)", r"\1", word) for word in _BARE.findall(text))

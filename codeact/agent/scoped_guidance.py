@@ -5,13 +5,13 @@ import os
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
+from codeact.agent.visits import may_move_the_shell, visited_paths
 from codeact.events import Call, Feedback, MicroagentFired
 from codeact.microagents import globs
 from codeact.microagents.collection import Microagents, described, distinct, fired
 from codeact.microagents.files import MAX_CHARS, Microagent, is_enabled, read_all
 from codeact.microagents.imports import with_imports
 from codeact.microagents.locations import project_sources
-from codeact.microagents.visits import may_move_the_shell, visited_paths
 from codeact.portal import in_thread
 from codeact.prompts import render
 from codeact.runtime.runtime import Runtime

@@ -15,10 +15,6 @@ _ONLY_COPIES = (
 )
 
 
-def no_change(all_turns: bool) -> str:
-    return "The conversation changed no file." if all_turns else "The last turn changed no file."
-
-
 def turns(timeline: Timeline, workspace: Path) -> str:
     lines = [
         f"{number:>3}. {' '.join(turn.request.split())[:_REQUEST_CHARS]}"

@@ -28,6 +28,6 @@ def say_error(text: str) -> None:
 
 
 def write_line(text: str) -> None:
-    """In whatever encoding stdout has."""
+    """Write a line to stdout, in whatever encoding that has."""
     stdout = sys.stdout
     print(inert(text).encode(stdout.encoding, "backslashreplace").decode(stdout.encoding), file=stdout, flush=True)

@@ -1,0 +1,191 @@
+"""The one place where an agent, a sub-agent or a sandbox without an agent is put together."""
+
+import asyncio
+import dataclasses
+from collections import deque
+from pathlib import Path
+from typing import Any
+
+from codeact.agent.answers import AnswerCheck
+from codeact.agent.approval import Approve, Approver
+from codeact.agent.checkpoints import Checkpoints
+from codeact.agent.condenser import Condenser
+from codeact.agent.conversation import Conversation, SubConversation
+from codeact.agent.history import History
+from codeact.agent.loop import Loop, Turn
+from codeact.agent.scoped_guidance import ScopedGuidance
+from codeact.agent.startup import MainStartup, Startup
+from codeact.builtin.context import AgentState
+from codeact.builtin.toolbox import Toolbox
+from codeact.builtin.users_tools import UsersTools
+from codeact.config.options import Options
+from codeact.config.profiles import chosen_models
+from codeact.config.schema import Settings
+from codeact.config.sources import Entry
+from codeact.errors import ToolError
+from codeact.events import Notice, Result
+from codeact.hooks import Hooks
+from codeact.llm.defaults import choose_model
+from codeact.llm.models import Models
+from codeact.llm.scripted import ScriptedModel
+from codeact.masking import Masker
+from codeact.microagents.collection import Microagents
+from codeact.runtime.mounts import guarding
+from codeact.runtime.runtime import MainRuntime, Runtime
+from codeact.store import catalog
+from codeact.store.log import Log
+from codeact.tools.scope import Scope
+
+_MAX_SUB_AGENTS_AT_ONCE = 8
+
+
+class Assembly:
+    """An agent's parts. The loop lasts until a reset, and the sandbox and the user's tools outlast it."""
+
+    def __init__(
+        self,
+        options: Options,
+        *,
+        resume: str | None,
+        log_folder: Path | None,
+        script: ScriptedModel | None,
+        tools: Any,
+        approve: Approve | None,
+        hooks: Hooks,
+    ) -> None:
+        self.hooks = hooks
+        self._log_folder = log_folder
+        self._script = script
+        self._approve = approve
+        configuration = options.configure()
+        workspace = configuration.settings.core.workspace_base
+        if resume is None:
+            conversation = Conversation(Log(workspace=workspace, parent=log_folder))
+        else:
+            conversation = Conversation.resumed(catalog.find(resume, workspace, log_folder))
+        try:
+            if resume is not None:
+                configuration = options.configure(_carried_over(conversation))
+            self.settings = configuration.settings
+            notices = [*(Notice(text=warning) for warning in configuration.warnings), *self._notices_on_model()]
+            self.users_tools = UsersTools(tools, self.settings)
+            guarded = guarding(self.settings, self.users_tools.files)
+            self.runtime = MainRuntime(guarded, lambda event: self.loop.conversation.record(event))
+            self._assemble_main_loop(conversation, notices, model=None)
+        except BaseException:
+            conversation.close()
+            raise
+
+    def begin_new_conversation(self) -> None:
+        """Replace the loop with that of an empty conversation, which has the same model."""
+        earlier = self.loop
+        log = Log(workspace=self.settings.core.workspace_base, parent=self._log_folder)
+        self._assemble_main_loop(Conversation(log), [], earlier.toolbox.scope.models.main)
+        earlier.checkpoints.close()
+        earlier.conversation.close()
+
+    async def close(self) -> None:
+        """End all that runs. A later turn starts it again."""
+        self.loop.checkpoints.close()
+        await asyncio.gather(self.runtime.close(), self.users_tools.close())
+        self.loop.conversation.close()
+        self.loop.startup.is_done = False
+
+    def _assemble_main_loop(self, conversation: Conversation, notices: list[Notice], model: str | None) -> None:
+        settings = self.settings
+        conversation.mask_with(Masker(settings))
+        conversation.listeners.append(self.hooks.send)
+        models = self._models(conversation, model)
+        models.get()  # A model that cannot be used is refused now.
+        self.approver = Approver(settings, self._approve)
+        self.microagents = Microagents(settings)
+        scope = Scope(settings, conversation.record, models, self.runtime, self.hooks, self.approver)
+        state = self._state(conversation, self.runtime, level=0)
+        toolbox = Toolbox(scope, self.runtime, self.users_tools, state)
+        checkpoints = Checkpoints(conversation, settings, is_on=settings.core.checkpoints)
+        startup = MainStartup(conversation, toolbox, self.microagents, checkpoints, notices=notices)
+        self.loop = self._loop(startup, state)
+
+    def _sub_agents_loop(self, parent: Conversation, calling: Scope, runtime: Runtime, level: int) -> Loop:
+        """A sub-agent has its own history, shell and kernel. Its changes are in its parent's checkpoints."""
+        conversation = SubConversation(parent, calling.parent or "")
+        models = self._models(conversation, calling.models.main)
+        scope = dataclasses.replace(calling, record=conversation.record, models=models, sandbox=runtime, parent=None)
+        state = self._state(conversation, runtime, level)
+        toolbox = Toolbox(scope, runtime, self.users_tools, state)
+        checkpoints = Checkpoints(conversation, self.settings, is_on=False)
+        return self._loop(Startup(conversation, toolbox, self.microagents, checkpoints), state)
+
+    def _loop(self, startup: Startup, state: AgentState) -> Loop:
+        conversation = startup.conversation
+        toolbox = startup.toolbox
+        condenser = Condenser(conversation.history, toolbox.scope.models, conversation.record)
+        guidance = None
+        if self.settings.agent.use_microagents and self.settings.sandbox.mount_workspace:
+            guidance = ScopedGuidance(self.microagents, toolbox.runtime)
+        return Loop(conversation, toolbox, state, condenser, startup.checkpoints, startup, guidance, deque())
+
+    def _models(self, conversation: Conversation, main: str | None) -> Models:
+        models = Models(self.settings, conversation.record, conversation.ledger, self._script)
+        models.main = main
+        return models
+
+    def _state(self, conversation: Conversation, runtime: Runtime, level: int) -> AgentState:
+        """`level` counts the agents above this one."""
+        slots = asyncio.Semaphore(_MAX_SUB_AGENTS_AT_ONCE)
+
+        async def run_sub_agent(task: str, calling: Scope) -> Result:
+            async with slots:
+                own_runtime = runtime.for_sub_agent()
+                try:
+                    loop = self._sub_agents_loop(conversation, calling, own_runtime, level + 1)
+                    return await loop.run(Turn(task, AnswerCheck(None), self.settings.core.max_iterations))
+                finally:
+                    await asyncio.shield(own_runtime.close())
+
+        agent = self.settings.agent
+        may_delegate = agent.enable_delegation and level < agent.max_delegation_depth
+        return AgentState(conversation.history, self.microagents, run_sub_agent if may_delegate else None)
+
+    def _notices_on_model(self) -> list[Notice]:
+        if self._script is not None:
+            return []
+        why_chosen = choose_model(chosen_models(self.settings)[0], self.settings.core.workspace_base)[1]
+        return [Notice(level="info", text=why_chosen)] if why_chosen else []
+
+
+class ToolsAlone:
+    """A sandbox and its tools, with no conversation and no model that drives them."""
+
+    def __init__(self, settings: Settings, tools: Any = (), agent: AgentState | None = None) -> None:
+        scope = Scope.alone(settings)
+        self._users_tools = UsersTools(tools, settings)
+        runtime = MainRuntime(guarding(settings, self._users_tools.files), scope.record)
+        self.toolbox = Toolbox(dataclasses.replace(scope, sandbox=runtime), runtime, self._users_tools, agent)
+
+    @classmethod
+    def for_listing(cls, settings: Settings) -> "ToolsAlone":
+        """Return the tools that an agent with these settings would have, without needing a model."""
+        run_sub_agent = _no_sub_agent if settings.agent.enable_delegation else None
+        return cls(settings, agent=AgentState(History(), Microagents(settings), run_sub_agent))
+
+    async def close(self) -> None:
+        await asyncio.gather(self.toolbox.runtime.close(), self._users_tools.close())
+
+
+async def _no_sub_agent(task: str, calling: Scope) -> Result:
+    raise ToolError("These tools are only listed, and belong to no agent.")
+
+
+def _carried_over(conversation: Conversation) -> list[Entry]:
+    """A resumed conversation keeps its workspace and its instructions, and is never sent to another model unasked."""
+    values: dict[str, str | None] = {"core.workspace_base": conversation.log.header().workspace}
+    if start := conversation.history.start:
+        values["agent.instructions"] = start.added_instructions
+        values["agent.system_prompt"] = start.system_prompt
+        if start.profile:
+            values["agent.llm_config"] = start.profile
+        else:
+            values["llm.model"] = start.model
+            values["llm.base_url"] = start.base_url
+    return [Entry(key, value, f"the conversation {conversation.log.id}") for key, value in values.items() if value]

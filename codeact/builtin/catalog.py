@@ -1,0 +1,38 @@
+"""The list of built-in tools. A new one needs only its file and its line here."""
+
+import importlib
+
+from codeact.actions import Action
+from codeact.builtin.definition import Builtin
+from codeact.events import Call
+
+# The model is told of them in this order, which providers' caches depend on.
+_MODULES = (
+    "execute_bash",
+    "execute_ipython_cell",
+    "str_replace_editor",
+    "edit_file",
+    "apply_patch",
+    "browser",
+    "web_read",
+    "think",
+    "finish",
+    "read_skill",
+    "search_history",
+    "delegate",
+)
+BUILTINS: tuple[Builtin, ...] = tuple(importlib.import_module(f"{__package__}.{name}").TOOL for name in _MODULES)
+_BY_NAME = {name: builtin for builtin in BUILTINS for name in (builtin.name, *builtin.aliases)}
+
+
+def action_of(call: Call) -> Action | None:
+    """Return what a call does, if it is of a built-in tool that says so."""
+    builtin = _BY_NAME.get(call.name)
+    if builtin is None or not isinstance(call.arguments, dict):
+        return None
+    return builtin.action({builtin.argument_aliases.get(name, name): value for name, value in call.arguments.items()})
+
+
+def all_except(*wanted: str) -> tuple[str, ...]:
+    """Return the names of the other built-in tools, for `agent.disabled_tools`."""
+    return tuple(builtin.name for builtin in BUILTINS if builtin.name not in wanted)
