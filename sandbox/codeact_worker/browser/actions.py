@@ -137,7 +137,9 @@ async def run(window: Window, code: str) -> Result:
         output = await window.bounded(_described(window, actions.part))
     except (Error, Stuck) as error:
         output, failure = "", ". ".join(filter(None, [failure, cause_of(error)]))
-    notes = [*window.take_notes(), *filter(None, [failure])]
+    notes = [note.text for note in window.take_notes()]
+    if failure:
+        notes.append(failure)
     return {"output": output, "notes": notes, "is_error": failure is not None, "images": actions.images}
 
 

@@ -23,10 +23,8 @@ async def run(window: Window, url: str) -> Result:
     window.begin_action()
     try:
         text = await _read(window, url.strip())
-        return {
-            "output": text,
-            "notes": [note for note in window.take_notes() if note.startswith(("HTTP", "Down", "A d"))],
-        }
+        notes = [note.text for note in window.take_notes() if note.kind in ("http_error", "download")]
+        return {"output": text, "notes": notes}
     except (Error, Stuck) as error:
         window.take_notes()
         raise Refusal(f"Could not read {url}: {cause_of(error)}.") from None

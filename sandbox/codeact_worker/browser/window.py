@@ -7,7 +7,7 @@ import contextlib
 import itertools
 from collections.abc import Awaitable
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, Literal, NamedTuple, TypeVar
 
 from playwright import async_api as playwright
 
@@ -15,11 +15,19 @@ from codeact_worker.browser.launch import launch
 from codeact_worker.browser.tree import Ids
 
 T = TypeVar("T")
+NoteKind = Literal["console", "dialog", "download", "failed_download", "http_error", "new_tab", "uncaught_error"]
 
 _SETTLE_SECONDS = 3
 _ANNOUNCED_SECONDS = 1  # How long a tab or a download may take to begin.
 _AWAITED_REQUESTS = ("document", "fetch", "xhr", "script", "stylesheet")
 _MAX_NOTES = 12
+
+
+class Note(NamedTuple):
+    """An event in the browser that the result tells the model about."""
+
+    kind: NoteKind
+    text: str
 
 
 class Stuck(Exception):
@@ -33,7 +41,7 @@ class Window:
         self.ids = Ids()
         self.is_closed = False
         self.downloads: list[Path] = []
-        self._notes: list[str] = []
+        self._notes: list[Note] = []
         self._folder = scratch / "downloads"
         self._seconds = 30.0
         self._earlier_downloads = 0
@@ -49,7 +57,7 @@ class Window:
         context.on("close", lambda _: setattr(window, "is_closed", True))
         context.on("dialog", window._on_dialog)
         context.on("console", window._on_console)
-        context.on("weberror", lambda error: window.note(f"Uncaught error: {error.error.message}"))
+        context.on("weberror", lambda error: window.note("uncaught_error", f"Uncaught error: {error.error.message}"))
         context.on("request", window._on_request)
         context.on("response", window._on_response)
         context.on("requestfinished", window._end)
@@ -61,12 +69,14 @@ class Window:
         self.context.set_default_timeout(1000 * min(seconds / 2, 3))  # For an element to become usable.
         self.context.set_default_navigation_timeout(0)
 
-    def note(self, text: str) -> None:
-        self._notes.append(" ".join(text[:400].split()))
+    def note(self, kind: NoteKind, text: str) -> None:
+        self._notes.append(Note(kind, " ".join(text[:400].split())))
 
-    def take_notes(self) -> list[str]:
-        notes, self._notes = list(dict.fromkeys(self._notes)), []
-        return sorted(notes, key=lambda note: note.startswith("Console"))[:_MAX_NOTES]
+    def take_notes(self) -> list[Note]:
+        """Return the notes and forget them. Console notes come last, so they are dropped first if there are many."""
+        notes = list(dict.fromkeys(self._notes))
+        self._notes = []
+        return sorted(notes, key=lambda note: note.kind == "console")[:_MAX_NOTES]
 
     async def bounded(self, work: Awaitable[T]) -> T:
         """Playwright has no deadline for a page whose script never ends."""
@@ -140,7 +150,7 @@ class Window:
         with contextlib.suppress(playwright.Error):  # It closed at once.
             if await page.opener():
                 self.page = page
-                self.note("A new tab opened, and is now the current one")
+                self.note("new_tab", "A new tab opened, and is now the current one")
             self._end("tab")
             session = await self.context.new_cdp_session(page)
             session.on("Page.windowOpen", lambda _: self._expect("tab"))
@@ -152,21 +162,21 @@ class Window:
 
     def _on_response(self, response: playwright.Response) -> None:
         if response.status >= 400 and response.request.resource_type in _AWAITED_REQUESTS:
-            self.note(f"HTTP {response.status} from {response.url}")
+            self.note("http_error", f"HTTP {response.status} from {response.url}")
 
     def _on_failure(self, request: playwright.Request) -> None:
         if request.failure != "net::ERR_ABORTED":
-            self.note(f"Console: {request.failure} at {request.url}")
+            self.note("console", f"Console: {request.failure} at {request.url}")
         elif request.is_navigation_request():  # That is how a download begins.
             self._expect("download")
         self._end(request)
 
     def _on_console(self, message: playwright.ConsoleMessage) -> None:
         if message.type == "error" and not message.text.startswith("Failed to load resource"):
-            self.note(f"Console error: {message.text}")
+            self.note("console", f"Console error: {message.text}")
 
     async def _on_dialog(self, dialog: playwright.Dialog) -> None:
-        self.note(f"Dialog ({dialog.type}), accepted: {dialog.message}")
+        self.note("dialog", f"Dialog ({dialog.type}), accepted: {dialog.message}")
         with contextlib.suppress(playwright.Error):
             await dialog.accept(dialog.default_value)
 
@@ -175,13 +185,14 @@ class Window:
         names = itertools.chain([name.name], (f"{name.stem}-{number}{name.suffix}" for number in itertools.count(2)))
         path = next(self._folder / each for each in names if not (self._folder / each).exists())
         self._pending.add(download)
-        self.note(starting := f"A download is under way, to {path}")
+        in_progress = Note("download", f"A download is under way, to {path}")
+        self.note(in_progress.kind, in_progress.text)
         try:
             await download.save_as(path)
             self.downloads.append(path)
-            self.note(f"Downloaded {path}")
+            self.note("download", f"Downloaded {path}")
         except playwright.Error as error:
-            self.note(f"The download of {name} failed: {error.message}")
-        self._notes = [note for note in self._notes if note != starting]
+            self.note("failed_download", f"The download of {name} failed: {error.message}")
+        self._notes = [note for note in self._notes if note != in_progress]
         self._end("download")
         self._end(download)

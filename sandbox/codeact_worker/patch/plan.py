@@ -12,7 +12,7 @@ from codeact_worker.editor.edits import stored_like
 from codeact_worker.editor.names import as_stored, spelling_notes
 from codeact_worker.patch.content import patched
 from codeact_worker.patch.transaction import Move, Remove, Step, Write, is_other_case_of
-from codeact_worker.protocol.encoding import Encoding
+from codeact_worker.protocol.encoding import CannotEncode, Encoding
 from codeact_worker.protocol.patch_format import ADD, DELETE, Section, new_file_text
 from codeact_worker.protocol.result import Refusal
 
@@ -43,9 +43,10 @@ class Plan:
         for section, following in zip(sections, [*sections[1:], None]):
             try:
                 self._plan(section, following)
+            except CannotEncode as refusal:
+                raise Refusal(f"{section.path}: {refusal.reason}") from None
             except Refusal as refusal:
-                reason = str(refusal).removeprefix("Nothing changed: ")
-                raise Refusal(f"{section.path}: {reason}") from None
+                raise Refusal(f"{section.path}: {refusal}") from None
             except OSError as error:
                 raise Refusal(f"could not read {section.path}: {error.strerror}.") from None
 

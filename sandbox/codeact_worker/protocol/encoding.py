@@ -24,6 +24,14 @@ _BINARY_BYTES = 64 * 1024
 _SURROGATE = re.compile("[\ud800-\udfff]")
 
 
+class CannotEncode(Refusal):
+    """The refusal to store text that the file's encoding cannot hold. `reason` can go into a longer message."""
+
+    def __init__(self, reason: str) -> None:
+        super().__init__(f"Nothing changed: {reason}")
+        self.reason = reason
+
+
 @dataclass(frozen=True)
 class Encoding:
     """How a file's text is stored."""
@@ -70,9 +78,9 @@ class Encoding:
             return [f"Encoding: {self.name}, which is a guess. If the text looks wrong, pass `encoding`"]
         return [] if self.name == "utf-8" else [f"Encoding: {self.name}"]
 
-    def _cannot_store(self, what: str) -> Refusal:
-        return Refusal(
-            f"Nothing changed: the file is taken to be {self.name}, which has no {what}. "
+    def _cannot_store(self, what: str) -> CannotEncode:
+        return CannotEncode(
+            f"the file is taken to be {self.name}, which has no {what}. "
             "Use an escape, pass the right `encoding`, or first convert the file with iconv."
         )
 
