@@ -11,18 +11,22 @@ from typing import Any
 from playwright.async_api import ElementHandle, Error
 
 from codeact_worker.browser.calls import parse
-from codeact_worker.browser.tree import paged
-from codeact_worker.browser.window import Stuck, Window
+from codeact_worker.browser.tree import paginate
+from codeact_worker.browser.window import PageTimeout, Window
 from codeact_worker.protocol.result import Image, Refusal, Result
 
-_LONGEST_WAIT_MS = 20_000
-_MOVES = 2  # Menus ignore the pointer's first move, and would take their first item.
+_MAX_WAIT_MS = 20_000
+_POINTER_MOVES = 2  # Menus ignore the pointer's first move, and would take their first item.
 # A styled checkbox is invisible, and its label is what people click.
-_OR_ITS_LABEL = "e => (e.labels?.[0] && (e.offsetWidth < 2 || getComputedStyle(e).opacity == 0) && e.labels[0]) || e"
+_ELEMENT_OR_LABEL = (
+    "e => (e.labels?.[0] && (e.offsetWidth < 2 || getComputedStyle(e).opacity == 0) && e.labels[0]) || e"
+)
 _OBSTACLE = re.compile(r"- (.*intercepts pointer events|element is (?:not|outside) .*|did not find some options)")
 
 
 class Actions:
+    """The functions that the model may call in `browser`. Each public method is one of them."""
+
     def __init__(self, window: Window) -> None:
         self._window = window
         self._element = window.ids.element
@@ -42,7 +46,7 @@ class Actions:
         await self._window.page.reload(wait_until="commit")
 
     async def noop(self, wait_ms: float = 1000) -> None:
-        await asyncio.sleep(min(float(wait_ms), _LONGEST_WAIT_MS) / 1000)
+        await asyncio.sleep(min(float(wait_ms), _MAX_WAIT_MS) / 1000)
 
     async def scroll(self, delta_x: float, delta_y: float) -> None:
         await self._window.page.mouse.wheel(float(delta_x), float(delta_y))
@@ -50,10 +54,11 @@ class Actions:
     async def fill(self, bid: str, value: str) -> None:
         element = await self._element(bid)
         await element.fill(str(value))
-        await element.dispatch_event("keyup")  # Suggestions often wait for one.
+        await element.dispatch_event("keyup")  # Autocomplete often waits for this event.
 
     async def select_option(self, bid: str, options: str | list[str]) -> None:
-        await (await self._element(bid)).select_option(_listed(options))
+        element = await self._element(bid)
+        await element.select_option(_as_list(options))
 
     async def click(self, bid: str, button: Any = "left", modifiers: Sequence[Any] = ()) -> None:
         await self._click(await self._element(bid), 1, button, modifiers)
@@ -62,24 +67,30 @@ class Actions:
         await self._click(await self._element(bid), 2, button, modifiers)
 
     async def hover(self, bid: str) -> None:
-        await (await self._element(bid)).hover()
+        element = await self._element(bid)
+        await element.hover()
 
     async def press(self, bid: str, key_comb: str) -> None:
-        await (await self._element(bid)).press(re.sub(r"(?i)\bctrl\+", "Control+", str(key_comb)), no_wait_after=True)
+        element = await self._element(bid)
+        await element.press(re.sub(r"(?i)\bctrl\+", "Control+", str(key_comb)), no_wait_after=True)
 
     async def focus(self, bid: str) -> None:
-        await (await self._element(bid)).focus()
+        element = await self._element(bid)
+        await element.focus()
 
     async def clear(self, bid: str) -> None:
         await self.fill(bid, "")
 
     async def drag_and_drop(self, from_bid: str, to_bid: str) -> None:
-        source, target, mouse = await self._element(from_bid), await self._element(to_bid), self._window.page.mouse
+        source = await self._element(from_bid)
+        target = await self._element(to_bid)
+        mouse = self._window.page.mouse
         await source.hover()
         await mouse.down()
         try:
             await target.scroll_into_view_if_needed()
-            if box := await target.bounding_box():  # In steps, since scripts follow a drag by its moves.
+            if box := await target.bounding_box():
+                # Move in steps, since scripts follow a drag by its mouse moves.
                 await mouse.move(box["x"] + box["width"] / 2, box["y"] + box["height"] / 2, steps=10)
         finally:
             await mouse.up()
@@ -87,17 +98,19 @@ class Actions:
     async def upload_file(self, bid: str, file: str | list[str]) -> None:
         element = await self._element(bid)
         if await element.get_attribute("type") == "file":
-            await element.set_input_files(_listed(file))
+            await element.set_input_files(_as_list(file))
             return
-        async with self._window.page.expect_file_chooser() as chooser:
+        async with self._window.page.expect_file_chooser() as chooser_event:
             await element.click()
-        await (await chooser.value).set_files(_listed(file))
+        chooser = await chooser_event.value
+        await chooser.set_files(_as_list(file))
 
     async def new_tab(self) -> None:
         self._window.page = await self._window.context.new_page()
 
     async def tab_focus(self, index: int) -> None:
-        if not 0 <= int(index) < len(pages := self._window.context.pages):
+        pages = self._window.context.pages
+        if not 0 <= int(index) < len(pages):
             raise Refusal(f"The tabs are 0 to {len(pages) - 1}")
         self._window.page = pages[int(index)]
         await self._window.page.bring_to_front()
@@ -116,27 +129,32 @@ class Actions:
         self.part = int(part)
 
     async def _click(self, element: ElementHandle, count: int, button: Any, modifiers: Sequence[Any]) -> None:
-        element = (await element.evaluate_handle(_OR_ITS_LABEL)).as_element() or element
-        await element.click(button=button, click_count=count, modifiers=list(modifiers), steps=_MOVES)
+        element = (await element.evaluate_handle(_ELEMENT_OR_LABEL)).as_element() or element
+        await element.click(button=button, click_count=count, modifiers=list(modifiers), steps=_POINTER_MOVES)
 
 
 async def run(window: Window, code: str) -> Result:
-    actions, failure = Actions(window), None
+    """Run the calls in `code` until one fails, and then describe the page."""
+    actions = Actions(window)
+    failure = None
     calls = parse(code, actions)
-    for number, (written, call) in enumerate(calls, 1):
+    for number, (source, call) in enumerate(calls, 1):
         await window.current()
         window.begin_action()
         try:
-            await window.bounded(call())
-        except (Error, Refusal, Stuck, OSError, TypeError, ValueError) as error:
-            failure = f"{written} failed: {cause_of(error)}" + (". The later calls did not run" * (number < len(calls)))
+            await window.with_timeout(call())
+        except (Error, Refusal, PageTimeout, OSError, TypeError, ValueError) as error:
+            failure = f"{source} failed: {cause_of(error)}"
+            if number < len(calls):
+                failure += ". The later calls did not run"
         await window.settle()
         if failure:
             break
     try:
-        output = await window.bounded(_described(window, actions.part))
-    except (Error, Stuck) as error:
-        output, failure = "", ". ".join(filter(None, [failure, cause_of(error)]))
+        output = await window.with_timeout(_describe_page(window, actions.part))
+    except (Error, PageTimeout) as error:
+        output = ""
+        failure = ". ".join(filter(None, [failure, cause_of(error)]))
     notes = [note.text for note in window.take_notes()]
     if failure:
         notes.append(failure)
@@ -144,22 +162,34 @@ async def run(window: Window, code: str) -> Result:
 
 
 def cause_of(error: Exception) -> str:
+    """Return the one line of an error that says why the action failed."""
     if obstacles := _OBSTACLE.findall(str(error)):
         return str(obstacles[-1][-300:])
     return re.sub(r"^\w+\.\w+: (Error: )?", "", str(error).partition("\n")[0]).rstrip(".")
 
 
-async def _described(window: Window, part: int | None) -> str:
-    page, pages = await window.current(), window.context.pages
+async def _describe_page(window: Window, part: int | None) -> str:
+    page = await window.current()
+    pages = window.context.pages
     try:
         lines = await window.ids.lines(page.main_frame)
-    except Error:  # It navigated just now.
+    except Error:  # The page has just navigated.
         await window.settle()
         lines = await window.ids.lines(page.main_frame)
-    tabs = [f"Tab {n}{' (current)' * (each is page)}: {each.url[:200]}" for n, each in enumerate(pages)]
-    title = [f"Title: {text[:200]}"] if (text := await page.title()) else []
-    return "\n".join([f"URL: {page.url[:500]}", *title, *(tabs if len(tabs) > 1 else ()), paged(lines, part)])
+    tabs = []
+    for index, tab in enumerate(pages):
+        marker = " (current)" if tab is page else ""
+        tabs.append(f"Tab {index}{marker}: {tab.url[:200]}")
+    title = await page.title()
+    header = [f"URL: {page.url[:500]}"]
+    if title:
+        header.append(f"Title: {title[:200]}")
+    if len(tabs) > 1:
+        header += tabs
+    return "\n".join([*header, paginate(lines, part)])
 
 
-def _listed(value: object) -> list[str]:
-    return [str(each) for each in (value if isinstance(value, (list, tuple)) else [value])]
+def _as_list(value: object) -> list[str]:
+    if isinstance(value, (list, tuple)):
+        return [str(each) for each in value]
+    return [str(value)]

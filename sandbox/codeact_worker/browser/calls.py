@@ -16,17 +16,17 @@ _FENCE = re.compile(r"\A\s*```\w*\n|```\s*\Z")
 
 
 def parse(code: str, actions: object) -> list[tuple[str, Callable[[], Awaitable[None]]]]:
-    """Each call as it was written, and ready to run. One bad call means that none runs."""
+    """Return each call's source, with a function that runs it. If one call is invalid, refuse them all."""
     try:
         statements = ast.parse(textwrap.dedent(_FENCE.sub("", code)).strip()).body
     except (SyntaxError, ValueError, RecursionError, MemoryError) as error:
         raise Refusal(f"Nothing ran: {error}. Write calls such as click('12'), one a line.") from None
     if len(statements) > _MAX_CALLS:
         raise Refusal(f"Nothing ran: {_MAX_CALLS} calls at most may be made at once.")
-    return [(ast.unparse(each)[:100], _bound(each, actions)) for each in statements]
+    return [(ast.unparse(each)[:100], _bind(each, actions)) for each in statements]
 
 
-def _bound(statement: ast.stmt, actions: object) -> Callable[[], Awaitable[None]]:
+def _bind(statement: ast.stmt, actions: object) -> Callable[[], Awaitable[None]]:
     call = statement.value if isinstance(statement, ast.Expr) else None
     names = [name for name in vars(type(actions)) if not name.startswith("_")]
     if not (isinstance(call, ast.Call) and isinstance(call.func, ast.Name) and call.func.id in names):

@@ -9,7 +9,7 @@ from markdownify import markdownify
 from playwright.async_api import Error
 
 from codeact_worker.browser.actions import cause_of
-from codeact_worker.browser.window import Stuck, Window
+from codeact_worker.browser.window import PageTimeout, Window
 from codeact_worker.kernel.documents import pdf_text
 from codeact_worker.protocol.encoding import encoding_of, printable
 from codeact_worker.protocol.result import Refusal, Result
@@ -19,30 +19,33 @@ _MAX_TEXT_BYTES = 16 * 1024 * 1024
 
 
 async def run(window: Window, url: str) -> Result:
-    shown, window.page = await window.current(), await window.context.new_page()
+    previous_tab = await window.current()
+    window.page = await window.context.new_page()
     window.begin_action()
     try:
         text = await _read(window, url.strip())
         notes = [note.text for note in window.take_notes() if note.kind in ("http_error", "download")]
         return {"output": text, "notes": notes}
-    except (Error, Stuck) as error:
+    except (Error, PageTimeout) as error:
         window.take_notes()
         raise Refusal(f"Could not read {url}: {cause_of(error)}.") from None
     finally:
-        reading, window.page = window.page, shown
-        if reading is not shown:
-            await reading.close()
+        reading_tab = window.page
+        window.page = previous_tab
+        if reading_tab is not previous_tab:
+            await reading_tab.close()
 
 
 async def _read(window: Window, url: str) -> str:
-    downloads = len(window.downloads)
-    response = await window.bounded(window.goto(url))
+    earlier_downloads = len(window.downloads)
+    response = await window.with_timeout(window.goto(url))
     await window.settle()
     if response is None and not url.startswith(("about:", "data:")):
-        return _file_text(await window.bounded(window.download_after(downloads)))
+        return _file_text(await window.with_timeout(window.download_after(earlier_downloads)))
     if response and "html" not in response.headers.get("content-type", "html"):
-        return _text_of(await window.bounded(response.body()))
-    html, title = await window.bounded(window.page.evaluate(_SCRIPT)), await window.bounded(window.page.title())
+        return _text_of(await window.with_timeout(response.body()))
+    html = await window.with_timeout(window.page.evaluate(_SCRIPT))
+    title = await window.with_timeout(window.page.title())
     text = markdownify(html, heading_style="atx", bullets="-", escape_underscores=False, table_infer_header=True)
     text = re.sub(r"\n\s*\n\s*\n", "\n\n", text).strip()
     return f"# {title}\n\n{text}" if title and not text.startswith("# ") else text

@@ -23,11 +23,14 @@ _NO_PLAYWRIGHT = (
 
 
 class _Service:
+    """Handles the worker's requests in the browser's process, and opens the window on first use."""
+
     def __init__(self, scratch: Path) -> None:
         self._scratch = scratch
         self._window: Window | None = None
 
     async def handle(self, module: str, text: str, timeout: float, directory: str) -> Result:
+        """Pass `text` to the `run` function of `module`, which is imported late since its packages may be missing."""
         os.chdir(directory)
         try:
             from codeact_worker.browser.window import Window
@@ -37,7 +40,7 @@ class _Service:
             raise Refusal(_NO_PLAYWRIGHT.format(error.name)) from None
         if self._window is None or self._window.is_closed:
             self._window = await asyncio.shield(Window.open(self._scratch))
-        self._window.limit(timeout)
+        self._window.set_timeout(timeout)
         work: Awaitable[Result] = run(self._window, text)
         return await work
 

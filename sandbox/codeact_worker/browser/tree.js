@@ -1,8 +1,14 @@
-// One frame's accessibility tree. Gives the next free id, and for each line [depth, id, text, isInView, isFrame].
+// Reads one frame's accessibility tree. Returns the next free id, and for each line [depth, id, text, isInView, isFrame].
 (nextId) => {
-  const state = (window[Symbol.for("codeact")] ??= { listening: new Set(), childrenOf: (node) => [...node.childNodes] });
-  const ids = (state.ids ??= new WeakMap()), elements = (state.elements ??= new Map());
-  const MAX_NAME = 120, MAX_TEXT = 2000, MAX_OPTIONS = 60, MAX_DEPTH = 400;
+  window[Symbol.for("codeact")] ??= { listening: new Set(), childrenOf: (node) => [...node.childNodes] };
+  const state = window[Symbol.for("codeact")];
+  state.ids ??= new WeakMap();
+  state.elements ??= new Map();
+  const { ids, elements } = state;
+  const MAX_NAME = 120;
+  const MAX_TEXT = 2000;
+  const MAX_OPTIONS = 60;
+  const MAX_DEPTH = 400;
   const ROLES = {
     button: "button", summary: "button", textarea: "textbox", img: "img", canvas: "canvas", video: "video",
     iframe: "iframe", frame: "iframe", table: "table", tr: "row", dialog: "dialog", form: "form", nav: "navigation",
@@ -15,17 +21,18 @@
   const SKIPPED = new Set(["script", "style", "head", "noscript", "template", "title", "defs"]);
   const PLAIN_ROLES = new Set(["none", "presentation", "generic", "listitem", "cell", "rowgroup"]);
   const GROUPS = new Set(["table", "form", "navigation", "dialog", "tabpanel", "tablist", "menu", "group", "list"]);
-  const MUTE_WHEN_EMPTY = new Set(["row", "status", "alert", "log"]);
-  const WHOLE = new Set(["input", "textarea", "select", "img", "iframe", "frame", "canvas", "video", "progress"]);
+  const OMITTED_WHEN_EMPTY = new Set(["row", "status", "alert", "log"]);
+  const LEAF_TAGS = new Set(["input", "textarea", "select", "img", "iframe", "frame", "canvas", "video", "progress"]);
 
-  const tidy = (text, most) => {
+  const tidy = (text, maxLength) => {
     const short = (text ?? "").replace(/\s+/g, " ").trim();
-    return short.length > most ? `${short.slice(0, most)}…` : short;
+    return short.length > maxLength ? `${short.slice(0, maxLength)}…` : short;
   };
   const quoted = (text) => `'${text.replaceAll("\n", "\\n")}'`;
 
   function roleOf(element, style, parentStyle) {
-    const tag = element.localName, stated = element.getAttribute("role")?.split(" ")[0];
+    const tag = element.localName;
+    const stated = element.getAttribute("role")?.split(" ")[0];
     if (stated && !PLAIN_ROLES.has(stated)) return stated;
     if (tag === "input") return INPUT_ROLES[element.type] ?? "textbox";
     if (tag === "select") return element.multiple || element.size > 1 ? "listbox" : "combobox";
@@ -35,11 +42,13 @@
     if (tag === "body" || tag === "html") return null;
     const listens = state.listening.has(element) || element.onclick || element.onmousedown || element.tabIndex >= 0;
     const points = /pointer|move|grab/.test(style.cursor) && style.cursor !== parentStyle?.cursor;
-    return element.draggable ? "draggable" : listens || points ? "clickable" : null;
+    if (element.draggable) return "draggable";
+    return listens || points ? "clickable" : null;
   }
 
   function labelOf(element) {
-    const root = element.getRootNode(), named = element.getAttribute("aria-labelledby")?.split(" ") ?? [];
+    const root = element.getRootNode();
+    const named = element.getAttribute("aria-labelledby")?.split(" ") ?? [];
     const labels = [...named.map((id) => root.getElementById(id)), ...(element.labels ?? [])];
     const ownText = (label) => [...(label?.childNodes ?? [])].filter((n) => !n.contains(element)).map((n) => n.textContent);
     const caption = INPUT_ROLES[element.type] === "button" && element.localName === "input" && (element.value || element.type);
@@ -47,7 +56,9 @@
   }
 
   function statesOf(element, role) {
-    const states = [], tag = element.localName, aria = (name) => element.getAttribute(`aria-${name}`);
+    const states = [];
+    const tag = element.localName;
+    const aria = (name) => element.getAttribute(`aria-${name}`);
     if (tag === "input" && role === "textbox" && element.type !== "text") states.push(`type=${element.type}`);
     if (tag === "select") {
       const options = [...element.options].map((each) => quoted(tidy(each.label, MAX_NAME)) + (each.selected ? " selected" : ""));
@@ -68,11 +79,11 @@
     return states;
   }
 
-  // An icon or a swatch has only these to tell it by.
+  // An icon or a colour swatch has no name, so its id, classes and colour must identify it.
   function hintsOf(element, style) {
     const colour = element instanceof SVGElement ? style.fill : style.backgroundColor;
     const names = tidy(`${element.id} ${element.getAttribute("class") ?? ""}`, 50) || element.localName;
-    const isPlain = WHOLE.has(element.localName) || colour === "rgba(0, 0, 0, 0)";
+    const isPlain = LEAF_TAGS.has(element.localName) || colour === "rgba(0, 0, 0, 0)";
     return [`(${names})`, ...(isPlain ? [] : [colour.replaceAll(" ", "")])];
   }
 
@@ -81,7 +92,10 @@
     const nodes = [];
     let text = "";
     for (const item of [...items, null]) {
-      if (typeof item === "string") { text += item; continue; }
+      if (typeof item === "string") {
+        text += item;
+        continue;
+      }
       if (text.trim()) nodes.push({ element: parent, role: "text", name: tidy(text, MAX_TEXT), children: [] });
       text = "";
       if (item) nodes.push(item);
@@ -92,12 +106,13 @@
   function visit(node, parentStyle, depth) {
     if (node.nodeType === Node.TEXT_NODE) return parentStyle.visibility === "visible" ? [node.data] : [];
     if (node.nodeType !== Node.ELEMENT_NODE || SKIPPED.has(node.localName) || depth > MAX_DEPTH) return [];
-    const style = getComputedStyle(node), tag = node.localName;
+    const style = getComputedStyle(node);
+    const tag = node.localName;
     if (tag === "br") return [null];
     if (style.display !== "contents" && !node.checkVisibility() && node.type !== "file") return [];
     const role = style.visibility === "visible" ? roleOf(node, style, parentStyle) : null;
-    const isShut = tag === "details" && !node.open;
-    const inside = WHOLE.has(tag) ? [] : state.childrenOf(node).filter((child) => !isShut || child.localName === "summary");
+    const isCollapsed = tag === "details" && !node.open;
+    const inside = LEAF_TAGS.has(tag) ? [] : state.childrenOf(node).filter((child) => !isCollapsed || child.localName === "summary");
     const items = inside.flatMap((child) => visit(child, style, depth + 1));
     if (tag === "label" && node.control?.checkVisibility()) return items.filter((item) => item?.role && item.role !== "text");
     if (!role && tag === "li" && items.filter((item) => item?.role).length > 1) {
@@ -105,13 +120,17 @@
     }
     if (!role) return ["inline", "contents"].includes(style.display) && tag !== "text" ? items : [null, ...merged(items, node), null];
 
-    let children = merged(items, node), name = labelOf(node);
+    let children = merged(items, node);
+    let name = labelOf(node);
     const isOnlyText = children.every((child) => child.role === "text" || child.role === "img");
     const text = children.map((child) => child.name).filter(Boolean).join(role === "row" ? " | " : " ");
     const isContainer = GROUPS.has(role) || (role === "clickable" && children.length > 3);
-    if (isOnlyText && !isContainer && (!name || name === text || !text) && text.length <= MAX_TEXT) [name, children] = [name || text, []];
+    if (isOnlyText && !isContainer && (!name || name === text || !text) && text.length <= MAX_TEXT) {
+      name ||= text;
+      children = [];
+    }
     name ||= tidy(node.title || node.placeholder, MAX_NAME);
-    if (!name && !children.length && (GROUPS.has(role) || MUTE_WHEN_EMPTY.has(role) || node.getAttribute("alt") === "")) return [];
+    if (!name && !children.length && (GROUPS.has(role) || OMITTED_WHEN_EMPTY.has(role) || node.getAttribute("alt") === "")) return [];
     if (!name && role === "clickable" && children.length === 1 && children[0].role === "link") return children;
     const hints = name || (children.length && role !== "clickable") ? [] : hintsOf(node, style);
     return [{ element: node, role, name, children, states: [...statesOf(node, role), ...hints] }];
@@ -121,13 +140,17 @@
   function write({ element, role, name, children, states = [] }, depth) {
     if (!ids.has(element)) {
       elements.set(nextId, new WeakRef(element));
-      ids.set(element, nextId++);
+      ids.set(element, nextId);
+      nextId += 1;
     }
-    const box = element.getBoundingClientRect(), text = [role, quoted(name), ...states].join(" ").toWellFormed();
+    const box = element.getBoundingClientRect();
+    const text = [role, quoted(name), ...states].join(" ").toWellFormed();
     lines.push([depth, ids.get(element), text, box.top >= 0 && box.top < innerHeight, role === "iframe"]);
     for (const child of children) write(child, depth + 1);
   }
   const root = document.documentElement;
-  for (const node of root ? merged(visit(root, null, 0), root) : []) write(node, 0);
+  if (root) {
+    for (const node of merged(visit(root, null, 0), root)) write(node, 0);
+  }
   return [nextId, lines];
 }

@@ -1,4 +1,4 @@
-"""The open tabs, what happens in them, and when they have come to rest."""
+"""The open tabs, what happens in them, and when they have become idle."""
 
 from __future__ import annotations
 
@@ -12,13 +12,13 @@ from typing import Any, Literal, NamedTuple, TypeVar
 from playwright import async_api as playwright
 
 from codeact_worker.browser.launch import launch
-from codeact_worker.browser.tree import Ids
+from codeact_worker.browser.tree import ElementIds
 
 T = TypeVar("T")
 NoteKind = Literal["console", "dialog", "download", "failed_download", "http_error", "new_tab", "uncaught_error"]
 
 _SETTLE_SECONDS = 3
-_ANNOUNCED_SECONDS = 1  # How long a tab or a download may take to begin.
+_EXPECT_SECONDS = 1  # An expected tab or download may take this long to begin.
 _AWAITED_REQUESTS = ("document", "fetch", "xhr", "script", "stylesheet")
 _MAX_NOTES = 12
 
@@ -30,43 +30,46 @@ class Note(NamedTuple):
     text: str
 
 
-class Stuck(Exception):
-    """A page that does not answer. Its tab has been replaced."""
+class PageTimeout(Exception):
+    """The error for a page that did not answer in time. Its tab has been replaced."""
 
 
 class Window:
+    """The browser's tabs, with the requests, downloads and notes that come from them."""
+
     def __init__(self, context: playwright.BrowserContext, scratch: Path) -> None:
         self.context = context
         self.page = context.pages[0]
-        self.ids = Ids()
+        self.ids = ElementIds()
         self.is_closed = False
         self.downloads: list[Path] = []
         self._notes: list[Note] = []
-        self._folder = scratch / "downloads"
-        self._seconds = 30.0
+        self._download_folder = scratch / "downloads"
+        self._timeout = 30.0
         self._earlier_downloads = 0
         self._pending: set[object] = set()
         self._changed = asyncio.Event()
 
     @classmethod
     async def open(cls, scratch: Path) -> Window:
-        window = cls(context := await launch(scratch), scratch)
+        context = await launch(scratch)
+        window = cls(context, scratch)
         await context.add_init_script(path=Path(__file__).with_name("watch.js"))
-        await window._adopt(window.page)
-        context.on("page", window._adopt)
+        await window._watch_page(window.page)
+        context.on("page", window._watch_page)
         context.on("close", lambda _: setattr(window, "is_closed", True))
         context.on("dialog", window._on_dialog)
         context.on("console", window._on_console)
         context.on("weberror", lambda error: window.note("uncaught_error", f"Uncaught error: {error.error.message}"))
         context.on("request", window._on_request)
         context.on("response", window._on_response)
-        context.on("requestfinished", window._end)
+        context.on("requestfinished", window._mark_done)
         context.on("requestfailed", window._on_failure)
         return window
 
-    def limit(self, seconds: float) -> None:
-        self._seconds = seconds
-        self.context.set_default_timeout(1000 * min(seconds / 2, 3))  # For an element to become usable.
+    def set_timeout(self, seconds: float) -> None:
+        self._timeout = seconds
+        self.context.set_default_timeout(1000 * min(seconds / 2, 3))  # An element has this long to become usable.
         self.context.set_default_navigation_timeout(0)
 
     def note(self, kind: NoteKind, text: str) -> None:
@@ -78,15 +81,16 @@ class Window:
         self._notes = []
         return sorted(notes, key=lambda note: note.kind == "console")[:_MAX_NOTES]
 
-    async def bounded(self, work: Awaitable[T]) -> T:
-        """Playwright has no deadline for a page whose script never ends."""
+    async def with_timeout(self, work: Awaitable[T]) -> T:
+        """Await `work`, and replace the tab if it hangs. Playwright has no deadline for a script that never ends."""
         try:
-            return await asyncio.wait_for(work, self._seconds)
+            return await asyncio.wait_for(work, self._timeout)
         except asyncio.TimeoutError:
-            stuck, self.page = self.page, await self.context.new_page()
+            stuck = self.page
+            self.page = await self.context.new_page()
             await stuck.close()
-            raise Stuck(
-                f"The page or its server did not answer in {self._seconds:g} s, so its tab was closed"
+            raise PageTimeout(
+                f"The page or its server did not answer in {self._timeout:g} s, so its tab was closed"
             ) from None
 
     async def current(self) -> playwright.Page:
@@ -95,12 +99,8 @@ class Window:
         return self.page
 
     async def goto(self, url: str) -> playwright.Response | None:
-        has_scheme = "://" in url or url.startswith(("about:", "data:"))
-        scheme = (
-            "file://" if url.startswith("/") else "http://" if url.startswith(("localhost", "127.")) else "https://"
-        )
         try:
-            return await self.page.goto(url if has_scheme else scheme + url, wait_until="domcontentloaded")
+            return await self.page.goto(_with_scheme(url), wait_until="domcontentloaded")
         except playwright.Error as error:
             if "Download is starting" not in error.message:
                 raise
@@ -112,46 +112,46 @@ class Window:
         self._pending.clear()  # A request that never ends is waited for only once.
 
     async def settle(self) -> None:
-        """Until the requests, tabs, downloads, short timers and animations that an action began are over."""
+        """Wait until the requests, tabs, downloads, short timers and animations that an action began are over."""
         with contextlib.suppress(asyncio.TimeoutError):
-            await asyncio.wait_for(self._rest(), min(_SETTLE_SECONDS, self._seconds / 2))
+            await asyncio.wait_for(self._wait_until_idle(), min(_SETTLE_SECONDS, self._timeout / 2))
 
-    async def _rest(self) -> None:
+    async def _wait_until_idle(self) -> None:
         while True:
             while self._pending:
                 self._changed.clear()
                 await self._changed.wait()
             page = await self.current()
-            with contextlib.suppress(playwright.Error):  # It has navigated or closed, so look again.
-                if (
-                    await page.evaluate("window[Symbol.for('codeact')]?.rest()") == "download"
-                    and len(self.downloads) == self._earlier_downloads
-                ):
+            with contextlib.suppress(playwright.Error):  # If the page has navigated or closed, look again.
+                outcome = await page.evaluate("window[Symbol.for('codeact')]?.waitUntilIdle()")
+                if outcome == "download" and len(self.downloads) == self._earlier_downloads:
                     self._expect("download")
                 if not self._pending and page is self.page:
                     return
 
     async def download_after(self, count: int) -> Path:
+        """Wait for the download that follows the first `count`, and return its path."""
         while len(self.downloads) <= count:
             self._changed.clear()
             await self._changed.wait()
         return self.downloads[count]
 
     def _expect(self, kind: str) -> None:
+        """Count a tab or a download that is about to begin as pending, for a short time at most."""
         self._pending.add(kind)
-        asyncio.get_running_loop().call_later(_ANNOUNCED_SECONDS, self._end, kind)
+        asyncio.get_running_loop().call_later(_EXPECT_SECONDS, self._mark_done, kind)
 
-    def _end(self, work: object) -> None:
+    def _mark_done(self, work: object) -> None:
         self._pending.discard(work)
         self._changed.set()
 
-    async def _adopt(self, page: playwright.Page) -> None:
+    async def _watch_page(self, page: playwright.Page) -> None:
         page.on("download", self._on_download)
-        with contextlib.suppress(playwright.Error):  # It closed at once.
+        with contextlib.suppress(playwright.Error):  # The page may have closed at once.
             if await page.opener():
                 self.page = page
                 self.note("new_tab", "A new tab opened, and is now the current one")
-            self._end("tab")
+            self._mark_done("tab")
             session = await self.context.new_cdp_session(page)
             session.on("Page.windowOpen", lambda _: self._expect("tab"))
             await session.send("Page.enable")
@@ -169,7 +169,7 @@ class Window:
             self.note("console", f"Console: {request.failure} at {request.url}")
         elif request.is_navigation_request():  # That is how a download begins.
             self._expect("download")
-        self._end(request)
+        self._mark_done(request)
 
     def _on_console(self, message: playwright.ConsoleMessage) -> None:
         if message.type == "error" and not message.text.startswith("Failed to load resource"):
@@ -183,7 +183,7 @@ class Window:
     async def _on_download(self, download: Any) -> None:
         name = Path(Path(download.suggested_filename).name)
         names = itertools.chain([name.name], (f"{name.stem}-{number}{name.suffix}" for number in itertools.count(2)))
-        path = next(self._folder / each for each in names if not (self._folder / each).exists())
+        path = next(self._download_folder / each for each in names if not (self._download_folder / each).exists())
         self._pending.add(download)
         in_progress = Note("download", f"A download is under way, to {path}")
         self.note(in_progress.kind, in_progress.text)
@@ -194,5 +194,15 @@ class Window:
         except playwright.Error as error:
             self.note("failed_download", f"The download of {name} failed: {error.message}")
         self._notes = [note for note in self._notes if note != in_progress]
-        self._end("download")
-        self._end(download)
+        self._mark_done("download")
+        self._mark_done(download)
+
+
+def _with_scheme(url: str) -> str:
+    if "://" in url or url.startswith(("about:", "data:")):
+        return url
+    if url.startswith("/"):
+        return f"file://{url}"
+    if url.startswith(("localhost", "127.")):
+        return f"http://{url}"
+    return f"https://{url}"
