@@ -13,8 +13,8 @@ import time
 from pathlib import Path
 from typing import Any
 
-from codeact_worker.checkout.fitting import Fitting
 from codeact_worker.checkout.git_settings import write_git_settings
+from codeact_worker.checkout.service import CheckoutService
 from codeact_worker.environment import account, fonts, machine, variables
 from codeact_worker.environment.limits import Limits
 from codeact_worker.environment.network import Network
@@ -27,6 +27,8 @@ from codeact_worker.session_tools import SessionTools
 
 
 class Worker:
+    """The sandbox's end of the channel. It sets the sandbox up, and passes each action to its session."""
+
     def __init__(self, package_folders: list[str]) -> None:
         self._package_folders = package_folders
         self._sessions: dict[str, SessionTools] = {}
@@ -54,9 +56,10 @@ class Worker:
         kept_home: str | None,
         host: Host | None,
     ) -> dict[str, Any]:
-        """`user` and `host` are None without isolation, where the account and its home are the user's own.
+        """Set the sandbox up, and return what the host needs to know about it.
 
-        `host_ports` is None where the sandbox has an ordinary network, and so needs no proxy.
+        `user` and `host` are None without isolation, where the account and its home are the user's own. `host_ports`
+        is None where the sandbox has an ordinary network, and so needs no proxy.
         """
         scratch = Path(scratch_folder or tempfile.mkdtemp(prefix=".codeact-", dir="/tmp"))
         scratch.mkdir(parents=True, exist_ok=True)
@@ -69,28 +72,31 @@ class Worker:
             self._mirror = Mirror(Path(workspace), is_under([os.fsencode(each) for each in uncopied]))
             self._handlers.update(changes=self._changes, apply=self._apply)
 
-        fitting = Fitting(checkout, workspace, self.host)
-        unlinked = await fitting.link(checkout["links"])
+        checkout_service = CheckoutService(checkout, workspace, self.host)
+        unlinked = await checkout_service.link(checkout["links"])
         home = Path(kept_home) if kept_home else None
         if user is not None and host is not None:
             machine.set_time_zone(host["time_zone"], host["time_zone_rules"], scratch)
             machine.trust(host["certificates"], scratch)
-            account.become(*account.identity(**user, workspace=workspace), scratch, home, fitting.cover_paths)
-            variables.furnish_home(is_system_read_only=layer_python)
+            uid, gid = account.identity(**user, workspace=workspace)
+            account.become(uid, gid, scratch, home, checkout_service.cover_paths)
+            variables.prepare_home(is_system_read_only=layer_python)
             write_git_settings(host["git_settings"], host["git_ignored"])
 
         self._limits = Limits(limits, own_limits)
         network = Network(self.host)
         self._handlers["reach"] = network.reach_own_port
-        variables.set_variables(env if host_ports is None else {**network.start_proxy(host_ports), **env})
-        if host_ports is not None:
-            variables.quieten_node()
+        if host_ports is None:
+            variables.set_variables(env)
+        else:
+            variables.set_variables({**network.start_proxy(host_ports), **env})
+            variables.hide_node_proxy_warning()
         if user is not None:
             fonts.add_fallback_font(scratch)
         python = sys.executable
         if layer_python:
             python = variables.layer_python(home / ".codeact" if home else scratch, self._package_folders)
-        self._handlers.update(await fitting.serve(scratch, python), last_install=self._last_install)
+        self._handlers.update(await checkout_service.serve(scratch, python), last_install=self._last_install)
         self._config = WorkerConfig(workspace, scratch, python, self._package_folders, max_chars, lints, tools_module)
         self._config.install_tools_module()
         variables.put_on_python_path(scratch / "modules", python, has_own_home=user is not None)
@@ -99,7 +105,7 @@ class Worker:
         return {"is_offline": variables.is_offline(), "unlinked": unlinked, "time": time.time()}
 
     async def _last_install(self) -> tuple[float, float]:
-        """Return that time and the present one, since the host's clock may differ from ours."""
+        """Return the time of the last install and the present time, since the host's clock may differ from ours."""
         return await asyncio.to_thread(last_install), time.time()
 
     async def _act(self, session_id: str, method: str, params: dict[str, Any]) -> Any:
@@ -109,7 +115,10 @@ class Worker:
 
     async def _changes(self) -> dict[str, Any]:
         batch = await asyncio.to_thread(self._mirror.next_batch)
-        problems, self._mirror.problems = ([], self._mirror.problems) if batch else (self._mirror.problems, [])
+        problems: list[str] = []
+        if not batch:  # Problems are reported with the last batch of a round.
+            problems = self._mirror.problems
+            self._mirror.problems = []
         return {"batch": batch, "problems": problems}
 
     async def _apply(self, batch: list[Any]) -> dict[str, Any]:

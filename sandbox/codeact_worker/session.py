@@ -12,7 +12,7 @@ from codeact_worker.output.collector import Archive
 
 @dataclass
 class Location:
-    """Where the shell is. The kernel and the editor follow it."""
+    """The shell's directory and virtual environment. The kernel and the editor follow them."""
 
     directory: str
     virtualenv: str = ""
@@ -20,7 +20,7 @@ class Location:
 
 @dataclass(frozen=True)
 class WorkerConfig:
-    """What is the same for every agent in the sandbox."""
+    """The settings that are the same for every agent in the sandbox."""
 
     workspace: str
     scratch: Path
@@ -31,15 +31,20 @@ class WorkerConfig:
     tools_module: str
 
     def install_tools_module(self) -> None:
-        """Again for each new kernel, since a command may have deleted it."""
-        (modules := self.scratch / "modules").mkdir(parents=True, exist_ok=True)
-        if not (module := modules / "codeact_tools.py").exists():
+        """Write `codeact_tools` if it is missing. Each new kernel calls this, since a command may have deleted it."""
+        modules = self.scratch / "modules"
+        modules.mkdir(parents=True, exist_ok=True)
+        module = modules / "codeact_tools.py"
+        if not module.exists():
             module.write_text(self.tools_module, encoding="utf-8")
-        if not (link := modules / __package__).exists():
+        link = modules / __package__
+        if not link.exists():
             link.symlink_to(Path(__file__).parent)
 
 
 class Session:
+    """The state that one agent's tools share: a scratch folder, the shell's location and the archive of output."""
+
     def __init__(self, config: WorkerConfig, name: str) -> None:
         self.config = config
         self.workspace = config.workspace
@@ -54,5 +59,5 @@ class Session:
         return {**os.environ, SOCKET_VARIABLE: str(self.bridge), CALLER_VARIABLE: caller}
 
     def usable_directory(self) -> str:
-        """Where a new process starts: the shell's directory, unless that was deleted."""
+        """Return where a new process starts: the shell's directory, or the workspace if that was deleted."""
         return self.location.directory if os.access(self.location.directory, os.X_OK) else self.workspace

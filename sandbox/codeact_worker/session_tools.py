@@ -34,8 +34,8 @@ class SessionTools:
         editor = Editor(session, history)
         patcher = Patcher(session, history)
         self.handlers: dict[str, Handler] = {
-            "bash": functools.partial(self._watched, self._shell),
-            "cell": functools.partial(self._watched, self.kernel),
+            "bash": functools.partial(self._execute_streaming, self._shell),
+            "cell": functools.partial(self._execute_streaming, self.kernel),
             "partial_result": self._partial_result,
             "browser": self._browser.execute,
             "editor": editor.execute,
@@ -43,13 +43,13 @@ class SessionTools:
             "read_file": editor.read,
             "process": functools.partial(run_program, session),
         }
-        for_code: dict[str, Handler] = {
+        bridge_handlers: dict[str, Handler] = {
             "editor": editor.execute,
             "patch": patcher.execute,
             "tool": self._call_host_tool,
         }
         listening = asyncio.get_running_loop().create_unix_server(
-            lambda: Channel(for_code), session.bridge, backlog=1024
+            lambda: Channel(bridge_handlers), session.bridge, backlog=1024
         )
         self.bridge = asyncio.ensure_future(listening)
 
@@ -59,7 +59,7 @@ class SessionTools:
         self._browser.kill()
         self.bridge.add_done_callback(lambda bridge: bridge.result().close())
 
-    async def _watched(self, tool: Shell | Kernel, call_id: int, **params: Any) -> Result:
+    async def _execute_streaming(self, tool: Shell | Kernel, call_id: int, **params: Any) -> Result:
         call = asyncio.ensure_future(tool.execute(**params))
         self._latest_calls[tool] = (call_id, call)
         with tool.output.shown_to(lambda text: self._host.tell("output", {"text": text})):
@@ -68,13 +68,18 @@ class SessionTools:
     async def _partial_result(self, call_id: int) -> Result:
         """Return what a command or cell that the host has cancelled had printed, once it has stopped."""
         call = dict(self._latest_calls.values()).get(call_id)
-        if call is not None:
-            await asyncio.wait([call])
-        return {"output": ""} if call is None or call.cancelled() or call.exception() else call.result()
+        if call is None:
+            return {"output": ""}
+        await asyncio.wait([call])
+        if call.cancelled() or call.exception():
+            return {"output": ""}
+        return call.result()
 
     async def _call_host_tool(self, caller: str, name: str, arguments: str) -> Any:
-        waits = {"cell": self.kernel.clock.paused, "bash": self._shell.busy}
-        with waits.get(caller, contextlib.nullcontext)():
+        # While the host runs the tool, a cell's deadline stands still and a command does not count as idle.
+        contexts = {"cell": self.kernel.clock.paused, "bash": self._shell.busy}
+        while_waiting = contexts.get(caller, contextlib.nullcontext)
+        with while_waiting():
             return await self._host.call(
                 "tool", {"session_id": self._name, "caller": caller, "name": name, "arguments": arguments}
             )

@@ -14,13 +14,15 @@ from codeact_worker.session import Session
 
 
 class Browser:
+    """The worker's handle on the process that drives Chromium."""
+
     def __init__(self, session: Session) -> None:
         self._session = session
         self._log = session.scratch / "browser.log"
         self._process: subprocess.Popen[bytes] | None = None
 
     async def execute(self, action: str, text: str, timeout: float, patience: float) -> Result:
-        """`timeout` is for each step of the work, and `patience` for when the process itself hangs."""
+        """Run an action. `timeout` limits each step, and after `patience` seconds the process counts as hung."""
         if self._process is None:
             await self._start()
         params = {"text": text, "timeout": timeout, "directory": self._session.usable_directory()}
@@ -30,7 +32,7 @@ class Browser:
             self.kill()
             note = "The browser crashed or hung. The next call starts a new one, without the open tabs"
             return {"output": self._log.read_text(errors="replace")[-1000:], "notes": [note], "is_error": True}
-        result["output"] = self._session.archive.fitted(result["output"], self._session.max_chars)
+        result["output"] = self._session.archive.truncate(result["output"], self._session.max_chars)
         return result
 
     def kill(self) -> None:

@@ -19,10 +19,10 @@ from codeact_worker.protocol.startup import FINGERPRINT, Cover, Kind
 _MAX_COPIED_BYTES = 2 * 1024**3
 _MAX_SCRIPT_BYTES = 100_000
 _UNFINISHED = ".codeact-unfinished"
-# What npm, pnpm and Yarn write into node_modules to record what is installed.
+# npm, pnpm and Yarn write these files into node_modules to record what is installed.
 _NODE_RECORDS = (".package-lock.json", ".pnpm/lock.yaml", ".yarn-integrity", ".yarn-state.yml")
 _PNPM_STORE = re.compile(rb'(?m)(?<=storeDir)("?: "?).*(?=/v\d+"?,?$)')
-# The first line or lines of a script that pip or uv wrote. A path with a space in it takes the long form.
+# This matches the shebang of a script that pip or uv wrote. A path with a space in it takes the long form.
 _PYTHON_SHEBANG = re.compile(rb"#!/bin/sh\n'''exec' .*python.*\n' '''\n|#!.*python.*\n")
 _PIP = b"import sys\nfrom pip._internal.cli.main import main\nsys.exit(main())\n"
 
@@ -77,7 +77,7 @@ def _fingerprint(original: Path | None, kind: Kind) -> str:
 
 @contextlib.contextmanager
 def _locked(folder: Path) -> Iterator[None]:
-    """Two conversations may start on one kept cover together."""
+    """Lock the folder, since two conversations may start on one kept cover at the same time."""
     descriptor = os.open(folder, os.O_RDONLY)
     try:
         fcntl.flock(descriptor, fcntl.LOCK_EX)
@@ -107,24 +107,26 @@ def _copy_node_modules(original: Path, folder: Path) -> None:
     if _is_too_large(original):
         raise OSError(f"the original is over the limit of {_MAX_COPIED_BYTES >> 30} GiB")
     _copy(original, folder)
-    if (state := folder / ".modules.yaml").is_file():  # pnpm refuses packages that came from another store.
+    state = folder / ".modules.yaml"
+    if state.is_file():  # pnpm refuses packages that came from another store.
         store = os.fsencode(pnpm_store())
         state.write_bytes(_PNPM_STORE.sub(lambda match: match[1] + store, state.read_bytes()))
 
 
 def _make_venv(folder: Path, original: Path | None, python: str) -> bool:
     """Make a virtual environment, and tell whether it has the original's packages, which need the same Python."""
-    theirs = next(original.glob("lib/python3.*/site-packages"), None) if original else None
-    same_version = shutil.which(theirs.parent.name) if theirs else None
+    original_packages = next(original.glob("lib/python3.*/site-packages"), None) if original else None
+    same_version = shutil.which(original_packages.parent.name) if original_packages else None
     _run(same_version or python, "-I", "-m", "venv", "--without-pip", str(folder))
     (folder / ".gitignore").write_text("*\n")
     packages = next(folder.glob("lib/*/site-packages"))
-    is_compatible = theirs is not None and theirs.parent.name == packages.parent.name
-    if original and theirs and is_compatible:
-        _bring_packages(theirs, packages)
+    is_compatible = original_packages is not None and original_packages.parent.name == packages.parent.name
+    if original and original_packages and is_compatible:
+        _reuse_packages(original_packages, packages)
         _copy_scripts(original / "bin", folder / "bin")
     # ensurepip would take seconds at every start, so the environment borrows the sandbox's pip.
-    if not (packages / "pip").exists() and (pip := _pip_package(python)):
+    pip = "" if (packages / "pip").exists() else _pip_package(python)
+    if pip:
         (folder / "share" / "pip").mkdir(parents=True)
         (folder / "share" / "pip" / "pip").symlink_to(pip)
         (packages / "codeact-pip.pth").write_text(f"{folder}/share/pip\n", encoding="utf-8")
@@ -133,32 +135,35 @@ def _make_venv(folder: Path, original: Path | None, python: str) -> bool:
     return is_compatible
 
 
-def _bring_packages(theirs: Path, ours: Path) -> None:
-    """Only a copy can be upgraded or removed. Given links, some versions of pip report a removal that they skipped."""
-    if _is_too_large(theirs):
-        (ours / "codeact-original.pth").write_text(f"import site; site.addsitedir({str(theirs)!a})\n")
+def _reuse_packages(source: Path, target: Path) -> None:
+    """Copy the packages, or put them on the path if they are too large.
+
+    Only a copy can be upgraded or removed. Given links, some versions of pip report a removal that they skipped.
+    """
+    if _is_too_large(source):
+        (target / "codeact-original.pth").write_text(f"import site; site.addsitedir({str(source)!a})\n")
     else:
-        _copy(theirs, ours)
+        _copy(source, target)
 
 
 def _pip_package(python: str) -> str:
     query = [python, "-c", "import pip; print(*pip.__path__)"]
-    done = subprocess.run(query, stdin=subprocess.DEVNULL, capture_output=True, cwd="/", check=False)
-    return os.fsdecode(done.stdout).strip()
+    process = subprocess.run(query, stdin=subprocess.DEVNULL, capture_output=True, cwd="/", check=False)
+    return os.fsdecode(process.stdout).strip()
 
 
-def _copy_scripts(theirs: Path, ours: Path) -> None:
+def _copy_scripts(source: Path, target: Path) -> None:
     """Give each of the original's commands a counterpart. Its Python scripts name an interpreter that is not here."""
-    for script in theirs.iterdir():
-        if os.path.lexists(ours / script.name) or not script.is_file() or not os.access(script, os.X_OK):
+    for script in source.iterdir():
+        if os.path.lexists(target / script.name) or not script.is_file() or not os.access(script, os.X_OK):
             continue
         if script.name.startswith(("python", "pypy")):
             continue
         text = script.read_bytes() if script.stat().st_size <= _MAX_SCRIPT_BYTES else b""
         if shebang := _PYTHON_SHEBANG.match(text):
-            _write_script(ours / script.name, text[shebang.end() :])
+            _write_script(target / script.name, text[shebang.end() :])
         else:
-            (ours / script.name).symlink_to(script)
+            (target / script.name).symlink_to(script)
 
 
 def _write_script(path: Path, code: bytes) -> None:
@@ -169,6 +174,6 @@ def _write_script(path: Path, code: bytes) -> None:
 
 
 def _run(*argv: str) -> None:
-    done = subprocess.run(argv, stdin=subprocess.DEVNULL, capture_output=True, cwd="/", check=False)
-    if done.returncode:
-        raise OSError(done.stderr.decode(errors="replace").strip().rpartition("\n")[2])
+    process = subprocess.run(argv, stdin=subprocess.DEVNULL, capture_output=True, cwd="/", check=False)
+    if process.returncode:
+        raise OSError(process.stderr.decode(errors="replace").strip().rpartition("\n")[2])

@@ -1,4 +1,4 @@
-"""Gives git in the sandbox the user's name and habits."""
+"""Gives git in the sandbox the user's name and preferences."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ _DEFAULTS = {
 
 
 def write_git_settings(settings: dict[str, str], ignored: str) -> None:
-    """Write them under ~/.config/git, anew at each start. ~/.gitconfig is the agent's own, and wins."""
+    """Write the settings under ~/.config/git, at each start. ~/.gitconfig belongs to the agent, and overrides them."""
     if not shutil.which("git-lfs"):
         settings = {key: value for key, value in settings.items() if not key.startswith("filter.lfs.")}
     lines = []

@@ -26,10 +26,12 @@ _NO_HOUSEKEEPING = ["-c", "gc.auto=0", "-c", "maintenance.auto=false"]
 
 
 def main(git: str, socket: str, guarded_configs: list[str], arguments: list[str]) -> int:
-    at = _command_position(arguments)
-    prefix = [git, *arguments[:at]]
-    command = "".join(arguments[at : at + 1])
-    common = _guarded_folder(prefix, command, guarded_configs) if _may_write(command, arguments[at + 1 :]) else None
+    position = _command_position(arguments)
+    prefix = [git, *arguments[:position]]
+    command = arguments[position] if position < len(arguments) else ""
+    common = None
+    if _may_write(command, arguments[position + 1 :]):
+        common = _guarded_folder(prefix, command, guarded_configs)
     if common is None:
         for number in (signal.SIGPIPE, signal.SIGXFSZ):  # Python ignores these, and git would inherit that.
             signal.signal(number, signal.SIG_DFL)
@@ -42,7 +44,7 @@ def main(git: str, socket: str, guarded_configs: list[str], arguments: list[str]
         head = (stand_in / "HEAD").read_bytes()
         before = _settings(git, stand_in / "config")
         variables = {**os.environ, "GIT_COMMON_DIR": name}
-        status = subprocess.call([*prefix, *_NO_HOUSEKEEPING, *arguments[at:]], env=variables, close_fds=False)
+        status = subprocess.call([*prefix, *_NO_HOUSEKEEPING, *arguments[position:]], env=variables, close_fds=False)
         if (stand_in / "HEAD").read_bytes() != head:  # The main worktree's branch was renamed.
             shutil.copyfile(stand_in / "HEAD", common / "HEAD.lock")
             os.replace(common / "HEAD.lock", common / "HEAD")
@@ -54,10 +56,10 @@ def main(git: str, socket: str, guarded_configs: list[str], arguments: list[str]
 
 
 def _command_position(arguments: list[str]) -> int:
-    at = 0
-    while at < len(arguments) and arguments[at].startswith("-"):
-        at += 2 if arguments[at] in _OPTIONS_WITH_A_VALUE else 1
-    return at
+    position = 0
+    while position < len(arguments) and arguments[position].startswith("-"):
+        position += 2 if arguments[position] in _OPTIONS_WITH_A_VALUE else 1
+    return position
 
 
 def _may_write(command: str, arguments: list[str]) -> bool:

@@ -29,7 +29,7 @@ def _make_link(link: Path, target: str, mounted: list[str]) -> None:
     for folder in reversed(real.parents):
         if not folder.exists():
             folder.mkdir()
-            folder.chmod(0o777)  # So that a link can be added beside this one after root is given up.
+            folder.chmod(0o777)  # More links may be added here after root is given up.
     if real.is_dir() and not real.is_symlink():
         real.rmdir()  # An image may have an empty folder there, such as /app.
     real.symlink_to(target)

@@ -75,7 +75,7 @@ codeact_setup "$1"
 
 
 def install_programs(folder: Path, covers: list[str], guarded_configs: list[str], config_socket: Path) -> None:
-    """Write those that this checkout needs into `folder`, and put it on PATH."""
+    """Write the scripts that this checkout needs into `folder`, and put it on PATH."""
     patch_command = [sys.executable, "-I", "-S", "-X", "utf8", str(Path(__file__).parents[1] / "patch" / "command.py")]
     scripts = {"codeact-setup": _SETUP, "apply_patch": _APPLY_PATCH.format(command=shlex.join(patch_command))}
     if covers and (rm := shutil.which("rm")):

@@ -9,14 +9,14 @@ import subprocess
 import sys
 from typing import Any
 
-_SECONDS = 3
+_GIT_TIMEOUT_SECONDS = 3
 _MAX_NAMES = 100
 _PROGRAMS = ("uv", "node", "npm", "pnpm", "yarn", "cc", "make", "go", "cargo", "java", "ruby", "dotnet")
 
 
 def survey(workspace: str) -> dict[str, Any]:
     with os.scandir(workspace) as entries:
-        names = [each.name + "/" * os.path.isdir(each.path) for each in entries if each.name != ".git"]
+        names = [_listed_name(each) for each in entries if each.name != ".git"]
     names.sort(key=lambda name: (name.startswith("."), name.casefold()))
     python = f"python {sys.version_info[0]}.{sys.version_info[1]}"
     return {
@@ -27,8 +27,15 @@ def survey(workspace: str) -> dict[str, Any]:
     }
 
 
+def _listed_name(entry: os.DirEntry[str]) -> str:
+    return f"{entry.name}/" if os.path.isdir(entry.path) else entry.name
+
+
 def _git_state(workspace: str) -> dict[str, Any]:
-    """Nobody has approved this, so git must start none of the commands that a repository's config can name."""
+    """Return the branch, and whether there are uncommitted changes.
+
+    Nobody has approved this call, so git must start none of the commands that a repository's config can name.
+    """
     branch = _git(workspace, "branch", "--show-current")
     if branch is None:
         return {}
@@ -45,7 +52,7 @@ def _git(workspace: str, *arguments: str) -> str | None:
             cwd=workspace,
             stdin=subprocess.DEVNULL,
             stderr=subprocess.DEVNULL,
-            timeout=_SECONDS,
+            timeout=_GIT_TIMEOUT_SECONDS,
         )
         return output.decode(errors="replace")
     return None

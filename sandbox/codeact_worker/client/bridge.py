@@ -10,48 +10,51 @@ from codeact_worker.protocol.framing import Decoder, FrameError, encode
 
 SOCKET_VARIABLE = "CODEACT_BRIDGE"
 CALLER_VARIABLE = "CODEACT_CALLER"
-"""The worker's method that started this process: `bash`, `cell` or `process`."""
+"""This variable names the worker's method that started the process: `bash`, `cell` or `process`."""
 
-_idle: list[socket.socket] = []
-os.register_at_fork(after_in_child=_idle.clear)
+_idle_connections: list[socket.socket] = []
+os.register_at_fork(after_in_child=_idle_connections.clear)
 
 
 class ToolError(Exception):
-    """A tool refused or failed."""
+    """The error that is raised when a tool refuses or fails."""
 
 
 def call(method: str, **params: Any) -> Any:
-    """A connection carries one call at a time, so an interrupt, which closes it, cancels just that call."""
+    """Call a method of the worker, and return its result.
+
+    A connection carries one call at a time, so an interrupt, which closes it, cancels just that call.
+    """
     if method == "tool":
         params["caller"] = os.environ.get(CALLER_VARIABLE, "bash")
     try:
         request = encode({"id": 0, "method": method, "params": params})
     except FrameError as error:
         raise ToolError(f"Nothing was sent: {error}. Pass it in parts.") from None
-    connection = _connection()
+    connection = _take_connection()
     try:
         connection.sendall(request)
-        reply = _reply(connection)
+        reply = _read_reply(connection)
     except BaseException:
         connection.close()
         raise
-    _idle.append(connection)
+    _idle_connections.append(connection)
     if "error" in reply:
         raise ToolError(reply["error"])
     return reply["result"]
 
 
-def _connection() -> socket.socket:
+def _take_connection() -> socket.socket:
     try:
-        return _idle.pop()
+        return _idle_connections.pop()
     except IndexError:
         connection = socket.socket(socket.AF_UNIX)
-        connection.settimeout(None)  # Whatever default the user's code has set.
+        connection.settimeout(None)  # Override any default timeout that the user's code has set.
         connection.connect(os.environ[SOCKET_VARIABLE])
         return connection
 
 
-def _reply(connection: socket.socket) -> dict[str, Any]:
+def _read_reply(connection: socket.socket) -> dict[str, Any]:
     decoder = Decoder()
     while data := connection.recv(64 * 1024):
         for reply in decoder.feed(data):

@@ -13,7 +13,7 @@ from typing import Any
 from codeact_worker.client import bridge
 from codeact_worker.protocol import values
 
-_MOST_FOUND = 10
+_MAX_SHOWN = 10
 _classes: dict[str, type] = {}
 _functions: dict[str, Callable[..., Any]] = {}
 
@@ -44,7 +44,10 @@ record = dataclasses.dataclass(eq=False, repr=False)
 
 
 def on_host(name: str, prints: bool, renamed: dict[str, str]) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
-    """Gives an empty function the body of the host's tool. `renamed` has the arguments that are no Python names."""
+    """Return a decorator that makes an empty function call the host's tool `name`.
+
+    `renamed` maps a parameter to the tool's own name for it, where that is not a valid Python name.
+    """
 
     def decorate(declared: Callable[..., Any]) -> Callable[..., Any]:
         signature = inspect.signature(declared)
@@ -56,9 +59,12 @@ def on_host(name: str, prints: bool, renamed: dict[str, str]) -> Callable[[Calla
             except TypeError as error:
                 raise TypeError(f"{declared.__name__}({', '.join(signature.parameters)}): {error}") from None
             arguments = {renamed.get(key, key): value for key, value in given.items() if value is not ...}
-            text = bridge.call("tool", name=name, arguments=values.dumps(arguments, _simplified))
+            text = bridge.call("tool", name=name, arguments=values.dumps(arguments, _simplify))
             result = values.loads(text, _make_record)
-            return print(result) if prints else result
+            if prints:
+                print(result)
+                return None
+            return result
 
         _functions[declared.__name__] = function
         return function
@@ -72,10 +78,16 @@ def find_tools(words: str = "") -> None:
 
     def score(name: str) -> int:
         text = (_functions[name].__doc__ or "").lower()
-        return sum(3 * (word in name.lower()) + (word in text) for word in wanted) + 9 * (name == words)
+        points = 9 if name == words else 0
+        for word in wanted:
+            if word in name.lower():
+                points += 3
+            if word in text:
+                points += 1
+        return points
 
     found = sorted((name for name in _functions if score(name) or not wanted), key=score, reverse=True)
-    shown = [_functions[name] for name in found[:_MOST_FOUND]]
+    shown = [_functions[name] for name in found[:_MAX_SHOWN]]
     lines = [_declaration(function) for function in shown]
     print("\n".join([*_classes_used_by(lines), *lines]) or f"No tool matches {words!r}. dir(codeact_tools) lists all.")
     if len(found) > len(shown):
@@ -83,7 +95,7 @@ def find_tools(words: str = "") -> None:
 
 
 def _declaration(function: Callable[..., Any]) -> str:
-    return "\n".join(inspect.getsource(function).rstrip().split("\n")[1:])  # Less the decorator.
+    return "\n".join(inspect.getsource(function).rstrip().split("\n")[1:])  # Leave out the decorator.
 
 
 def _classes_used_by(texts: list[str]) -> list[str]:
@@ -103,16 +115,16 @@ def _make_record(name: str, fields: dict[str, Any]) -> Any:
         dataclasses.make_dataclass(
             name, [key for key in fields if _is_name(key)], bases=(Record,), eq=False, repr=False
         )
-    made: Any = object.__new__(_classes[name])
-    vars(made).update(fields)
-    return made
+    instance: Any = object.__new__(_classes[name])
+    vars(instance).update(fields)
+    return instance
 
 
 def _is_name(text: str) -> bool:
     return text.isidentifier() and not keyword.iskeyword(text)
 
 
-def _simplified(value: Any) -> Any:
+def _simplify(value: Any) -> Any:
     if isinstance(value, (Iterator, range, type({}.keys()), type({}.values()))):
         return list(value)
     raise TypeError(f"A {type(value).__name__} cannot be sent to a tool. Convert it to lists, dicts, text or numbers.")

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from codeact_worker.editor.names import composed
 from codeact_worker.editor.view import numbered
-from codeact_worker.protocol.encoding import Encoding, encoding_of, printable, shared_start
+from codeact_worker.protocol.encoding import Encoding, common_prefix_length, encoding_of, printable
 from codeact_worker.protocol.result import Refusal
 
 _LINE_BREAK = re.compile(r"\r?\n")
@@ -22,6 +22,8 @@ _MAX_SEARCHED_LINES = 50_000
 
 
 class Edit(NamedTuple):
+    """A file's text after an edit, with the offsets at which the new part starts and ends."""
+
     text: str
     start: int
     end: int
@@ -38,18 +40,20 @@ def replace(text: str, old: str, new: str) -> Edit:
     if old == new:
         raise Refusal("Nothing changed: new_str is the same as old_str.")
     if "\r" in old and old in text:  # The request spells out its line breaks, so it means them.
-        start = _only(list(_positions(text, old)), text)
+        start = _unique_position(list(_positions(text, old)), text)
         return _spliced(text, start, start + len(old), new)
-    plain, old = text.replace("\r\n", "\n"), old.replace("\r\n", "\n")
+    plain = text.replace("\r\n", "\n")
+    old = old.replace("\r\n", "\n")
     positions = list(_positions(plain, old))
     if not positions:
         raise Refusal(f"Nothing changed: old_str is not in the file.{nearest_match(text, old)}")
-    at = _only(positions, plain)
+    position = _unique_position(positions, plain)
     # Leave alone what old and new share, so that its line breaks stay even where they are mixed.
     new = new.replace("\r\n", "\n")
-    before = shared_start(old, new)
-    after = shared_start(old[before:][::-1], new[before:][::-1])
-    start, end = (_with_returns(text, offset) for offset in (at + before, at + len(old) - after))
+    before = common_prefix_length(old, new)
+    after = common_prefix_length(old[before:][::-1], new[before:][::-1])
+    start = _offset_with_crlf(text, position + before)
+    end = _offset_with_crlf(text, position + len(old) - after)
     return _spliced(text, start, end, new[before : len(new) - after].replace("\n", _line_break_near(text, start)))
 
 
@@ -66,19 +70,25 @@ def insert(text: str, after_line: int, new: str) -> Edit:
 
 
 def replace_lines(text: str, first: int, old: str, new: str) -> Edit:
-    """`old` is how the lines from `first` on were read. Those that stay the same keep their bytes."""
-    lines, old_lines, new_lines = re.findall(r"[^\n]*\n|[^\n]+", text), _lines(old), _lines(new)
+    """Replace the lines from `first` on, which were read as `old`. Lines that stay the same keep their bytes."""
+    lines = re.findall(r"[^\n]*\n|[^\n]+", text)
+    old_lines = _lines(old)
+    new_lines = _lines(new)
     start = sum(map(len, lines[: first - 1]))
     current = lines[first - 1 : first - 1 + len(old_lines)]
     if _lines(printable("".join(current))) != old_lines:
         raise Refusal("Nothing changed: something else changed the file during the merge. Try again.")
-    line_break, end = _line_break_near(text, start), start + sum(map(len, current))
+    line_break = _line_break_near(text, start)
+    end = start + sum(map(len, current))
     result = [line + line_break for line in new_lines]
-    for at, to, size in difflib.SequenceMatcher(None, old_lines, new_lines, autojunk=False).get_matching_blocks():
-        result[to : to + size] = [
-            line if line.endswith("\n") else line + line_break for line in current[at : at + size]
-        ]
-    return _spliced(text, start, end, "".join(result).removesuffix("" if text[:end].endswith("\n") else line_break))
+    matcher = difflib.SequenceMatcher(None, old_lines, new_lines, autojunk=False)
+    for old_start, new_start, size in matcher.get_matching_blocks():
+        kept = current[old_start : old_start + size]
+        result[new_start : new_start + size] = [line if line.endswith("\n") else line + line_break for line in kept]
+    replacement = "".join(result)
+    if not text[:end].endswith("\n"):
+        replacement = replacement.removesuffix(line_break)
+    return _spliced(text, start, end, replacement)
 
 
 def append(text: str, new: str) -> Edit:
@@ -122,15 +132,16 @@ def _spliced(text: str, start: int, end: int, new: str) -> Edit:
 
 
 def _positions(text: str, part: str) -> Iterator[int]:
-    """Overlapping ones too, up to one more than we would name."""
+    """Yield the offsets of `part`, overlapping ones included, up to one more than a message would list."""
     position = -1
     for _ in range(_MAX_NAMED_LINES + 1):
-        if (position := text.find(part, position + 1)) < 0:
+        position = text.find(part, position + 1)
+        if position < 0:
             return
         yield position
 
 
-def _only(positions: list[int], text: str) -> int:
+def _unique_position(positions: list[int], text: str) -> int:
     if len(positions) == 1:
         return positions[0]
     lines = ", ".join(str(_line_at(text, position)) for position in positions[:_MAX_NAMED_LINES])
@@ -141,8 +152,8 @@ def _only(positions: list[int], text: str) -> int:
     )
 
 
-def _with_returns(text: str, offset: int) -> int:
-    """Turns an offset that counts CRLF as one character into one that counts it as two."""
+def _offset_with_crlf(text: str, offset: int) -> int:
+    """Turn an offset that counts CRLF as one character into one that counts it as two."""
     for line_break in re.finditer("\r\n", text):
         if line_break.start() >= offset:
             break
@@ -152,27 +163,29 @@ def _with_returns(text: str, offset: int) -> int:
 
 def _line_break_near(text: str, offset: int) -> str:
     position = text.find("\n", offset)
-    position = text.rfind("\n") if position < 0 else position
+    if position < 0:
+        position = text.rfind("\n")
     return "\r\n" if position > 0 and text[position - 1] == "\r" else "\n"
 
 
 def nearest_match(text: str, old: str) -> str:
     """Return a sentence with the lines that are most like `old`, found from its longest line, which says the most."""
-    lines, wanted = _lines(text), _lines(old)
-    bare = [line.strip()[:_MAX_SNIPPET_WIDTH] for line in itertools.islice(lines, _MAX_SEARCHED_LINES)]
-    bare_wanted = [line.strip()[:_MAX_SNIPPET_WIDTH] for line in wanted]
-    anchor = max(bare_wanted, key=len)
-    similar = set(difflib.get_close_matches(anchor, set(bare), n=5, cutoff=0.5))
-    similar |= set(itertools.islice((line for line in bare if anchor and anchor in line), 5))
-    starts = [max(0, index - bare_wanted.index(anchor)) for index, line in enumerate(bare) if line in similar]
+    lines = _lines(text)
+    wanted = _lines(old)
+    stripped = [line.strip()[:_MAX_SNIPPET_WIDTH] for line in itertools.islice(lines, _MAX_SEARCHED_LINES)]
+    stripped_wanted = [line.strip()[:_MAX_SNIPPET_WIDTH] for line in wanted]
+    anchor = max(stripped_wanted, key=len)
+    similar = set(difflib.get_close_matches(anchor, set(stripped), n=5, cutoff=0.5))
+    similar |= set(itertools.islice((line for line in stripped if anchor and anchor in line), 5))
+    starts = [max(0, index - stripped_wanted.index(anchor)) for index, line in enumerate(stripped) if line in similar]
     if not starts:
         return " Nothing in it comes close; view it again."
 
-    def likeness(start: int) -> float:
-        window = " ".join(bare[start : start + len(wanted)])
-        return difflib.SequenceMatcher(None, window[:500], " ".join(bare_wanted)[:500], autojunk=False).ratio()
+    def similarity(start: int) -> float:
+        window = " ".join(stripped[start : start + len(wanted)])
+        return difflib.SequenceMatcher(None, window[:500], " ".join(stripped_wanted)[:500], autojunk=False).ratio()
 
-    start = max(starts[:50], key=likeness)
+    start = max(starts[:50], key=similarity)
     difference = _invisible_difference("".join(lines[start : start + len(wanted)]), "".join(wanted))
     return f" The nearest match{difference}:\n{_excerpt(lines, start + 1, start + len(wanted))}"
 

@@ -20,7 +20,10 @@ def as_stored(path: str | Path) -> Path:
     """Return the path with each part that exists spelt as it is on disk. An exact match always wins."""
     stored = Path()
     for part in Path(os.path.expanduser(path)).parts:
-        stored /= part if part.isascii() or os.path.lexists(stored / part) else _look_alike(stored, part)
+        if part.isascii() or os.path.lexists(stored / part):
+            stored /= part
+        else:
+            stored /= _look_alike(stored, part)
     return stored
 
 

@@ -14,7 +14,7 @@ from codeact_worker.protocol.result import Refusal
 
 MAX_EDIT_BYTES = 32 * 1024 * 1024
 # A full disk is not among these: it would fail the write in place too.
-_CANNOT_SWAP = {errno.EACCES, errno.EPERM, errno.EROFS, errno.EBUSY, errno.EXDEV, errno.EINVAL, errno.ENOTSUP}
+_CANNOT_REPLACE = {errno.EACCES, errno.EPERM, errno.EROFS, errno.EBUSY, errno.EXDEV, errno.EINVAL, errno.ENOTSUP}
 
 
 class TextFile(NamedTuple):
@@ -60,7 +60,7 @@ def binary_file(path: Path) -> Refusal:
     return Refusal(f"{path} is a binary file. Use the shell or Python to work on it.")
 
 
-def followed(path: Path) -> Path:
+def resolve_links(path: Path) -> Path:
     """Return the path with every link in it resolved."""
     real_path = Path(os.path.realpath(path))
     if real_path.is_symlink():
@@ -69,39 +69,43 @@ def followed(path: Path) -> Path:
 
 
 def write(path: Path, data: bytes) -> None:
-    """All or nothing, keeping links, mode, owner and extended attributes. `path` is no symlink."""
+    """Write all of the data or none, and keep hard links, mode, owner and extended attributes.
+
+    `path` must not be a symbolic link.
+    """
     if not path.exists():
         path.parent.mkdir(parents=True, exist_ok=True)
-        _swap_in(path, data, None)
+        _replace_atomically(path, data, None)
         return
     if not os.access(path, os.W_OK):
         raise PermissionError(errno.EACCES, os.strerror(errno.EACCES))
     before = path.stat()
     if before.st_nlink == 1:
         try:
-            _swap_in(path, data, before)
+            _replace_atomically(path, data, before)
             return
         except OSError as error:
-            if error.errno not in _CANNOT_SWAP:
+            if error.errno not in _CANNOT_REPLACE:
                 raise
     _overwrite(path, data)
 
 
-def _swap_in(path: Path, data: bytes, before: os.stat_result | None) -> None:
-    draft = path.with_name(f".codeact-{os.urandom(6).hex()}")
+def _replace_atomically(path: Path, data: bytes, before: os.stat_result | None) -> None:
+    temporary = path.with_name(f".codeact-{os.urandom(6).hex()}")
     try:
-        with open(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600 if before else 0o666), "wb") as file:
+        descriptor = os.open(temporary, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600 if before else 0o666)
+        with open(descriptor, "wb") as file:
             file.write(data)
             file.flush()
             if before:
-                os.chown(draft, before.st_uid, before.st_gid)
-                os.chmod(draft, stat.S_IMODE(before.st_mode))
-                _copy_attributes(path, draft)
+                os.chown(temporary, before.st_uid, before.st_gid)
+                os.chmod(temporary, stat.S_IMODE(before.st_mode))
+                _copy_attributes(path, temporary)
             os.fsync(file.fileno())
-        os.replace(draft, path)
+        os.replace(temporary, path)
     except BaseException:
         with contextlib.suppress(OSError):
-            draft.unlink()
+            temporary.unlink()
         raise
 
 
@@ -112,11 +116,11 @@ def _copy_attributes(source: Path, target: Path) -> None:
 
 
 def _overwrite(path: Path, data: bytes) -> None:
-    """For a file that cannot be swapped: hard-linked, mounted, or another user's."""
+    """Write in place, for a file that cannot be replaced: one that is hard-linked, mounted, or another user's."""
     with path.open("r+b", buffering=0) as file:
         old = file.read()
         try:
-            _write_at(file.fileno(), data[len(old) :], len(old))  # Claim the room before touching old bytes.
+            _write_at(file.fileno(), data[len(old) :], len(old))  # Grow the file before changing old bytes.
             _write_at(file.fileno(), data[: len(old)], 0)
             file.truncate(len(data))
             os.fsync(file.fileno())

@@ -24,26 +24,29 @@ def problem_notes(path: Path, before: bytes | None, after: bytes, lints: bool) -
 
 
 def introduced_error(path: Path, before: bytes | None, after: bytes) -> str | None:
-    """Nothing if the file was broken before: it may be in a dialect that we do not know."""
+    """Return the new syntax error, if any. A file that was broken before may be in a dialect that we do not know."""
     if len(after) > _MAX_CHECKED_BYTES:
         return None
     error = _error(path.suffix.lower(), after)
-    return None if error is None or (before and _error(path.suffix.lower(), before)) else error
+    if error is None or (before and _error(path.suffix.lower(), before)):
+        return None
+    return error
 
 
 def introduced_lint(path: Path, before: bytes | None, after: bytes) -> list[str]:
     if path.suffix.lower() != ".py" or len(after) > _MAX_CHECKED_BYTES:
         return []
-    known, new = Counter(text for _, text, _ in _lint(before or b"")), []
-    for line, text, message in _lint(after):
-        known[text] -= 1
-        if known[text] < 0:
+    known = Counter(key for _, key, _ in _lint(before or b""))
+    new = []
+    for line, key, message in _lint(after):
+        known[key] -= 1
+        if known[key] < 0:
             new.append(f"line {line}: {message}")
     return new[:_MAX_LINT_ERRORS]
 
 
 def _lint(data: bytes) -> list[tuple[int, str, str]]:
-    """For each finding: its line, what tells it from others wherever it moves, and its message."""
+    """Return each finding's line, a key that identifies it even if it moves to another line, and its message."""
     try:
         found = importlib.import_module("pyflakes.checker").Checker(ast.parse(data)).messages
     except (ImportError, SyntaxError, ValueError, RecursionError):
@@ -72,7 +75,7 @@ def _parse(suffix: str, data: bytes) -> None:
     elif suffix == ".json" and data:
         json.loads(data)
     elif suffix == ".toml":
-        importlib.import_module("tomllib").loads(data.decode("utf-8-sig"))  # Python 3.11 and later.
+        importlib.import_module("tomllib").loads(data.decode("utf-8-sig"))  # It exists from Python 3.11 on.
     elif suffix in (".sh", ".bash"):
         check = subprocess.run(["bash", "-O", "extglob", "-n"], input=data, capture_output=True, timeout=5, check=False)
         if check.returncode:

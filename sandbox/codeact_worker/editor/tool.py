@@ -33,7 +33,7 @@ class Editor:
         return result
 
     async def read(self, path: str, may_be_missing: bool = False, encoding: str | None = None) -> Result:
-        """A file that may be missing, and is, has the exit code 1."""
+        """Return a file's text. If `may_be_missing` is set, a missing file gives exit code 1 and is not refused."""
 
         def work(target: Path) -> Result:
             if may_be_missing and not target.exists():
@@ -55,7 +55,7 @@ class Editor:
             return result
 
         try:
-            result = await asyncio.to_thread(work_on_stored_name)  # So that a slow disk holds up nothing else.
+            result = await asyncio.to_thread(work_on_stored_name)  # A slow disk must not block the event loop.
         except Refusal as refusal:
             raise Refusal(printable(str(refusal))) from None
         except OSError as error:
@@ -78,22 +78,23 @@ class Editor:
             return view(path, view_range, self._session.max_chars, encoding)
         with self._history.lock:
             if command == "create" or (command == "append" and not path.exists()):
-                return self._create(path, _needed("file_text", file_text), encoding)
+                return self._create(path, _required("file_text", file_text), encoding)
             if command == "append":
-                added = _needed("file_text", file_text)
+                added = _required("file_text", file_text)
                 return self._edit(path, encoding, lambda text: edits.append(text, added))
             if command == "str_replace":
-                old = _needed("old_str", old_str)
+                old = _required("old_str", old_str)
                 return self._edit(path, encoding, lambda text: edits.replace(text, old, new_str or ""))
             if command == "insert":
-                line, new = _needed("insert_line", insert_line), _needed("new_str", new_str)
+                line = _required("insert_line", insert_line)
+                new = _required("new_str", new_str)
                 return self._edit(path, encoding, lambda text: edits.insert(text, line, new))
             if command == "append_lines":
                 return self._edit(
                     path, encoding, lambda text: edits.insert(text, edits.line_count(text), new_str or "")
                 )
             if command == "replace_lines":
-                first = _needed("insert_line", insert_line)
+                first = _required("insert_line", insert_line)
                 return self._edit(
                     path, encoding, lambda text: edits.replace_lines(text, first, old_str or "", new_str or "")
                 )
@@ -121,17 +122,18 @@ class Editor:
         return {"output": f"Edited {path}:\n{edit.snippet()}\n", "notes": [*notes, *file.encoding.notes()]}
 
     def _save(self, path: Path, before: bytes | None, after: bytes) -> list[str]:
-        real_path = storage.followed(path)
+        real_path = storage.resolve_links(path)
         storage.write(real_path, after)
         self._history.record(real_path, before, after)
         return problem_notes(path, before, after, self._session.config.lints)
 
     def _undo(self, path: Path) -> Result:
-        real_path = storage.followed(path)
-        if not (changes := self._history.of(real_path)):
+        real_path = storage.resolve_links(path)
+        changes = self._history.changes_to(real_path)
+        if not changes:
             raise Refusal(f"There is no edit of {path} to undo.")
         change = changes[-1]
-        if path.exists() and not change.led_to(storage.read_bytes(path)):
+        if path.exists() and not change.resulted_in(storage.read_bytes(path)):
             raise Refusal(
                 f"Not undone: something else has changed {path} since, and that would be lost. Edit it instead."
             )
@@ -145,7 +147,7 @@ class Editor:
         return {"output": f"Removed {path}\n" if change.before is None else f"Undid the last edit of {path}\n"}
 
 
-def _needed(name: str, value: T | None) -> T:
+def _required(name: str, value: T | None) -> T:
     if value is None:
         raise Refusal(f"Nothing changed: this command needs {name}.")
     return value

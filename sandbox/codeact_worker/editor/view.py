@@ -19,8 +19,8 @@ from codeact_worker.protocol.result import MAX_IMAGE_BYTES, Image, Refusal, Resu
 _BLOCK_CHARS = 1024 * 1024
 _SAMPLE_CHARS = 64 * 1024
 _MAX_LINE_CHARS = 8000
-_MAX_ENTRIES = (200, 30)  # In the folder, and in each folder inside it.
-_IMAGE_STARTS = {
+_MAX_ENTRIES = (200, 30)  # The first limit is for the folder, and the second for each folder inside it.
+_IMAGE_SIGNATURES = {
     "image/png": rb"\x89PNG\r\n",
     "image/jpeg": rb"\xff\xd8\xff",
     "image/gif": rb"GIF8[79]a",
@@ -33,12 +33,12 @@ def view(path: Path, view_range: list[int] | None, max_chars: int, encoding_name
         return {"output": "\n".join([f"{path}/", *_tree(path, 0)]) + "\n"}
     with open_regular(path) as file:
         start = file.read(16)
-        for media_type, pattern in _IMAGE_STARTS.items():
+        for media_type, pattern in _IMAGE_SIGNATURES.items():
             if re.match(pattern, start, re.DOTALL):
                 return _image(path, media_type, start + file.read(MAX_IMAGE_BYTES))
     if not start:
         return {"output": "", "notes": [f"{path} is empty"]}
-    first, last = _checked(view_range or [1, -1])
+    first, last = _check_range(view_range or [1, -1])
     encoding = file_encoding(path, encoding_name)
     lines = read_lines(path, encoding, first, last, max_chars)
     if not lines:
@@ -47,8 +47,8 @@ def view(path: Path, view_range: list[int] | None, max_chars: int, encoding_name
     if len(text) <= max_chars:
         return {"output": text + "\n", "notes": encoding.notes()}
     text = text[:max_chars].rpartition("\n")[0] or text[:max_chars]
-    following = first + text.count("\n") + 1
-    cut = f"Cut here. To read on, use view_range [{following}, {last}] on {path}"
+    next_line = first + text.count("\n") + 1
+    cut = f"Cut here. To read on, use view_range [{next_line}, {last}] on {path}"
     return {"output": text + "\n", "notes": [cut, *encoding.notes()]}
 
 
@@ -85,10 +85,12 @@ def count_lines(path: Path, encoding: Encoding) -> int:
     with _open_text(path, encoding) as file:
         for block in iter(lambda: file.read(_BLOCK_CHARS), ""):
             count += block.count("\n")
-    return count + (not block.endswith("\n"))
+    if not block.endswith("\n"):
+        count += 1
+    return count
 
 
-def _checked(view_range: list[int]) -> tuple[int, int]:
+def _check_range(view_range: list[int]) -> tuple[int, int]:
     if len(view_range) == 2:
         first, last = view_range
         if first >= 1 and (last >= first or last == -1):
@@ -109,7 +111,8 @@ def _skip_lines(file: TextIO, count: int) -> None:
     """Skip in blocks, which is quick for millions of lines and takes little memory for one endless line."""
     while count:
         start = file.tell()
-        if not (block := file.read(_BLOCK_CHARS)):
+        block = file.read(_BLOCK_CHARS)
+        if not block:
             return
         if block.count("\n") >= count:
             file.seek(start)

@@ -22,7 +22,7 @@ def identity(uid: int, gid: int, workspace_uid: int, workspace: str) -> tuple[in
 
 
 def become(uid: int, gid: int, scratch: Path, kept_home: Path | None, folders: list[str]) -> None:
-    """Leave root behind, and set HOME. The user is given `folders`, which the engine made as root."""
+    """Give up root, and set HOME. The user is given `folders`, which the engine made as root."""
     home = kept_home or scratch / "home"
     if uid == os.getuid():
         if kept_home:
@@ -43,16 +43,16 @@ def become(uid: int, gid: int, scratch: Path, kept_home: Path | None, folders: l
     os.setuid(uid)
 
 
-def _link_dotfiles(images_home: Path, kept_home: Path) -> None:
-    """Toolchains that an image installed for root, such as rustup and nvm, look for themselves under HOME."""
-    for entry in images_home.glob(".*"):
+def _link_dotfiles(image_home: Path, kept_home: Path) -> None:
+    """Link the image's dotfiles into the kept home, since toolchains such as rustup and nvm look under HOME."""
+    for entry in image_home.glob(".*"):
         if entry.name not in _NOT_LINKED:
             with contextlib.suppress(FileExistsError):
                 (kept_home / entry.name).symlink_to(entry)
 
 
 def _register(uid: int, gid: int, home: Path) -> None:
-    """sudo, ssh and many others refuse a user who has no name."""
+    """Give the user and the group a name, since sudo, ssh and many others refuse a user who has none."""
     if gid not in {group.gr_gid for group in grp.getgrall()}:
         _append("/etc/group", f"{_NAME}:x:{gid}:")
     if uid not in {user.pw_uid for user in pwd.getpwall()}:

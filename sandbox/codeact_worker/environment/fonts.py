@@ -18,7 +18,7 @@ _FAMILY_OF_FILE = {
 
 
 def add_fallback_font(scratch: Path) -> None:
-    """Only a font that is there is named, since matplotlib warns of a missing one at every label."""
+    """Name a fallback font only if it is installed, since matplotlib warns of a missing one at every label."""
     files = {name for folder in _FONT_FOLDERS for _, _, names in os.walk(folder) for name in names}
     families = [family for name, family in _FAMILY_OF_FILE.items() if name in files]
     if families and "MATPLOTLIBRC" not in os.environ:

@@ -10,46 +10,53 @@ from pathlib import Path
 from codeact_worker.protocol.result import Result
 
 _COUNTERS = {"memory": ("memory.events", "memory/memory.oom_control"), "pids": ("pids.events", "pids/pids.events")}
-_SIGNS = {
+_ERROR_PATTERNS = {
     "memory": re.compile(r"MemoryError|Cannot allocate memory|cannot allocate \d+ bytes|memory exhausted|bad_alloc"),
     "pids": re.compile(r"fork: (retry: )?Resource temporarily|can't start new thread|BlockingIOError: \[Errno 11\]"),
 }
 
 
 class Limits:
-    """Under Docker the engine sets them. Else they are resource limits, and that on memory is for each process."""
+    """The sandbox's limits on memory and processes.
 
-    def __init__(self, described: dict[str, str], own: dict[str, int]) -> None:
-        self._described = described
-        self._has_cgroup = not own
-        self._counts = {name: _count(name) for name in described} if self._has_cgroup else {}
-        for name, value in own.items():
-            with contextlib.suppress(ValueError):  # The user's own is lower.
+    Under Docker the engine sets them. Otherwise they are resource limits, and the one on memory is for each process.
+    """
+
+    def __init__(self, descriptions: dict[str, str], resource_limits: dict[str, int]) -> None:
+        self._descriptions = descriptions
+        self._has_cgroup = not resource_limits
+        self._counts = {name: _read_counter(name) for name in descriptions} if self._has_cgroup else {}
+        for name, value in resource_limits.items():
+            with contextlib.suppress(ValueError):  # The user's own limit is already lower.
                 resource.setrlimit(resource.RLIMIT_DATA if name == "memory" else resource.RLIMIT_NPROC, (value, value))
 
     def explain(self, result: Result) -> Result:
+        """Add a note to a failed result for each limit that the action seems to have reached."""
         if result.get("is_error") or result.get("exit_code"):
             reached = [
-                name for name in self._described if self._has_risen(name) or _SIGNS[name].search(result["output"])
+                name
+                for name in self._descriptions
+                if self._has_risen(name) or _ERROR_PATTERNS[name].search(result["output"])
             ]
-            notes = [f"The sandbox's limit was reached: sandbox.{name} = {self._described[name]}" for name in reached]
+            notes = [
+                f"The sandbox's limit was reached: sandbox.{name} = {self._descriptions[name]}" for name in reached
+            ]
             result["notes"] = [*notes, *result.get("notes", ())]
         return result
 
     def _has_risen(self, name: str) -> bool:
         if not self._has_cgroup:
             return False
-        before, self._counts[name] = self._counts[name], _count(name)
+        before = self._counts[name]
+        self._counts[name] = _read_counter(name)
         return self._counts[name] > before
 
 
-def _count(name: str) -> int:
+def _read_counter(name: str) -> int:
+    """Return how often the cgroup has hit this limit."""
+    pattern = r"^oom_kill (\d+)" if name == "memory" else r"^max (\d+)"
     for file in _COUNTERS[name]:
         with contextlib.suppress(OSError):
-            found = re.search(
-                r"^oom_kill (\d+)" if name == "memory" else r"^max (\d+)",
-                Path("/sys/fs/cgroup", file).read_text(),
-                re.M,
-            )
+            found = re.search(pattern, Path("/sys/fs/cgroup", file).read_text(), re.M)
             return int(found[1]) if found else 0
     return 0

@@ -17,7 +17,10 @@ _CERTIFICATE = re.compile(r"-----BEGIN CERTIFICATE-----([^-]+)-----END CERTIFICA
 
 
 def set_time_zone(name: str, rules: str, scratch: Path) -> None:
-    """`rules` is the zone's file in base64, for an image that has none. Node needs the name, so that is tried first."""
+    """Set TZ. `rules` is the zone's file in base64, for an image that has none.
+
+    Node needs the zone's name, so installing the file under that name is tried first.
+    """
     if rules and not (_ZONES / name).is_file():
         try:
             _write(_ZONES / name, base64.b64decode(rules))
@@ -34,12 +37,12 @@ def trust(certificates: str, scratch: Path) -> None:
     system = next((Path(each) for each in _SYSTEM_BUNDLES if os.path.isfile(each)), None)
     trusted = _read(system)
     missing = "".join(f"{each[0]}\n" for each in _CERTIFICATE.finditer(certificates) if each[1] not in trusted)
-    of_image = {_read(Path(os.environ[name])) for name in _BUNDLE_VARIABLES if os.environ.get(name)} - {trusted}
-    bundle = _write(scratch / "certificates.pem", "\n".join([trusted, *of_image, missing]).encode())
+    image_bundles = {_read(Path(os.environ[name])) for name in _BUNDLE_VARIABLES if os.environ.get(name)} - {trusted}
+    bundle = _write(scratch / "certificates.pem", "\n".join([trusted, *image_bundles, missing]).encode())
     os.environ.update(dict.fromkeys(_BUNDLE_VARIABLES, str(bundle)))
     os.environ["NODE_EXTRA_CA_CERTS"] = str(_write(scratch / "added-certificates.pem", certificates.encode()))
 
-    # apt and Chromium heed no variable. Under bubblewrap the system's bundle is the host's, and read-only.
+    # apt and Chromium read none of these variables. Under bubblewrap the system's bundle is the host's, and read-only.
     with contextlib.suppress(OSError):
         if system and missing:
             system.write_text(f"{trusted}\n{missing}", encoding="utf-8")

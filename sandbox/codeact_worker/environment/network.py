@@ -18,31 +18,42 @@ _MAX_HEAD_BYTES = 256 * 1024
 _REQUEST = re.compile(
     rb"(\S+) (?:http://(?:[^/@ ]*@)?)?(\[[^\]]+\]|[^:/? ]+)(?::(\d+))?(\S*) (HTTP/1\.\d)\r\n", re.IGNORECASE
 )
-_SOCKS_GRANTED, _SOCKS_REFUSED = (b"\x05%c\x00\x01\0\0\0\0\0\0" % code for code in (0, 2))
+_SOCKS_VERSION = 5
+_SOCKS_CONNECT = 1
+_SOCKS_IPV4 = 1
+_SOCKS_HOST_NAME = 3
+_SOCKS_GRANTED = b"\x05\x00\x00\x01\0\0\0\0\0\0"
+_SOCKS_REFUSED = b"\x05\x02\x00\x01\0\0\0\0\0\0"
 _OWN_ADDRESSES = "localhost,127.0.0.1,::1,0.0.0.0"
 
 
 class Network:
+    """The sandbox's end of the connections that the host carries, both outgoing and to published ports."""
+
     def __init__(self, host: Channel) -> None:
         self._host = host
         self._tunnels = Tunnels(host, is_host=False)
         self._servers: list[asyncio.Future[None]] = []
 
     def start_proxy(self, host_ports: list[int]) -> dict[str, str]:
-        """Gives the variables that lead programs to it. Each of `host_ports` appears on our own loopback."""
+        """Start the proxy, and return the variables that lead programs to it.
+
+        Each of `host_ports` also appears on the sandbox's own loopback.
+        """
         for port in host_ports:
-            with contextlib.suppress(OSError):  # It is still there by name, through the proxy.
-                self._listen(port, functools.partial(self._join, name="localhost", port=port))
+            with contextlib.suppress(OSError):  # If this fails, the port can still be reached through the proxy.
+                self._listen(port, functools.partial(self._connect, name="localhost", port=port))
         address = f"127.0.0.1:{self._listen(0, self._serve_client)}"
-        # Not SOCKS in ALL_PROXY, since many libraries then want a package that they lack.
+        # ALL_PROXY names the HTTP proxy, since for SOCKS many libraries need a package that they lack.
         variables = dict.fromkeys(("http_proxy", "https_proxy", "all_proxy"), f"http://{address}")
         variables |= {"no_proxy": _OWN_ADDRESSES, "socks_proxy": f"socks5h://{address}"}
         return variables | {name.upper(): value for name, value in variables.items()} | {"NODE_USE_ENV_PROXY": "1"}
 
     async def reach_own_port(self, number: int, port: int) -> None:
-        """For a port that the host publishes."""
+        """Connect the host's tunnel `number` to a port in the sandbox that the host publishes."""
         connection = await asyncio.to_thread(socket.create_connection, ("localhost", port), 5)
-        (await self._tunnels.attach(connection, number)).begin()
+        tunnel = await self._tunnels.attach(connection, number)
+        tunnel.begin()
 
     def _listen(self, port: int, handle: Callable[[socket.socket], Awaitable[None]]) -> int:
         listener = socket.create_server(("127.0.0.1", port), backlog=512)
@@ -50,40 +61,52 @@ class Network:
         return int(listener.getsockname()[1])
 
     async def _serve_client(self, client: socket.socket) -> None:
-        start = await _read(client, 2)
-        await (self._socks(client, start[1]) if start[0] == 5 else self._http(client, start))
+        start = await _read_exactly(client, 2)
+        if start[0] == _SOCKS_VERSION:
+            await self._serve_socks(client, start[1])
+        else:
+            await self._serve_http(client, start)
 
-    async def _socks(self, client: socket.socket, method_count: int) -> None:
-        await _read(client, method_count)
+    async def _serve_socks(self, client: socket.socket, method_count: int) -> None:
+        await _read_exactly(client, method_count)
         client.sendall(b"\x05\x00")
-        _, command, _, kind = await _read(client, 4)
-        address = await _read(client, (await _read(client, 1))[0] if kind == 3 else 4 if kind == 1 else 16)
-        name, port = address.decode() if kind == 3 else str(ipaddress.ip_address(address)), await _read(client, 2)
-        if command != 1:
+        _, command, _, address_type = await _read_exactly(client, 4)
+        name = await _read_socks_address(client, address_type)
+        port = await _read_exactly(client, 2)
+        if command != _SOCKS_CONNECT:
             raise ValueError("only CONNECT is served")
-        await self._join(client, name, int.from_bytes(port, "big"), _SOCKS_GRANTED, lambda _: _SOCKS_REFUSED)
+        await self._connect(client, name, int.from_bytes(port, "big"), _SOCKS_GRANTED, lambda _: _SOCKS_REFUSED)
 
-    async def _http(self, client: socket.socket, data: bytes) -> None:
+    async def _serve_http(self, client: socket.socket, data: bytes) -> None:
         while b"\r\n\r\n" not in data:
-            if len(data) > _MAX_HEAD_BYTES or not (more := await asyncio.get_running_loop().sock_recv(client, 65536)):
+            if len(data) > _MAX_HEAD_BYTES:
+                raise ValueError("the request has no end")
+            more = await asyncio.get_running_loop().sock_recv(client, 65536)
+            if not more:
                 raise ValueError("the request has no end")
             data += more
-        if not (request := _REQUEST.match(data)):
+        request = _REQUEST.match(data)
+        if not request:
             raise ValueError("that is no request for a proxy")
-        (method, host, port, path, version), (head, _, body) = request.groups(), data.partition(b"\r\n\r\n")
+        method, host, port, path, version = request.groups()
+        head, _, body = data.partition(b"\r\n\r\n")
         name = host.decode().strip("[]")
         if method == b"CONNECT":
-            await self._join(client, name, int(port or 443), b"HTTP/1.1 200 OK\r\n\r\n", _http_refusal, body)
+            await self._connect(client, name, int(port or 443), b"HTTP/1.1 200 OK\r\n\r\n", _http_refusal, body)
             return
-        # One request a connection, since the next may be for another host.
+        # A connection carries only one request, since the next may be for another host.
         stays_open = b"\r\nupgrade:" in head.lower()
         dropped = (b"proxy-",) if stays_open else (b"proxy-", b"connection:")
         lines = [line for line in head.split(b"\r\n")[1:] if not line.lower().startswith(dropped)]
-        rest = b"\r\n".join([*lines, *([] if stays_open else [b"Connection: close"]), b"", body])
-        first = [each.decode("latin-1") for each in (method, path if path.startswith(b"/") else b"/" + path, version)]
-        await self._join(client, name, int(port or 80), b"", _http_refusal, rest, first)
+        if not stays_open:
+            lines.append(b"Connection: close")
+        rest = b"\r\n".join([*lines, b"", body])
+        if not path.startswith(b"/"):
+            path = b"/" + path
+        request_line = [each.decode("latin-1") for each in (method, path, version)]
+        await self._connect(client, name, int(port or 80), b"", _http_refusal, rest, request_line)
 
-    async def _join(
+    async def _connect(
         self,
         client: socket.socket,
         name: str,
@@ -93,6 +116,7 @@ class Network:
         first_data: bytes = b"",
         request: list[str] | None = None,
     ) -> None:
+        """Ask the host to connect the client to `name` and `port`, then send the client `greeting` or `refusal`."""
         tunnel = await self._tunnels.attach(client)
         assert tunnel.transport is not None
         params = {"number": tunnel.number, "name": name, "port": port, "request": request}
@@ -106,15 +130,26 @@ class Network:
         tunnel.begin(first_data)
 
 
-async def _read(client: socket.socket, count: int) -> bytes:
+async def _read_socks_address(client: socket.socket, address_type: int) -> str:
+    if address_type == _SOCKS_HOST_NAME:
+        length = await _read_exactly(client, 1)
+        name = await _read_exactly(client, length[0])
+        return name.decode()
+    address = await _read_exactly(client, 4 if address_type == _SOCKS_IPV4 else 16)
+    return str(ipaddress.ip_address(address))
+
+
+async def _read_exactly(client: socket.socket, count: int) -> bytes:
     data = b""
     while len(data) < count:
-        if not (more := await asyncio.get_running_loop().sock_recv(client, count - len(data))):
+        more = await asyncio.get_running_loop().sock_recv(client, count - len(data))
+        if not more:
             raise ValueError("the client has left")
         data += more
     return data
 
 
 def _http_refusal(reason: str) -> bytes:
-    status, body = "403 Forbidden" if "--allow-host" in reason else "502 Bad Gateway", f"{reason}\n".encode()
+    status = "403 Forbidden" if "--allow-host" in reason else "502 Bad Gateway"
+    body = f"{reason}\n".encode()
     return f"HTTP/1.1 {status}\r\nContent-Type: text/plain\r\nContent-Length: {len(body)}\r\n\r\n".encode() + body

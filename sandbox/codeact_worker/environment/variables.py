@@ -30,18 +30,19 @@ def set_variables(chosen: dict[str, str]) -> None:
     os.environ.update({**_DEFAULTS, **os.environ, **_PAGERS, **_EDITORS, **chosen})
 
 
-def furnish_home(is_system_read_only: bool) -> None:
+def prepare_home(is_system_read_only: bool) -> None:
     """Make the sandbox's own home folder a place to install programs in."""
     home = Path.home()
     os.environ["PATH"] += f"{os.pathsep}{home}/.local/bin"
-    os.environ.setdefault("UV_LINK_MODE", "copy")  # Else it warns that it cannot link from its cache to another mount.
+    os.environ.setdefault("UV_LINK_MODE", "copy")  # Otherwise uv warns that it cannot link across mounts.
     if is_system_read_only:
         os.environ["NPM_CONFIG_PREFIX"] = f"{home}/.local"
     with contextlib.suppress(OSError):
         home.mkdir(exist_ok=True)
         # Seeing that home is another mount, pnpm would put its store into the workspace. Version 11 has a new file.
         store = pnpm_store()
-        (folder := home / ".config" / "pnpm").mkdir(parents=True, exist_ok=True)
+        folder = home / ".config" / "pnpm"
+        folder.mkdir(parents=True, exist_ok=True)
         for name, text in {"rc": f"store-dir={store}\n", "config.yaml": f"storeDir: {store}\n"}.items():
             if not (folder / name).exists():
                 replace_file(folder / name, text)
@@ -65,9 +66,9 @@ def layer_python(parent: Path, package_folders: list[str]) -> str:
     replace_file(folder / "pyvenv.cfg", f"home = {Path(sys.executable).parent}\ninclude-system-site-packages = false\n")
     replace_file(packages / "host.pth", "\n".join(package_folders))
     for name in ("python", "python3", _VERSION):
-        draft = _draft_of(programs / name)
-        draft.symlink_to(sys.executable)
-        draft.replace(programs / name)
+        temporary = _temporary_beside(programs / name)
+        temporary.symlink_to(sys.executable)
+        temporary.replace(programs / name)
     python = str(programs / "python")
     for name in ("pip", "pip3"):
         replace_file(programs / name, f'#!/bin/sh\nexec {shlex.quote(python)} -m pip "$@"\n', 0o755)
@@ -77,24 +78,27 @@ def layer_python(parent: Path, package_folders: list[str]) -> str:
 
 def replace_file(path: Path, text: str, mode: int = 0o644) -> None:
     """Write a file all at once, since another conversation may share a kept home folder."""
-    draft = _draft_of(path)
-    draft.write_bytes(os.fsencode(text))
-    draft.chmod(mode)
-    draft.replace(path)
+    temporary = _temporary_beside(path)
+    temporary.write_bytes(os.fsencode(text))
+    temporary.chmod(mode)
+    temporary.replace(path)
 
 
-def _draft_of(path: Path) -> Path:
+def _temporary_beside(path: Path) -> Path:
     return path.with_name(f".codeact-{os.urandom(6).hex()}")
 
 
-def quieten_node() -> None:
+def hide_node_proxy_warning() -> None:
     """Hide the warning that our proxy variables cause."""
     script = json.dumps(str(Path(__file__).with_name("quiet_proxy.js")), ensure_ascii=False)
     os.environ["NODE_OPTIONS"] = f"--require {script} {os.environ.get('NODE_OPTIONS', '')}".strip()
 
 
 def put_on_python_path(folder: Path, python: str, has_own_home: bool) -> None:
-    """The variable reaches every Python. The file is for the usual one, when a command sets the variable anew."""
+    """Make `folder` importable.
+
+    PYTHONPATH reaches every Python. A `.pth` file covers the default one, in case a command overrides the variable.
+    """
     os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [os.environ.get("PYTHONPATH"), str(folder)]))
     is_layered = python != sys.executable
     if is_layered or has_own_home:
@@ -105,7 +109,7 @@ def put_on_python_path(folder: Path, python: str, has_own_home: bool) -> None:
 
 
 def is_offline() -> bool:
-    """Also where a network was asked for, but the engine has none to give."""
+    """Tell whether loopback is the only route. That is also so if a network was asked for but the engine has none."""
     try:
         routes = Path("/proc/net/route").read_text().splitlines()[1:]
         with contextlib.suppress(FileNotFoundError):

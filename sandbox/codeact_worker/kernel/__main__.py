@@ -10,15 +10,15 @@ import sys
 
 if __name__ == "__main__":
     connection_file, ready, *package_folders = sys.argv[1:]
-    theirs = [folder for folder in sys.path[1:] if folder not in package_folders]
+    user_path = [folder for folder in sys.path[1:] if folder not in package_folders]
     site_folders = [*site.getsitepackages(), site.getusersitepackages()]
     standard_library = [
-        folder for folder in theirs if folder.startswith(sys.base_prefix) and folder not in site_folders
+        folder for folder in user_path if folder.startswith(sys.base_prefix) and folder not in site_folders
     ]
-    sys.path = standard_library + package_folders + theirs
+    sys.path = standard_library + package_folders + user_path
 
     from codeact_worker.kernel.app import prepare, serve
 
     app = prepare(connection_file)
-    sys.path = theirs + package_folders
+    sys.path = user_path + package_folders
     serve(app, int(ready), package_folders)

@@ -33,6 +33,8 @@ _NO_INPUT = "input() cannot work in a cell: nobody can type there. Put the value
 
 
 class _Publisher(ZMQDisplayPublisher):
+    """Sends a display's image as a Jupyter message, and prints its text."""
+
     def publish(self, data: dict[str, Any], *_: Any, **__: Any) -> None:
         for media_type in _IMAGE_TYPES:
             if media_type in data:
@@ -46,12 +48,14 @@ class _Publisher(ZMQDisplayPublisher):
 
 
 class _ResultHook(ZMQShellDisplayHook):
+    """Shows the value of a cell's last expression like any other display."""
+
     def write_format_data(self, format_dict: dict[str, Any], md_dict: Any = None) -> None:
         self.shell.display_pub.publish(format_dict)
 
 
 class _Shell(ZMQInteractiveShell):
-    """Prints its tracebacks, and keeps the project's modules up to date."""
+    """An IPython shell that prints its tracebacks, and keeps the project's modules up to date."""
 
     modules: ProjectModules
     displayhook_class = Type(_ResultHook)
@@ -92,10 +96,13 @@ def _may_import(code: CodeType) -> bool:
 
 def _without_our_frames(traceback: list[str]) -> list[str]:
     *frames, message = traceback or [""]
-    return [each.rstrip() for each in (*(f for f in frames if "/codeact_worker/" not in f.split("\n")[0]), message)]
+    kept = [frame for frame in frames if "/codeact_worker/" not in frame.split("\n")[0]]
+    return [each.rstrip() for each in (*kept, message)]
 
 
 class _Kernel(IPythonKernel):
+    """An IPython kernel that runs cells in `_Shell`."""
+
     shell_class = Type(_Shell)
 
 
@@ -128,7 +135,7 @@ def serve(app: IPKernelApp, ready_descriptor: int, package_folders: list[str]) -
     shell.events.register("post_run_cell", shell.after_cell)
     # matplotlib in a cell still finds this in `os.environ`. Child processes lack the backend it names.
     os.unsetenv("MPLBACKEND")
-    # With any handler set, every signal wakes the loop. Else an interrupt cannot reach a cell's `await`.
+    # With any handler set, every signal wakes the loop. Otherwise an interrupt cannot reach a cell's `await`.
     asyncio.get_event_loop().add_signal_handler(signal.SIGWINCH, lambda: None)
     os.close(ready_descriptor)
     app.start()

@@ -16,19 +16,19 @@ def parse_pdf(file_path: str) -> None:
 
 
 def pdf_text(file_path: str) -> str:
-    pages = _library("pypdf", "pypdf").PdfReader(as_stored(file_path)).pages
+    pages = _import_optional("pypdf", "pypdf").PdfReader(as_stored(file_path)).pages
     return "\n".join(f"[Page {number}]\n{page.extract_text()}" for number, page in enumerate(pages, 1))
 
 
 def parse_docx(file_path: str) -> None:
     """Print the paragraphs and tables of a Word file."""
-    for block in _library("docx", "python-docx").Document(str(as_stored(file_path))).iter_inner_content():
+    for block in _import_optional("docx", "python-docx").Document(str(as_stored(file_path))).iter_inner_content():
         print(_table_text(block) if hasattr(block, "rows") else block.text)
 
 
 def parse_pptx(file_path: str) -> None:
     """Print the text, tables and notes of a PowerPoint file, slide by slide."""
-    presentation = _library("pptx", "python-pptx").Presentation(str(as_stored(file_path)))
+    presentation = _import_optional("pptx", "python-pptx").Presentation(str(as_stored(file_path)))
     for number, slide in enumerate(presentation.slides, 1):
         print(f"[Slide {number}]")
         _print_shapes(slide.shapes)
@@ -38,7 +38,7 @@ def parse_pptx(file_path: str) -> None:
 
 def parse_latex(file_path: str, encoding: str | None = None) -> None:
     """Print a LaTeX file as plain text."""
-    converter = _library("pylatexenc.latex2text", "pylatexenc").LatexNodes2Text()
+    converter = _import_optional("pylatexenc.latex2text", "pylatexenc").LatexNodes2Text()
     file = read_text(as_stored(file_path), encoding)
     print(converter.latex_to_text(file.text).strip())
     for note in file.encoding.notes():
@@ -59,7 +59,7 @@ def _table_text(table: Any) -> str:
     return "\n".join(" | ".join(cell.text for cell in row.cells) for row in table.rows)
 
 
-def _library(module: str, package: str) -> Any:
+def _import_optional(module: str, package: str) -> Any:
     try:
         return importlib.import_module(module)
     except ImportError:

@@ -45,7 +45,7 @@ class Viewer:
 
     def goto_line(self, n: int) -> None:
         """Show the open file around line `n`."""
-        self.open_file(str(self._opened()), n, self._size, self._encoding_name)
+        self.open_file(str(self._open_path()), n, self._size, self._encoding_name)
 
     def scroll_down(self) -> None:
         """Show the next window of the open file."""
@@ -57,17 +57,17 @@ class Viewer:
 
     def search_file(self, term: str, file_path: str | None = None) -> None:
         """List the lines that contain `term` in a file, by default the open one."""
-        path = self._opened() if file_path is None else as_stored(file_path)
+        path = self._open_path() if file_path is None else as_stored(file_path)
         encoding_name = self._encoding_name if path.absolute() == self._path else None
         _print_matches(_lines_with(term, path, encoding_name), f"{term!r} in {path}")
 
-    def _opened(self) -> Path:
+    def _open_path(self) -> Path:
         if self._path is None:
             raise Refusal("No file is open. Call open_file(path) first.")
         return self._path
 
     def _show(self, first: int) -> None:
-        path = self._opened()
+        path = self._open_path()
         encoding = file_encoding(path, self._encoding_name)
         total = count_lines(path, encoding)
         self._first = max(1, first if first <= total else total - self._size + 1)
@@ -83,7 +83,7 @@ def search_dir(term: str, dir_path: str = "./") -> None:
 
     def matches() -> Iterator[str]:
         for path in _files_under(dir_path):
-            with contextlib.suppress(Refusal, OSError):  # Binary, huge or unreadable.
+            with contextlib.suppress(Refusal, OSError):  # Skip a file that is binary, huge or unreadable.
                 yield from _lines_with(term, path)
 
     _print_matches(matches(), f"{term!r} in {dir_path}")

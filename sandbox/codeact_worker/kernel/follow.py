@@ -28,10 +28,11 @@ class ShellFollower:
             with contextlib.suppress(OSError):
                 os.chdir(directory)
         for folder, before in self._changed_at.items():
-            if (changed_at := _changed_at(folder)) != before:
+            changed_at = _changed_at(folder)
+            if changed_at != before:
                 self._changed_at[folder] = changed_at
                 _load_packages(folder)
-                self._virtualenv_state = ("", 0)  # It must come first again.
+                self._virtualenv_state = ("", 0)  # This forces the virtual environment to be put first again.
         self._follow_virtualenv(virtualenv)
 
     def _follow_virtualenv(self, virtualenv: str) -> None:
@@ -61,9 +62,10 @@ def _load_packages(folder: str) -> list[str]:
 
 
 def _warn_of_other_python(virtualenv: str) -> None:
-    for folder in glob.glob(os.path.join(glob.escape(virtualenv), "lib", "python3.*"))[:1]:
+    folders = glob.glob(os.path.join(glob.escape(virtualenv), "lib", "python3.*"))
+    if folders:
         print(
-            f"[{virtualenv} is for {os.path.basename(folder)}, but cells run on python3.{sys.version_info.minor} "
+            f"[{virtualenv} is for {os.path.basename(folders[0])}, but cells run on python3.{sys.version_info.minor} "
             "and cannot import its packages. Use the shell for code that needs them]"
         )
 

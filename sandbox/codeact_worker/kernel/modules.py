@@ -33,8 +33,8 @@ _IMPORT = re.compile(
 )
 _FIRST_NAME = re.compile(r"(?<![\w.])\w+")
 _WORD = re.compile(r"\w+")
-# File systems round times, so a file this young can change again and keep them.
-_YOUNG_SECONDS = 2
+# File systems round times, so a file that changed this recently can change again and keep its times.
+_RECENT_SECONDS = 2
 
 
 @dataclass
@@ -43,7 +43,7 @@ class _Source:
 
     path: str
     loaded_as: str
-    """The module's `__file__`, which may be relative."""
+    """This is the module's `__file__`, which may be relative."""
     content: bytes
     stamp: tuple[int, ...] | None = None
 
@@ -55,7 +55,7 @@ class _Source:
                 return True
         except OSError:
             return True
-        self.stamp = stamp if time.time() - status.st_ctime > _YOUNG_SECONDS else None
+        self.stamp = stamp if time.time() - status.st_ctime > _RECENT_SECONDS else None
         return False
 
     def imported_names(self) -> set[str]:
@@ -68,7 +68,7 @@ class ProjectModules:
     """The modules that were loaded from outside the standard library and the installed packages."""
 
     def __init__(self, namespace: dict[str, Any], package_folders: Iterable[str]) -> None:
-        """`namespace` holds the variables of the cells, and `package_folders` the kernel's own packages."""
+        """Take the variables of the cells as `namespace`, and the kernel's own packages as `package_folders`."""
         self._namespace = namespace
         self._package_folders = tuple(
             os.path.join(folder, "") for folder in (sysconfig.get_path("stdlib"), *package_folders)
@@ -76,27 +76,27 @@ class ProjectModules:
         self._sources: dict[str, _Source] = {}
         self._dropped: weakref.WeakSet[ModuleType] = weakref.WeakSet()
         self._outdated: dict[str, Any] = {}
-        self._stuck_packages: set[str] = set()
+        self._compiled_packages: set[str] = set()
 
     def install(self) -> None:
         """Hook into the loading of source files, and keep `importlib.reload` working on a dropped module."""
-        usual_get_code = SourceFileLoader.get_code
-        usual_reload = importlib.reload
+        original_get_code = SourceFileLoader.get_code
+        original_reload = importlib.reload
 
         def get_code(loader: SourceFileLoader, name: str) -> CodeType | None:
             path = os.fspath(loader.path)
             if "-packages/" in path or path.startswith(self._package_folders):
-                return usual_get_code(loader, name)
+                return original_get_code(loader, name)
             content = loader.get_data(path)
             self._sources[name] = _Source(os.path.abspath(path), path, content)
             if _discard_old_bytecode(path):
                 return loader.source_to_code(content, path)
-            return usual_get_code(loader, name)
+            return original_get_code(loader, name)
 
         def reload(module: ModuleType) -> ModuleType:
             if isinstance(module, ModuleType) and module in self._dropped:
                 self._restore(module)
-            return usual_reload(module)
+            return original_reload(module)
 
         SourceFileLoader.get_code = get_code  # type: ignore[method-assign, assignment]
         importlib.reload = reload
@@ -111,13 +111,13 @@ class ProjectModules:
             stale |= importers
         self._sources = {name: source for name, source in self._sources.items() if _package_of(name) not in stale}
         loaded = {name: module for name, module in sys.modules.copy().items() if _package_of(name) in stale}
-        self._stuck_packages |= {
+        self._compiled_packages |= {
             _package_of(name) for name, module in loaded.items() if _file_of(module).endswith(tuple(EXTENSION_SUFFIXES))
         }
         dropped: dict[str, Any] = {}
         for name in sorted(loaded):  # A package comes before its modules, which go with it.
             is_ours = name in sources and _file_of(loaded[name]) == sources[name].loaded_as
-            if (is_ours or name.rpartition(".")[0] in dropped) and _package_of(name) not in self._stuck_packages:
+            if (is_ours or name.rpartition(".")[0] in dropped) and _package_of(name) not in self._compiled_packages:
                 dropped[name] = sys.modules.pop(name)
         for name in dropped:  # A package without `__init__.py` stays, and `from package import` would look there.
             parent, _, child = name.rpartition(".")
@@ -130,9 +130,11 @@ class ProjectModules:
     def warnings_for(self, code: str) -> Iterator[str]:
         """Say where a cell that has just run may have used old code."""
         self._outdated = {name: value for name, value in self._outdated.items() if self._namespace.get(name) is value}
-        if self._outdated and (names := sorted(self._outdated.keys() & _WORD.findall(code))):
-            yield f"Old code, from before its module was edited: {', '.join(names)}. Import it again"
-        for package in sorted(self._stuck_packages):
+        if self._outdated:
+            names = sorted(self._outdated.keys() & _WORD.findall(code))
+            if names:
+                yield f"Old code, from before its module was edited: {', '.join(names)}. Import it again"
+        for package in sorted(self._compiled_packages):
             yield (
                 f"{package} has compiled parts, so cells still run it as it was before the edit. "
                 "Use the shell, or restart the kernel with os._exit(0)"

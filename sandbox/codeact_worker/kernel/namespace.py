@@ -32,7 +32,7 @@ def preloaded_names() -> dict[str, Any]:
 
 
 def _tools() -> dict[str, Any]:
-    """A tool that is named like one of Python's own functions must be imported, or code would break."""
+    """Return the user's tools by name. One that would shadow a builtin is left out, and must be imported."""
     module = importlib.import_module("codeact_tools")
     names = {name: getattr(module, name) for name in module.__all__ if not hasattr(builtins, name)}
     return {module.__name__: module, **names}

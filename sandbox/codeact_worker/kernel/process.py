@@ -18,42 +18,46 @@ _SUBSCRIBE_SECONDS = 0.05
 
 
 class KernelProcess:
+    """One run of the Jupyter kernel, from its start to its exit."""
+
     _process: asyncio.subprocess.Process
     _client: Any
     exit: asyncio.Future[int]
 
     async def start(self, session: Session, output: int) -> None:
-        """Returns when the kernel answers or has exited. `output` takes its stdout and stderr."""
-        python, package_folders, scratch = session.config.python, session.config.package_folders, session.scratch
-        # In a thread, since the import is slow and the shell must not wait for it.
+        """Start the kernel, and return when it answers or has exited. `output` takes its stdout and stderr."""
+        python = session.config.python
+        package_folders = session.config.package_folders
+        scratch = session.scratch
+        # Import in a thread, since it is slow and the shell must not wait for it.
         jupyter = await asyncio.to_thread(importlib.import_module, "jupyter_client")
         connection_file, connection = jupyter.write_connection_file(
             str(scratch / "kernel.json"), ip=str(scratch / "kernel"), transport="ipc", key=os.urandom(16).hex().encode()
         )
-        ready, kernels_end = os.pipe()
+        ready_reader, ready_writer = os.pipe()
         try:
             self._process = await asyncio.create_subprocess_exec(
-                *(python, "-u", str(Path(__file__).parent), connection_file, str(kernels_end), *package_folders),
+                *(python, "-u", str(Path(__file__).parent), connection_file, str(ready_writer), *package_folders),
                 stdin=asyncio.subprocess.DEVNULL,
                 stdout=output,
                 stderr=output,
                 cwd=session.usable_directory(),
                 env={"PYTHONIOENCODING": "utf-8:replace", **session.variables("cell")},
-                pass_fds=[kernels_end],
+                pass_fds=[ready_writer],
                 start_new_session=True,
             )
         finally:
-            os.close(kernels_end)
+            os.close(ready_writer)
         self._client = jupyter.AsyncKernelClient()
         self._client.load_connection_info(connection)
         self.exit = asyncio.ensure_future(self._process.wait())
-        with contextlib.suppress(OSError):  # When memory runs out, the kernel should go, not the worker.
+        with contextlib.suppress(OSError):  # When memory runs out, the kernel should be killed, not the worker.
             Path(f"/proc/{self._process.pid}/oom_score_adj").write_text("1000")
-        await _closed(ready)
+        await _wait_until_closed(ready_reader)
         await self._subscribe()
 
     async def run(self, code: str, metadata: dict[str, str], images: list[Image]) -> bool:
-        """Run a cell, adding its images to `images`. Tells whether it raised."""
+        """Run a cell, add its images to `images`, and tell whether it raised."""
         content = {"code": code, "silent": False, "store_history": True, "allow_stdin": False, "stop_on_error": False}
         request = self._client.session.msg("execute_request", content, metadata=metadata)
         self._client.shell_channel.send(request)
@@ -65,7 +69,8 @@ class KernelProcess:
             if message["content"].get("execution_state") == "idle":
                 await self._discard_replies()
                 return has_raised
-            has_raised |= message["msg_type"] == "error"
+            if message["msg_type"] == "error":
+                has_raised = True
             if message["msg_type"] == "display_data":
                 images += [Image(media_type=kind, base64=data) for kind, data in message["content"]["data"].items()]
 
@@ -81,7 +86,7 @@ class KernelProcess:
             kill_session(self._process.pid)
 
     async def _subscribe(self) -> None:
-        """Broadcasts are lost until our subscription arrives, so provoke them until one is heard."""
+        """Send requests until a broadcast arrives, since broadcasts are lost until our subscription takes effect."""
         while not self.exit.done():
             self._client.kernel_info()
             if await self._client.iopub_channel.socket.poll(_SUBSCRIBE_SECONDS * 1000):
@@ -93,8 +98,9 @@ class KernelProcess:
             await socket.recv_multipart()
 
 
-async def _closed(descriptor: int) -> None:
-    loop, event = asyncio.get_running_loop(), asyncio.Event()
+async def _wait_until_closed(descriptor: int) -> None:
+    loop = asyncio.get_running_loop()
+    event = asyncio.Event()
     loop.add_reader(descriptor, event.set)
     try:
         await event.wait()

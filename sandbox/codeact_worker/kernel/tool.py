@@ -47,30 +47,31 @@ class Kernel:
         os.close(self._writing_end)
 
     async def execute(self, code: str, timeout: float) -> Result:
-        """Cancelling this stops the cell, and it then returns what the cell had printed."""
+        """Run a cell. If this is cancelled, it stops the cell and returns what the cell had printed."""
         async with self._lock:
             notes = await self._ensure_running()
             images: list[Image] = []
-            place = {"directory": self._session.location.directory, "virtualenv": self._virtualenv()}
-            cell = asyncio.ensure_future(self._process.run(code, place, images))
-            is_late = False
+            metadata = {"directory": self._session.location.directory, "virtualenv": self._virtualenv()}
+            cell = asyncio.ensure_future(self._process.run(code, metadata, images))
+            has_timed_out = False
             with contextlib.suppress(asyncio.CancelledError):
-                is_late = not await self.clock.wait([cell, self._process.exit], timeout)
-            obeyed = await self._stop(cell)
+                has_timed_out = not await self.clock.wait([cell, self._process.exit], timeout)
+            has_stopped = await self._stop(cell)
             output = self.output.take()
-            if not obeyed:
-                timed_out = f"timed out after {timeout:g} s and " if is_late else ""
+            if not has_stopped:
+                timed_out = f"timed out after {timeout:g} s and " if has_timed_out else ""
                 notes.append(f"The cell {timed_out}ignored the interrupt. The kernel was killed. {_LOST}")
             elif self._process.exit.done():
-                notes.append(f"The kernel {_cause(self._process.exit.result())}. {_LOST}")
-            elif is_late:
+                notes.append(f"The kernel {_describe_exit(self._process.exit.result())}. {_LOST}")
+            elif has_timed_out:
                 notes.append(f"The cell timed out after {timeout:g} s and was interrupted. Variables are kept")
-            is_error = is_late or self._process.exit.done() or cell.result()
-            fitting = [image for image in images if len(image["base64"]) * 3 // 4 <= MAX_IMAGE_BYTES][:_MAX_IMAGES]
-            if len(fitting) < len(images):
+            is_error = has_timed_out or self._process.exit.done() or cell.result()
+            small_images = [image for image in images if len(image["base64"]) * 3 // 4 <= MAX_IMAGE_BYTES]
+            kept_images = small_images[:_MAX_IMAGES]
+            if len(kept_images) < len(images):
                 notes.append(f"Images left out: a cell can show {_MAX_IMAGES}, of up to {MAX_IMAGE_BYTES:,} bytes each")
-            result = Result(output=output, notes=notes, is_error=is_error, images=fitting)
-            if is_late:
+            result = Result(output=output, notes=notes, is_error=is_error, images=kept_images)
+            if has_timed_out:
                 result["state"] = "interrupted"
             elif self._process.exit.done():
                 result["state"] = "lost"
@@ -100,17 +101,17 @@ class Kernel:
                 f"The Python kernel could not start: {failure}\nThe shell and the editor still work. "
                 f"Run Python through the shell, or mend {self._session.config.python} and try again."
             )
-        cause = _cause(self._process.exit.result())
+        cause = _describe_exit(self._process.exit.result())
         await self._ensure_running()
         return [f"The kernel {cause} before this cell, which ran in a new one. Earlier variables are gone"]
 
     async def _start(self) -> str | None:
-        """The reason, if it fails."""
+        """Start a new kernel. Return None if that works, and otherwise the reason."""
         self._process.disconnect()
-        session, self._process = self._session, KernelProcess()
+        self._process = KernelProcess()
         try:
-            session.config.install_tools_module()
-            starting = asyncio.ensure_future(self._process.start(session, self._writing_end))
+            self._session.config.install_tools_module()
+            starting = asyncio.ensure_future(self._process.start(self._session, self._writing_end))
             if not await Clock().wait([starting], _START_SECONDS):
                 starting.cancel()
                 self.kill()
@@ -122,20 +123,20 @@ class Kernel:
         return printed if self._process.exit.done() else None
 
     async def _stop(self, cell: asyncio.Future[bool]) -> bool:
-        """End the cell if it still runs. False if that took killing the kernel."""
+        """End the cell if it still runs. Return False if the kernel had to be killed for that."""
         for _ in range(2):  # The kernel ignores an interrupt that comes just before the cell begins.
             if not (cell.done() or self._process.exit.done()):
                 self._process.interrupt()
                 await Clock().wait([cell, self._process.exit], _INTERRUPT_SECONDS)
-        obeyed = cell.done() or self._process.exit.done()
+        has_stopped = cell.done() or self._process.exit.done()
         cell.cancel()
-        if not obeyed:
+        if not has_stopped:
             self.kill()
             await asyncio.shield(self._process.exit)
-        return obeyed
+        return has_stopped
 
 
-def _cause(returncode: int) -> str:
+def _describe_exit(returncode: int) -> str:
     if returncode == -signal.SIGKILL:
         return "was killed, most likely for running out of memory"
     return f"exited with status {returncode}" if returncode >= 0 else f"crashed ({signal.strsignal(-returncode)})"

@@ -19,7 +19,8 @@ _WINDOW_BYTES = 512 * 1024
 _FILE_BYTES = 32 * 1024 * 1024
 _ARCHIVE_BYTES = 256 * 1024 * 1024
 _READ_BYTES = 64 * 1024
-_SHOWN_BYTES, _SHOW_SECONDS = 4000, 0.1
+_SHOWN_BYTES = 4000
+_SHOW_SECONDS = 0.1
 _OPEN_ESCAPE = re.compile(rb"\x1b(\[[0-?]{0,20})?\Z")
 
 
@@ -37,16 +38,19 @@ class Archive:
         self._files.append(OutputFile(self._folder / f"output-{next(self._numbers)}.txt"))
         return self._files[-1]
 
-    def fitted(self, text: str, max_chars: int) -> str:
-        """Its head and tail if it is too long, with the name of a file that holds it."""
+    def truncate(self, text: str, max_chars: int) -> str:
+        """Return the text, or if it is too long, its head and tail with the name of a file that holds it."""
         if len(text) <= max_chars:
             return text
-        file, data = self.new_file(), text.encode(errors="replace")
+        file = self.new_file()
+        data = text.encode(errors="replace")
         file.append(data)
-        return _joined(text, text, len(data), file, max_chars)
+        return _join_head_and_tail(text, text, len(data), file, max_chars)
 
 
 class OutputFile:
+    """A file that holds one long output, up to a size limit or until the disk is full."""
+
     def __init__(self, path: Path) -> None:
         self.path = path
         self.size = 0
@@ -56,8 +60,8 @@ class OutputFile:
         if self._is_full:
             return
         kept = data[: _FILE_BYTES - self.size]
-        self._is_full = True
-        with contextlib.suppress(OSError):  # A full disk must not cost the head and tail too.
+        self._is_full = True  # This stands if the write fails.
+        with contextlib.suppress(OSError):  # On a full disk, the head and tail must still be returned.
             with self.path.open("ab") as file:
                 file.write(kept)
             self.size += len(kept)
@@ -70,12 +74,12 @@ class OutputFile:
 
 
 class Output:
-    """Reads a non-blocking descriptor all the time, so that no writer is ever held up."""
+    """Collects what is written to a non-blocking descriptor. It reads all the time, so no writer is ever held up."""
 
     def __init__(
         self, descriptor: int, archive: Archive, max_chars: int, watch: Callable[[bytes], object] | None = None
     ) -> None:
-        """`watch` is given all the bytes as they arrive."""
+        """Start reading. `watch` is given all the bytes as they arrive."""
         self._watch = watch
         self._descriptor = descriptor
         self._archive = archive
@@ -85,10 +89,10 @@ class Output:
         self._head = b""
         self._size = 0
         self._file: OutputFile | None = None
-        self._archived = 0  # How much of `_recent` the file already holds.
+        self._archived = 0  # The file already holds this many bytes of `_recent`.
         self.last_arrival = 0.0
         self._show: Callable[[str], object] | None = None
-        self._showing: asyncio.TimerHandle | None = None
+        self._show_timer: asyncio.TimerHandle | None = None
         asyncio.get_running_loop().add_reader(descriptor, self.drain)
 
     def close(self) -> None:
@@ -97,7 +101,7 @@ class Output:
 
     @contextlib.contextmanager
     def shown_to(self, show: Callable[[str], object]) -> Iterator[None]:
-        """`show` gets the last lines, a moment after they have changed."""
+        """Pass the last lines to `show` a moment after each change, for as long as the block runs."""
         self._show = show
         try:
             yield
@@ -120,25 +124,27 @@ class Output:
         self._recent += data
         if len(self._recent) > 2 * self._window:
             self._flush()
-        if self._show and not self._showing:
-            self._showing = asyncio.get_running_loop().call_later(_SHOW_SECONDS, self._show_end)
+        if self._show and not self._show_timer:
+            self._show_timer = asyncio.get_running_loop().call_later(_SHOW_SECONDS, self._show_tail)
 
     def take(self, *, more_follows: bool = False) -> str:
-        """The text since the last call, cut to its head and tail if it is too long."""
+        """Return the text since the last call, cut to its head and tail if it is too long."""
         self.drain()
-        held = _unfinished_end(self._recent) if more_follows else b""
+        held = _incomplete_suffix(self._recent) if more_follows else b""
         del self._recent[len(self._recent) - len(held) :]
-        text = (
-            self._archive.fitted(_as_shown(self._recent), self._max_chars)
-            if self._file is None
-            else self._ends(self._flush())
-        )
-        self._recent, self._size = bytearray(held), len(held)
-        self._head, self._file, self._archived = b"", None, 0
+        if self._file is None:
+            text = self._archive.truncate(_as_shown(self._recent), self._max_chars)
+        else:
+            text = self._head_and_tail(self._flush())
+        self._recent = bytearray(held)
+        self._size = len(held)
+        self._head = b""
+        self._file = None
+        self._archived = 0
         return text
 
-    def _show_end(self) -> None:
-        self._showing = None
+    def _show_tail(self) -> None:
+        self._show_timer = None
         if self._show and self._recent:
             self._show(_as_shown(self._recent[-_SHOWN_BYTES:]))
 
@@ -151,20 +157,24 @@ class Output:
         self._archived = len(self._recent)
         return self._file
 
-    def _ends(self, file: OutputFile) -> str:
+    def _head_and_tail(self, file: OutputFile) -> str:
         whole_lines, _, open_line = self._head.rpartition(b"\n")
-        head = whole_lines if b"\r" in open_line else self._head  # It is overwritten later.
-        return _joined(_as_shown(head), _as_shown(self._recent), self._size, file, self._max_chars)
+        # An unfinished line with a carriage return in it is overwritten later, so leave it out.
+        head = whole_lines if b"\r" in open_line else self._head
+        return _join_head_and_tail(_as_shown(head), _as_shown(self._recent), self._size, file, self._max_chars)
 
 
-def _joined(head: str, tail: str, size: int, file: OutputFile, max_chars: int) -> str:
+def _join_head_and_tail(head: str, tail: str, size: int, file: OutputFile, max_chars: int) -> str:
     gap = f"\n[... cut from {size:,} bytes; {file.describe()} ...]\n"
     share = max(1, (max_chars - len(gap)) // 2)
-    head, tail = head[:share], tail[-share:]
+    head = head[:share]
+    tail = tail[-share:]
     # Half a line reads like a whole one, so cut at a line end where one is near.
-    if (end := head.rfind("\n")) > share // 2:
+    end = head.rfind("\n")
+    if end > share // 2:
         head = head[:end]
-    if len(tail) == share and 0 <= (start := tail.find("\n")) < share // 2:
+    start = tail.find("\n")
+    if len(tail) == share and 0 <= start < share // 2:
         tail = tail[start + 1 :]
     return head + gap + tail
 
@@ -173,9 +183,10 @@ def _as_shown(data: bytes | bytearray) -> str:
     return render(data.decode(errors="replace"))
 
 
-def _unfinished_end(data: bytearray) -> bytes:
-    """The start of a character or escape code whose other bytes are yet to come."""
+def _incomplete_suffix(data: bytearray) -> bytes:
+    """Return the start of a character or escape code whose other bytes are yet to come."""
     end = bytes(data[-32:])
     if escape := _OPEN_ESCAPE.search(end):
         return escape[0]
-    return end[codecs.utf_8_decode(end, "replace", False)[1] :]
+    _, decoded_bytes = codecs.utf_8_decode(end, "replace", False)
+    return end[decoded_bytes:]

@@ -6,7 +6,8 @@ import re
 import unicodedata
 from collections.abc import Sequence
 
-ROWS, COLUMNS = 50, 160
+ROWS = 50
+COLUMNS = 160
 
 _COLOUR = re.compile(r"\x1b\[[0-9;:]*m")
 _CURSOR_UP = re.compile(r"\x1b\[\d*[AF]")
@@ -35,7 +36,7 @@ def render(text: str) -> str:
         if token["text"]:
             screen.write(token["text"])
         elif token["action"]:
-            screen.obey(token["action"], token["arguments"])
+            screen.apply_sequence(token["action"], token["arguments"])
         else:
             screen.control(token[0])
     return screen.text()
@@ -48,12 +49,13 @@ class _Screen:
         self.lines: list[list[str]] = [[]]
         self._wraps = wraps
         self._wrapped_rows: set[int] = set()
-        self._row = self._column = 0
+        self._row = 0
+        self._column = 0
         self._saved = (0, 0)
 
     @property
     def _top(self) -> int:
-        """The first line that has not scrolled out of reach."""
+        """Return the index of the first line that has not scrolled out of the cursor's reach."""
         return max(0, len(self.lines) - ROWS)
 
     def text(self) -> str:
@@ -88,9 +90,12 @@ class _Screen:
         elif code == "\x1b8":
             self._move(*self._saved)
 
-    def obey(self, action: str, arguments: str) -> None:
+    def apply_sequence(self, action: str, arguments: str) -> None:
+        """Apply a CSI escape sequence that moves the cursor or erases text, and ignore any other."""
         first, second, *_ = (int(n[:6]) if n.isdigit() else 0 for n in f"{arguments};".split(";"))
-        count, row, column = max(first, 1), self._row, self._column
+        count = max(first, 1)
+        row = self._row
+        column = self._column
         down = min(row + count, self._top + ROWS - 1)
         absolute_row = self._top + min(count, ROWS) - 1
         moves = {
@@ -134,7 +139,8 @@ class _Screen:
         if mode == 1:
             line[: self._column + 1] = " " * min(self._column + 1, len(line))
         else:
-            del line[self._column if mode == 0 else 0 :]
+            start = self._column if mode == 0 else 0
+            del line[start:]
             self._wrapped_rows.discard(self._row)
 
 

@@ -67,14 +67,14 @@ def _new_text(lines: list[str], placements: list[Placement]) -> str:
 
 def _with_final_line_break(text: str, old_text: str, placements: list[Placement]) -> str:
     """Return a text whose last line is new, with a final line break if the patch asks or the old text had one."""
-    unended = text.removesuffix("\n").removesuffix("\r")
+    without_break = text.removesuffix("\n").removesuffix("\r")
     for placement in placements:
         if placement.ends_in_line_break is not None:
-            return text if placement.ends_in_line_break else unended
+            return text if placement.ends_in_line_break else without_break
     # Replacing the last line with itself is how a model asks for the line break that it lacks.
-    if not old_text or old_text.endswith("\n") or unended == old_text:
+    if not old_text or old_text.endswith("\n") or without_break == old_text:
         return text
-    return text if text.endswith(("\n\n", "\n\r\n")) or not unended else unended
+    return text if text.endswith(("\n\n", "\n\r\n")) or not without_break else without_break
 
 
 def _line_break_above(lines: list[str], position: int) -> str:

@@ -19,7 +19,7 @@ _PLAIN_PUNCTUATION = {
 }
 
 
-def _loosest(line: str) -> str:
+def _normalize(line: str) -> str:
     if line.isascii():
         return line.strip()
     return composed(printable(line)).translate(_PLAIN_PUNCTUATION).strip()
@@ -30,7 +30,7 @@ _COMPARISONS: list[tuple[str, Callable[[str], str]]] = [
     ("", str),
     ("white space at the ends of lines", str.rstrip),
     ("indentation", str.strip),
-    ("the form of quotes, dashes, spaces and accents, and indentation", _loosest),
+    ("the form of quotes, dashes, spaces and accents, and indentation", _normalize),
 ]
 
 
@@ -42,7 +42,7 @@ class Match(NamedTuple):
 
     @property
     def ignored(self) -> str:
-        """What had to be ignored for the lines to match, which is nothing if they match exactly."""
+        """Return what had to be ignored for the lines to match, which is nothing if they match exactly."""
         return _COMPARISONS[self.looseness][0]
 
 
@@ -51,23 +51,23 @@ class Index:
 
     def __init__(self, lines: list[str]) -> None:
         self._lines = lines
-        self._keys = [_loosest(line) for line in lines]
-        self._places: dict[str, list[int]] = defaultdict(list)
+        self._keys = [_normalize(line) for line in lines]
+        self._positions: dict[str, list[int]] = defaultdict(list)
         for place, key in enumerate(self._keys):
-            self._places[key].append(place)
+            self._positions[key].append(place)
 
     def find(self, wanted: list[str]) -> list[Match]:
         """Return every place where these lines follow each other, from the top down."""
-        keys = [_loosest(line) for line in wanted]
-        rarest = min(range(len(keys)), key=lambda offset: len(self._places[keys[offset]]))
-        starts = (place - rarest for place in self._places[keys[rarest]] if place >= rarest)
+        keys = [_normalize(line) for line in wanted]
+        rarest = min(range(len(keys)), key=lambda offset: len(self._positions[keys[offset]]))
+        starts = (place - rarest for place in self._positions[keys[rarest]] if place >= rarest)
         return [self._match(wanted, start) for start in starts if self._keys[start : start + len(keys)] == keys]
 
     def find_anchor(self, anchor: str) -> list[Match]:
         """Return the lines that are the anchor, or else those that have it as whole words, as `def run` may be."""
         if matches := self.find([anchor]):
             return matches
-        words = re.compile(rf"(?<!\w){re.escape(_loosest(anchor))}(?:(?!\w)|(?<!\w))")
+        words = re.compile(rf"(?<!\w){re.escape(_normalize(anchor))}(?:(?!\w)|(?<!\w))")
         return [Match(len(_COMPARISONS) - 1, place) for place, key in enumerate(self._keys) if words.search(key)]
 
     def _match(self, wanted: list[str], start: int) -> Match:

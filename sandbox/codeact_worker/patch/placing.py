@@ -34,17 +34,17 @@ def place(lines: list[str], hunks: list[Hunk]) -> tuple[list[Placement], list[st
         except Refusal as refusal:
             raise Refusal(f"hunk {number} {refusal}") from None
     taken = {placement.start for placement in placements}
-    for number, start, rivals in placer.rivals:
-        if untouched := [rival for rival in rivals if rival not in taken]:
+    for number, start, alternatives in placer.alternatives:
+        if unused := [other for other in alternatives if other not in taken]:
             placer.notes.append(
-                f"hunk {number} was applied at line {start + 1}, but also fits at {_named(untouched)}. "
+                f"hunk {number} was applied at line {start + 1}, but also fits at {_describe_lines(unused)}. "
                 "Check that this is the place you meant"
             )
     return placements, placer.notes
 
 
 class _Placer:
-    """Walks down one file, hunk by hunk."""
+    """Places the hunks of one file, in order from the top down."""
 
     def __init__(self, lines: list[str]) -> None:
         self._lines = lines
@@ -53,7 +53,8 @@ class _Placer:
         self._change_end = 0  # The next hunk may share context with the previous one, but must stay below its change.
         self._anchor: int | None = None
         self.notes: list[str] = []
-        self.rivals: list[tuple[int, int, list[int]]] = []
+        # Each entry holds a hunk's number, where it was placed, and all the places that it may have been meant for.
+        self.alternatives: list[tuple[int, int, list[int]]] = []
 
     def place(self, number: int, hunk: Hunk) -> Placement:
         anchor = self._last_anchor(hunk.anchors)
@@ -96,7 +97,8 @@ class _Placer:
         if anchor + 1 < self._change_end:
             raise _out_of_order(anchor)
         self.notes.append(f"hunk {number} has no context, so it was added just below its anchor, line {anchor + 1}")
-        self._change_end = self._context_end = anchor + 1
+        self._change_end = anchor + 1
+        self._context_end = anchor + 1
         return anchor + 1
 
     def _place_by_context(self, number: int, hunk: Hunk, anchor: int | None) -> int:
@@ -117,7 +119,7 @@ class _Placer:
             raise _out_of_order(start)
         if best.ignored and len(equals) > 1:
             raise Refusal(
-                f"fits nowhere exactly, and at {_named(equals)} if {best.ignored} is ignored. "
+                f"fits nowhere exactly, and at {_describe_lines(equals)} if {best.ignored} is ignored. "
                 "Copy the lines exactly, and add context."
             )
         if best.ignored:
@@ -127,7 +129,7 @@ class _Placer:
             )
         # An inexact match that is nearer to the anchor may well be the one that was meant.
         nearer = [match.start for match in matches if anchor is not None and match.start < start]
-        self.rivals.append((number, start, sorted({*equals, *nearer})))
+        self.alternatives.append((number, start, sorted({*equals, *nearer})))
         return start
 
     def _candidates(self, old: list[str], hunk: Hunk, anchor: int | None) -> list[Match]:
@@ -163,7 +165,7 @@ def _out_of_order(start: int) -> Refusal:
     )
 
 
-def _named(starts: list[int]) -> str:
+def _describe_lines(starts: list[int]) -> str:
     numbers = ", ".join(str(start + 1) for start in starts[:_MAX_NAMED_LINES])
     more = " and more" if len(starts) > _MAX_NAMED_LINES else ""
     return f"line {numbers}" if len(starts) == 1 else f"lines {numbers}{more}"

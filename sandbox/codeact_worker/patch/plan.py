@@ -24,10 +24,10 @@ class File:
     name: str
     exists: bool = False
     data: bytes | None = None
-    """None if there is no file, or it is a link, unreadable or too large. Such a file can still be deleted."""
+    """This is None if there is no file, or it is a link, unreadable or too large. Such a file can still be deleted."""
     mode: int | None = None
     original: bytes | None = None
-    """What this file held before the patch, under whichever name."""
+    """This is what the file held before the patch, under whichever name."""
 
 
 class Plan:
@@ -53,16 +53,19 @@ class Plan:
     def _plan(self, section: Section, following: Section | None) -> None:
         path = self._locate(section.path)
         if section.action == ADD:
-            self._add(section, self._followed(path))
+            self._add(section, self._resolve_links(path))
         elif section.action != DELETE:
             self._update(section, path)
         elif not self._is_rewritten(section, path, following):
-            self._existing(path, section.path)
+            self._require_existing(path, section.path)
             self._remove(path, section.path)
             self.summary.append(f"D {section.path}")
 
     def _is_rewritten(self, section: Section, path: Path, following: Section | None) -> bool:
-        """Models rewrite a file by deleting and adding it. As one replacement, that keeps its mode and encoding."""
+        """Tell whether the next section adds the file that this one deletes.
+
+        Models rewrite a file that way. Treating it as one replacement keeps the file's mode and encoding.
+        """
         if following is None or (following.action, following.path) != (ADD, section.path):
             return False
         return self._file(path, section.path).data is not None
@@ -79,8 +82,8 @@ class Plan:
             self.summary.append(f"M {section.path}")
 
     def _update(self, section: Section, path: Path) -> None:
-        real_path = self._followed(path)
-        self._existing(real_path, section.path)
+        real_path = self._resolve_links(path)
+        self._require_existing(real_path, section.path)
         name = section.destination or section.path
         is_changed = False
         if section.hunks:
@@ -97,13 +100,14 @@ class Plan:
             self.summary.append(f"M {section.path}")
 
     def _write(self, path: Path, name: str, data: bytes) -> bool:
-        """Return whether this changes the file."""
+        """Plan a write, and return whether it changes the file."""
         file = self._file(path, name)
         if file.data == data:
             self._note(name, ["the patch leaves its content as it was"])
             return False
         for folder in path.parents:
-            if self.after[folder].exists if folder in self.after else folder.is_file():
+            is_file = self.after[folder].exists if folder in self.after else folder.is_file()
+            if is_file:
                 raise Refusal(f"{folder} is a file, not a folder.")
         self.steps.append(Write(path, file.data, data))
         self.after[path] = File(name, True, data, file.mode, file.original)
@@ -131,20 +135,20 @@ class Plan:
         self._note(name, spelling_notes(given, stored))
         folder = Path()
         for part in stored.parent.parts:
-            folder = self._followed(folder / part)
+            folder = self._resolve_links(folder / part)
         return folder / stored.name
 
-    def _followed(self, path: Path) -> Path:
-        """A path that the patch has already changed is no longer a link, whatever is on disk."""
+    def _resolve_links(self, path: Path) -> Path:
+        """Resolve the links in a path. One that the patch has already changed is no link, whatever is on disk."""
         is_changed = any(each in self.after for each in (path, *path.parents))
-        return path if is_changed else storage.followed(path)
+        return path if is_changed else storage.resolve_links(path)
 
     def _file(self, path: Path, name: str) -> File:
         if path not in self.before:
             self.before[path] = _on_disk(path, name)
         return self.after.get(path, self.before[path])
 
-    def _existing(self, path: Path, name: str) -> None:
+    def _require_existing(self, path: Path, name: str) -> None:
         if not self._file(path, name).exists:
             if path in self.after:
                 raise Refusal("an earlier section of the patch deletes or moves this file.")

@@ -24,7 +24,7 @@ class Patcher:
         self._history = history
 
     async def execute(self, patch: str, directory: str | None = None) -> Result:
-        """Relative paths start from `directory`, or else from where the shell is."""
+        """Apply a patch. Relative paths start from `directory`, or else from the shell's directory."""
         try:
             return await asyncio.to_thread(self._apply, patch, directory or self._session.location.directory)
         except Refusal as refusal:

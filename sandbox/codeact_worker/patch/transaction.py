@@ -16,7 +16,7 @@ from codeact_worker.protocol.result import Refusal
 
 
 class Write(NamedTuple):
-    """Gives a file new content. `before` is None for a new file."""
+    """A step that gives a file new content. `before` is None for a new file."""
 
     path: Path
     before: bytes | None
@@ -24,13 +24,13 @@ class Write(NamedTuple):
 
 
 class Remove(NamedTuple):
-    """Deletes a file or a link."""
+    """A step that deletes a file or a link."""
 
     path: Path
 
 
 class Move(NamedTuple):
-    """Renames a file to a name that is free."""
+    """A step that renames a file to a name that is free."""
 
     path: Path
     destination: Path
@@ -40,15 +40,15 @@ Step = Union[Write, Remove, Move]
 
 
 class PartlyApplied(Exception):
-    """A step failed, and so did taking back an earlier one. The message names the files."""
+    """The error for a step that failed when an earlier one could not be undone. The message names the files."""
 
 
 def commit(steps: list[Step]) -> list[str]:
-    """Take the steps, and return notes. If one fails, take back those before it and raise a `Refusal`."""
+    """Apply the steps, and return notes. If one fails, undo those before it and raise a `Refusal`."""
     transaction = _Transaction()
     for step in steps:
         try:
-            transaction.take(step)
+            transaction.apply(step)
         except Exception as error:
             verb = type(step).__name__.lower()
             cause = f"could not {verb} {step.path}: {_reason(error)}."
@@ -61,13 +61,13 @@ def commit(steps: list[Step]) -> list[str]:
 
 
 class _Transaction:
-    """Takes steps, and remembers how to take each back."""
+    """Applies steps, and remembers how to undo each one."""
 
     def __init__(self) -> None:
-        self._reversals: list[tuple[Path, Callable[[], object]]] = []
+        self._undo_actions: list[tuple[Path, Callable[[], object]]] = []
         self._set_aside: list[Path] = []
 
-    def take(self, step: Step) -> None:
+    def apply(self, step: Step) -> None:
         if isinstance(step, Write):
             self._write(*step)
         elif isinstance(step, Move):
@@ -76,11 +76,11 @@ class _Transaction:
             self._remove(step.path)
 
     def roll_back(self) -> list[str]:
-        """Return each path that could not be restored, with the reason."""
+        """Undo the steps, and return each path that could not be restored, with the reason."""
         failures = []
-        for path, reverse in reversed(self._reversals):
+        for path, undo in reversed(self._undo_actions):
             try:
-                reverse()
+                undo()
             except OSError as error:
                 failures.append(f"{path} ({_reason(error)})")
         return failures
@@ -101,17 +101,17 @@ class _Transaction:
         if before is None:
             self._make_folders(path.parent)
             storage.write(path, after)
-            self._reversals.append((path, path.unlink))
+            self._undo_actions.append((path, path.unlink))
         else:
             status = path.stat()
             storage.write(path, after)
-            self._reversals.append((path, functools.partial(_restore, path, before, status)))
+            self._undo_actions.append((path, functools.partial(_restore, path, before, status)))
 
     def _remove(self, path: Path) -> None:
         """Only rename the file for now, so that it can come back with its mode, owner and links."""
         aside = path.with_name(f".codeact-{os.urandom(6).hex()}")
         path.rename(aside)
-        self._reversals.append((path, functools.partial(aside.rename, path)))
+        self._undo_actions.append((path, functools.partial(aside.rename, path)))
         self._set_aside.append(aside)
 
     def _move(self, path: Path, destination: Path) -> None:
@@ -123,17 +123,17 @@ class _Transaction:
         except OSError as error:
             if error.errno != errno.EXDEV:
                 raise
-            self._reversals.append((destination, functools.partial(_discard, destination)))
+            self._undo_actions.append((destination, functools.partial(_discard, destination)))
             shutil.copy2(path, destination)
             self._remove(path)
         else:
-            self._reversals.append((path, functools.partial(destination.rename, path)))
+            self._undo_actions.append((path, functools.partial(destination.rename, path)))
 
     def _make_folders(self, folder: Path) -> None:
         for each in reversed([folder, *folder.parents]):
             if not each.is_dir():
                 each.mkdir()
-                self._reversals.append((each, each.rmdir))
+                self._undo_actions.append((each, each.rmdir))
 
 
 def is_other_case_of(path: Path, other: Path) -> bool:

@@ -20,13 +20,13 @@ class Process(NamedTuple):
     session: int
     cpu_ticks: int
     child_faults: int
-    """The page faults of its ended children. Even the briefest child adds some."""
+    """This counts the page faults of its ended children. Even the briefest child adds some."""
 
 
 def all_processes() -> Iterator[Process]:
-    """Nothing, on a system without /proc."""
+    """Yield every process, or nothing on a system without /proc."""
     for folder in Path("/proc").glob("[0-9]*"):
-        with contextlib.suppress(OSError, IndexError):  # It has just ended.
+        with contextlib.suppress(OSError, IndexError):  # The process has just ended.
             start, _, rest = (folder / "stat").read_text(errors="replace").rpartition(")")
             fields = rest.split()
             yield Process(
@@ -69,7 +69,7 @@ def kill_session(leader: int) -> None:
 
 
 def kill_tree(root: int) -> None:
-    """Also the descendants that have sessions of their own."""
+    """Kill a process and its descendants, including those that have sessions of their own."""
     processes = list(all_processes())
     family = with_descendants({process for process in processes if process.pid == root}, processes)
     for group in {root, *(process.group for process in family)}:
@@ -77,5 +77,5 @@ def kill_tree(root: int) -> None:
 
 
 def shell_status(returncode: int) -> int:
-    """A return code as a shell gives it: death by a signal is 128 plus its number."""
+    """Convert a return code to a shell's exit status, in which death by a signal is 128 plus its number."""
     return returncode if returncode >= 0 else 128 - returncode

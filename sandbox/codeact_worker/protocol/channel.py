@@ -21,19 +21,19 @@ _MAX_UNREAD_BYTES = 512 * 1024 * 1024
 
 
 class ChannelClosed(Exception):
-    """The other end is gone, so the outcome of the call is unknown."""
+    """The error for a call whose other end is gone, so that its outcome is unknown."""
 
 
 class Channel(asyncio.Protocol):
-    """Runs over a socket, or over a pair of pipes."""
+    """One end of a connection on which each side can call the other. It runs over a socket or a pair of pipes."""
 
     def __init__(self, handlers: Mapping[str, Handler]) -> None:
         self._transports: list[asyncio.BaseTransport] = []
         self._handlers = handlers
         self._decoder = Decoder()
         self._ids = itertools.count()
-        self._asked: dict[int, asyncio.Future[dict[str, Any]]] = {}
-        self._answering: dict[int, asyncio.Task[None]] = {}
+        self._pending_calls: dict[int, asyncio.Future[dict[str, Any]]] = {}
+        self._running_handlers: dict[int, asyncio.Task[None]] = {}
         self.on_packet: Callable[[Packet], None] = lambda _: None
         self.closed_because: str | None = None
         self.closed = asyncio.Event()
@@ -53,20 +53,20 @@ class Channel(asyncio.Protocol):
             self.send(encode({"id": call_id, "method": method, "params": params}))
         except FrameError as error:
             raise Refusal(f"Nothing was done: {error}.") from None
-        self._asked[call_id] = asyncio.get_running_loop().create_future()
+        self._pending_calls[call_id] = asyncio.get_running_loop().create_future()
         try:
-            reply = await self._asked[call_id]
+            reply = await self._pending_calls[call_id]
         except asyncio.CancelledError:
             self.send(encode({"id": call_id, "cancel": True}))
             raise
         finally:
-            del self._asked[call_id]
+            del self._pending_calls[call_id]
         if "error" in reply:
             raise Refusal(str(reply["error"]))
         return reply.get("result")
 
     def tell(self, method: str, params: Mapping[str, Any]) -> None:
-        """A call whose answer nobody waits for."""
+        """Call a handler of the other end, without waiting for its answer."""
         self.send(encode({"id": next(self._ids), "method": method, "params": params}))
 
     def data_received(self, data: bytes) -> None:
@@ -74,7 +74,10 @@ class Channel(asyncio.Protocol):
             return
         try:
             for message in self._decoder.feed(data):
-                self.on_packet(message) if isinstance(message, Packet) else self._receive(message)
+                if isinstance(message, Packet):
+                    self.on_packet(message)
+                else:
+                    self._receive(message)
         except FrameError as error:
             self.close(str(error))
 
@@ -85,10 +88,10 @@ class Channel(asyncio.Protocol):
             transport = self._transports.pop()
             if not transport.is_closing():  # `close` would wait for a peer that may never read.
                 getattr(transport, "abort", transport.close)()
-        for future in self._asked.values():
+        for future in self._pending_calls.values():
             if not future.done():
                 future.set_exception(ChannelClosed(self.closed_because))
-        for task in self._answering.values():
+        for task in self._running_handlers.values():
             task.cancel()
 
     def send(self, frame: bytes) -> None:
@@ -103,15 +106,16 @@ class Channel(asyncio.Protocol):
         if not (isinstance(call_id, int) and 0 <= call_id < 2**63):
             raise FrameError("a message has no id")
         if "method" in message:
-            if call_id in self._answering or len(self._answering) >= _MAX_OPEN_REQUESTS:
+            if call_id in self._running_handlers or len(self._running_handlers) >= _MAX_OPEN_REQUESTS:
                 raise FrameError("it repeated an id, or has too many requests open")
-            task = self._answering[call_id] = asyncio.ensure_future(self._answer(message))
-            task.add_done_callback(lambda _: self._answering.pop(call_id))
+            task = asyncio.ensure_future(self._answer(message))
+            self._running_handlers[call_id] = task
+            task.add_done_callback(lambda _: self._running_handlers.pop(call_id))
         elif "cancel" in message:
-            if call_id in self._answering:
-                self._answering[call_id].cancel()
-        elif call_id in self._asked and not self._asked[call_id].done():
-            self._asked[call_id].set_result(message)
+            if call_id in self._running_handlers:
+                self._running_handlers[call_id].cancel()
+        elif call_id in self._pending_calls and not self._pending_calls[call_id].done():
+            self._pending_calls[call_id].set_result(message)
 
     async def _answer(self, request: dict[str, Any]) -> None:
         try:
@@ -132,10 +136,11 @@ async def connect_pipes(channel: Channel, incoming: Any, outgoing: Any) -> None:
 
 
 async def connect_stdio(channel: Channel) -> None:
-    """The channel moves off descriptors 0 and 1, where a stray print would corrupt it."""
-    incoming, outgoing = open(os.dup(0), "rb", 0), open(os.dup(1), "wb", 0)  # noqa: SIM115
+    """Connect the channel to stdin and stdout, and move it off descriptors 0 and 1 so that no print corrupts it."""
+    incoming = open(os.dup(0), "rb", 0)  # noqa: SIM115
+    outgoing = open(os.dup(1), "wb", 0)  # noqa: SIM115
     for pipe in (incoming, outgoing):
-        with contextlib.suppress(OSError):  # Downloads come sooner through a wide one.
+        with contextlib.suppress(OSError):  # A larger pipe buffer makes downloads faster.
             fcntl.fcntl(pipe, _SET_PIPE_SIZE, 1024 * 1024)
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     os.dup2(2, 1)

@@ -11,17 +11,18 @@ import time
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
-# Or `while True: slow_tool()` would never end.
+# Without this limit, `while True: slow_tool()` would never time out.
 MAX_PAUSE_SECONDS = 3600
 _TICK_SECONDS = 0.25
-_LEAST_WAIT_SECONDS = 0.01
+_MIN_WAIT_SECONDS = 0.01
 _SUSPENSION_SECONDS = 1.0
 
 
 class Stopwatch:
     """Measures the time for which this process has been awake.
 
-    Nothing tells a process that it was frozen. So read this several times a second: it takes a longer gap for that.
+    Nothing tells a process that it was suspended. Read this several times a second, since a long gap between two
+    readings is taken to be a suspension.
     """
 
     def __init__(self) -> None:
@@ -57,23 +58,23 @@ class Clock:
                 self._earlier_pauses += time.monotonic() - self._paused_at
 
     @contextlib.contextmanager
-    def alarm(self, seconds: float, ring: Callable[[], object]) -> Iterator[None]:
-        """Call `ring` if the block is still running after `seconds`."""
+    def alarm(self, seconds: float, callback: Callable[[], object]) -> Iterator[None]:
+        """Call `callback` if the block is still running after `seconds`."""
         loop = asyncio.get_running_loop()
         stopwatch = Stopwatch()
-        excused = 0.0
+        extension = 0.0
         timer: asyncio.TimerHandle
 
         def tick(awake_before: float, paused_before: float) -> None:
-            nonlocal timer, excused
+            nonlocal timer, extension
             awake = stopwatch.elapsed()
             paused = self._time_paused()
-            excused += min(paused - paused_before, awake - awake_before)  # A suspension is not excused twice.
-            left = seconds + min(excused, MAX_PAUSE_SECONDS) - awake
+            extension += min(paused - paused_before, awake - awake_before)  # Do not count a suspension twice.
+            left = seconds + min(extension, MAX_PAUSE_SECONDS) - awake
             if left > 0:
-                timer = loop.call_later(min(max(left, _LEAST_WAIT_SECONDS), _TICK_SECONDS), tick, awake, paused)
+                timer = loop.call_later(min(max(left, _MIN_WAIT_SECONDS), _TICK_SECONDS), tick, awake, paused)
             else:
-                ring()
+                callback()
 
         timer = loop.call_later(min(seconds, _TICK_SECONDS), tick, 0.0, self._time_paused())
         try:
@@ -84,9 +85,9 @@ class Clock:
     async def wait(self, futures: Iterable[asyncio.Future[Any]], seconds: float) -> bool:
         """Wait until one of the futures is done or the time is up, and tell whether one is done."""
         awaited = list(futures)
-        late = asyncio.get_running_loop().create_future()
-        with self.alarm(seconds, lambda: late.set_result(None)):
-            await asyncio.wait([*awaited, late], return_when=asyncio.FIRST_COMPLETED)
+        expired = asyncio.get_running_loop().create_future()
+        with self.alarm(seconds, lambda: expired.set_result(None)):
+            await asyncio.wait([*awaited, expired], return_when=asyncio.FIRST_COMPLETED)
         return any(future.done() for future in awaited)
 
     def _time_paused(self) -> float:

@@ -58,8 +58,8 @@ class Encoding:
         result = self.encode(new_text)
         if data and self.encode(old_text) != data:
             # Shift JIS and Big5 have two codes for some characters, so keep the file's own bytes around the change.
-            head = shared_start(old_text, new_text)
-            tail = shared_start(old_text[head:][::-1], new_text[head:][::-1])
+            head = common_prefix_length(old_text, new_text)
+            tail = common_prefix_length(old_text[head:][::-1], new_text[head:][::-1])
             start = len(self.encode(old_text[:head]))
             kept = len(self.encode(old_text[len(old_text) - tail :])) - len(self.byte_order_mark)
             result = data[:start] + result[start : len(result) - kept] + data[len(data) - kept :]
@@ -69,7 +69,7 @@ class Encoding:
 
     @property
     def is_wide(self) -> bool:
-        """Whether ordinary text has NUL bytes in this encoding."""
+        """Tell whether ordinary text has NUL bytes in this encoding."""
         return self.name.startswith(("utf-16", "utf-32"))
 
     def notes(self) -> list[str]:
@@ -105,9 +105,11 @@ def printable(text: str) -> str:
     return _SURROGATE.sub("\ufffd", text)
 
 
-def shared_start(one: str, other: str) -> int:
+def common_prefix_length(one: str, other: str) -> int:
     """Return the length of what both texts begin with."""
-    return sum(itertools.takewhile(bool, map(operator.eq, one, other)))
+    # These iterators run in C, which matters because the texts can be whole files.
+    differing_offsets = itertools.compress(itertools.count(), map(operator.ne, one, other))
+    return next(differing_offsets, min(len(one), len(other)))
 
 
 def _codec_named(name: str) -> str:

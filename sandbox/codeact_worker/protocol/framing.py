@@ -13,10 +13,12 @@ _PACKET = struct.Struct(">xBI")  # No JSON starts with that zero byte.
 
 
 class FrameError(Exception):
-    """A message that cannot be sent, or bytes that are not a message."""
+    """The error for a message that cannot be sent, or for bytes that are not a message."""
 
 
 class Packet(NamedTuple):
+    """A binary frame that carries data or a control signal for one tunnel."""
+
     kind: int
     tunnel: int
     data: bytes = b""
@@ -49,10 +51,10 @@ class Decoder:
             with memoryview(self._buffer) as view:
                 body = bytes(view[_HEADER_BYTES:end])
             del self._buffer[:end]
-            yield _parsed(body)
+            yield _parse(body)
 
 
-def _parsed(body: bytes) -> dict[str, Any] | Packet:
+def _parse(body: bytes) -> dict[str, Any] | Packet:
     if len(body) >= _PACKET.size and not body[0]:
         kind, tunnel = _PACKET.unpack_from(body)
         return Packet(kind, tunnel, body[_PACKET.size :])

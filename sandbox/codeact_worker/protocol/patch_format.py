@@ -54,7 +54,7 @@ class Hunk:
     is_at_end: bool = False
     has_line_numbers: bool = False
     ends_in_line_break: bool | None = None
-    """What the hunk says about the end of the new file, as git would. With None, it says nothing."""
+    """This is whether the new file ends in a line break, if the hunk says so as git would, and otherwise None."""
 
 
 @dataclass
@@ -122,23 +122,23 @@ def quoted(line: str) -> str:
 def _body(patch: str) -> list[tuple[int, str]]:
     """Return the numbered lines between the first and the last marker. A fence or a heredoc may surround them."""
     lines = patch.removeprefix("\ufeff").split("\n")
-    bare = [line.strip() for line in lines]
-    if _BEGIN not in bare:
+    stripped = [line.strip() for line in lines]
+    if _BEGIN not in stripped:
         raise Refusal(f"the patch must start with the line `{_BEGIN}`. For a unified diff, use `git apply`.")
-    if _END not in bare:
+    if _END not in stripped:
         raise Refusal(f"the patch may have been cut short. It must end with the line `{_END}`, with no + before it.")
-    first = bare.index(_BEGIN)
-    last = len(bare) - 1 - bare[::-1].index(_END)
-    heredocs = [match for match in map(_HEREDOC.fullmatch, bare[:first]) if match]
+    first = stripped.index(_BEGIN)
+    last = len(stripped) - 1 - stripped[::-1].index(_END)
+    heredocs = [match for match in map(_HEREDOC.fullmatch, stripped[:first]) if match]
     wrapping = {"", *(match[0] for match in heredocs), *(match[1] for match in heredocs)}
     for index in (*range(first), *range(last + 1, len(lines))):
-        if bare[index] not in wrapping and not _FENCE.fullmatch(bare[index]):
+        if stripped[index] not in wrapping and not _FENCE.fullmatch(stripped[index]):
             raise Refusal(
                 f"line {index + 1}, {quoted(lines[index])}, is not between `{_BEGIN}` and `{_END}`. "
                 "Send the patch alone."
             )
     body = lines[first + 1 : last]
-    if lines[first].endswith("\r"):  # These returns belong to the patch, and say nothing about the files.
+    if lines[first].endswith("\r"):  # These carriage returns belong to the patch, and say nothing about the files.
         body = [line.removesuffix("\r") for line in body]
     margin = lines[first].partition("*")[0]
     if all(line.startswith(margin) for line in body if line.strip()):

@@ -11,15 +11,19 @@ State = Literal["done", "running", "waiting_for_input", "interrupted", "lost"]
 
 
 class Refusal(Exception):
-    """An action that was not done. The message says why, and what to do instead."""
+    """The error for an action that was not done. The message says why, and what to do instead."""
 
 
 class Image(TypedDict):
+    """An image for the model to see, with its bytes in base64."""
+
     media_type: str
     base64: str
 
 
 class Result(TypedDict, total=False):
+    """The outcome of one action, as the worker sends it to the host."""
+
     output: str
     notes: list[str]
     exit_code: int

@@ -12,7 +12,7 @@ FOLDER = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW
 
 
 class SafeFolder:
-    """Paths are bytes, relative to its root."""
+    """A folder in which no operation follows a symbolic link. Paths are bytes, relative to its root."""
 
     def __init__(self, root: Path | str, max_bytes: int) -> None:
         self._root = root
@@ -25,30 +25,36 @@ class SafeFolder:
 
     def remove(self, path: bytes, mode: int) -> None:
         with self.opened(os.path.dirname(path)) as folder:
-            (os.rmdir if stat.S_ISDIR(mode) else os.unlink)(os.path.basename(path), dir_fd=folder)
+            name = os.path.basename(path)
+            if stat.S_ISDIR(mode):
+                os.rmdir(name, dir_fd=folder)
+            else:
+                os.unlink(name, dir_fd=folder)
 
     def write(self, path: bytes, mode: int, data: bytes) -> None:
-        """A file or a link appears whole. A folder is made, if need be, and left writable."""
-        name, draft = os.path.basename(path), f".codeact-{os.urandom(6).hex()}".encode()
+        """Write a file or a link atomically, or make a folder if it is missing and leave it writable."""
+        name = os.path.basename(path)
+        temporary = f".codeact-{os.urandom(6).hex()}".encode()
         with self.opened(os.path.dirname(path)) as folder:
             owner = os.fstat(folder)
             if stat.S_ISDIR(mode):
                 with contextlib.suppress(FileExistsError):
                     os.mkdir(name, dir_fd=folder)
-                    _give(name, folder, owner)
+                    _set_owner(name, folder, owner)
                 return
             try:
                 if stat.S_ISLNK(mode):
-                    os.symlink(data, draft, dir_fd=folder)
+                    os.symlink(data, temporary, dir_fd=folder)
                 else:
-                    with open(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600, dir_fd=folder), "wb") as file:
+                    descriptor = os.open(temporary, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600, dir_fd=folder)
+                    with open(descriptor, "wb") as file:
                         file.write(data)
                         os.fchmod(file.fileno(), stat.S_IMODE(mode))
-                _give(draft, folder, owner)
-                os.replace(draft, name, src_dir_fd=folder, dst_dir_fd=folder)
+                _set_owner(temporary, folder, owner)
+                os.replace(temporary, name, src_dir_fd=folder, dst_dir_fd=folder)
             finally:
                 with contextlib.suppress(FileNotFoundError):
-                    os.unlink(draft, dir_fd=folder)
+                    os.unlink(temporary, dir_fd=folder)
 
     def set_folder_mode(self, path: bytes, mode: int) -> None:
         with self.opened(path) as folder:
@@ -56,10 +62,12 @@ class SafeFolder:
 
     @contextlib.contextmanager
     def opened(self, path: bytes) -> Iterator[int]:
+        """Yield a descriptor of the folder at `path`, opening one part at a time so that no link is followed."""
         folder = os.open(self._root, FOLDER)
         try:
             for name in filter(None, path.split(b"/")):
-                parent, folder = folder, os.open(name, FOLDER, dir_fd=folder)
+                parent = folder
+                folder = os.open(name, FOLDER, dir_fd=parent)
                 os.close(parent)
             yield folder
         finally:
@@ -71,6 +79,6 @@ def content(name: bytes, folder: int, max_bytes: int) -> bytes:
         return file.read(min(os.fstat(file.fileno()).st_size, max_bytes)) or b""
 
 
-def _give(name: bytes, folder: int, owner: os.stat_result) -> None:
+def _set_owner(name: bytes, folder: int, owner: os.stat_result) -> None:
     if os.getuid() == 0:
         os.chown(name, owner.st_uid, owner.st_gid, dir_fd=folder, follow_symlinks=False)

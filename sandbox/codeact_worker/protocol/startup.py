@@ -7,7 +7,7 @@ from typing import Literal, TypedDict
 Kind = Literal["venv", "node_modules", "other"]
 
 MAIN_SESSION = "main"
-"""The id of the session that the sandbox was started for. Each sub-agent has another."""
+"""This is the id of the session that the sandbox was started for. Each sub-agent has another."""
 FINGERPRINT = ".codeact-original"
 """In a cover that was filled from the user's environment, this file tells which packages that had then."""
 

@@ -29,7 +29,7 @@ def is_kept(path: str) -> bool:
 
 
 def last_install() -> float:
-    """Return when a package was last installed or removed. It is a quick sign, which may miss other changes."""
+    """Return when a package was last installed or removed. This is a quick check, which may miss other changes."""
     times = [0.0]
     for pattern in _WATCHED:
         for path in glob.glob(pattern):

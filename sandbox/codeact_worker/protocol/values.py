@@ -33,19 +33,19 @@ _READERS: dict[str, Callable[[Any], Any]] = {
 
 
 def dumps(value: Any, simplify: Callable[[Any], Any]) -> str:
-    """`simplify` turns a value of any other type into one that can travel."""
+    """Return the value as JSON. `simplify` turns a value of an unsupported type into one that can be sent."""
 
-    def written(value: Any) -> Any:
+    def to_json(value: Any) -> Any:
         if type(value) in _PLAIN:
             return value
         if isinstance(value, list):
-            return [each if type(each) in _PLAIN else written(each) for each in value]
+            return [each if type(each) in _PLAIN else to_json(each) for each in value]
         if isinstance(value, Mapping) and _TAG not in value and all(type(key) is str for key in value):
-            return {key: each if type(each) in _PLAIN else written(each) for key, each in value.items()}
-        kind, content = _taken_apart(value) or (None, simplify(value))
-        return {_TAG: kind, "is": written(content)} if kind else written(content)
+            return {key: each if type(each) in _PLAIN else to_json(each) for key, each in value.items()}
+        kind, content = _decompose(value) or (None, simplify(value))
+        return {_TAG: kind, "is": to_json(content)} if kind else to_json(content)
 
-    return json.dumps(written(value), separators=(",", ":"))
+    return json.dumps(to_json(value), separators=(",", ":"))
 
 
 def loads(text: str, make_record: Callable[[str, dict[str, Any]], Any]) -> Any:
@@ -57,9 +57,10 @@ def loads(text: str, make_record: Callable[[str, dict[str, Any]], Any]) -> Any:
     return json.loads(text, object_hook=read)
 
 
-def _taken_apart(value: Any) -> tuple[str | None, Any] | None:
+def _decompose(value: Any) -> tuple[str | None, Any] | None:
+    """Return a value's tag and content, or None if its type is not supported. The tag is None if none is needed."""
     if hasattr(type(value), "model_fields"):
-        return _model_taken_apart(value)
+        return _decompose_model(value)
     if dataclasses.is_dataclass(value) and not isinstance(value, type):
         fields = {field.name: getattr(value, field.name, ...) for field in dataclasses.fields(value)}
         return "record", [type(value).__name__, {key: each for key, each in fields.items() if each is not ...}]
@@ -72,24 +73,31 @@ def _taken_apart(value: Any) -> tuple[str | None, Any] | None:
             return kind.__name__, kind.isoformat(value)  # type: ignore[arg-type]
     if isinstance(value, datetime.timedelta):
         return "timedelta", [value.days, value.seconds, value.microseconds]
-    if isinstance(value, (decimal.Decimal, uuid.UUID)):
-        return "uuid" if isinstance(value, uuid.UUID) else "decimal", str(value)
-    if isinstance(value, (tuple, set, frozenset)):
-        return "tuple" if isinstance(value, tuple) else "set", list(value)
+    if isinstance(value, uuid.UUID):
+        return "uuid", str(value)
+    if isinstance(value, decimal.Decimal):
+        return "decimal", str(value)
+    if isinstance(value, tuple):
+        return "tuple", list(value)
+    if isinstance(value, (set, frozenset)):
+        return "set", list(value)
     if isinstance(value, Mapping):
         return "dict", [list(pair) for pair in value.items()]
     if isinstance(value, os.PathLike):
         return None, os.fspath(value)
-    if hasattr(value, "tolist"):  # An array or a number of NumPy's.
+    if hasattr(value, "tolist"):  # NumPy's arrays and numbers have this method.
         return None, value.tolist()
-    return next(((None, convert(value)) for kind, convert in _OF_SUBCLASSES if isinstance(value, kind)), None)
+    for base_type, convert in _BASE_TYPE_CONVERTERS:
+        if isinstance(value, base_type):
+            return None, convert(value)
+    return None
 
 
-_OF_SUBCLASSES: tuple[tuple[type, Callable[[Any], Any]], ...] = ((str, str.__str__), (int, int), (float, float))
+_BASE_TYPE_CONVERTERS: tuple[tuple[type, Callable[[Any], Any]], ...] = ((str, str.__str__), (int, int), (float, float))
 
 
-def _model_taken_apart(model: Any) -> tuple[str | None, Any]:
-    """A Pydantic model. What it excludes or rewrites when dumped may be secret, so that holds here too."""
+def _decompose_model(model: Any) -> tuple[str | None, Any]:
+    """Decompose a Pydantic model. What a dump would exclude or rewrite may be secret, so do the same here."""
     kind = type(model)
     if "root" in kind.model_fields and kind.__pydantic_root_model__:
         return None, model.root
@@ -97,12 +105,13 @@ def _model_taken_apart(model: Any) -> tuple[str | None, Any]:
     if decorators.field_serializers or decorators.model_serializers:
         dumped = model.model_dump(by_alias=False)
         return ("record", [kind.__name__, dumped]) if isinstance(dumped, dict) else (None, dumped)
-    fields = {
-        name: model.model_dump(include={name}, by_alias=False)[name]
-        if any(type(each).__name__.endswith("Serializer") for each in field.metadata)
-        else getattr(model, name)
-        for name, field in kind.model_fields.items()
-        if not field.exclude
-    }
+    fields = {}
+    for name, field in kind.model_fields.items():
+        if field.exclude:
+            continue
+        if any(type(each).__name__.endswith("Serializer") for each in field.metadata):
+            fields[name] = model.model_dump(include={name}, by_alias=False)[name]
+        else:
+            fields[name] = getattr(model, name)
     computed = {name: getattr(model, name) for name in kind.model_computed_fields}
     return "record", [kind.__name__, {**fields, **(model.model_extra or {}), **computed}]

@@ -19,7 +19,7 @@ _ESTABLISHED = "01"
 
 
 class _Usage(NamedTuple):
-    """What a job has used so far."""
+    """The resources that a job has used so far."""
 
     pids: frozenset[int]
     child_faults: int
@@ -32,7 +32,7 @@ class ActivityProbe:
     """Compares a job's counters with those of the last time that it was seen to work."""
 
     def __init__(self, terminal: Terminal, shell_pid: int, older_pids: set[int], window: float) -> None:
-        """`older_pids` ran before the command did. A job is idle if it does too little for `window` seconds."""
+        """Watch a job, which is idle if it does too little for `window` seconds. `older_pids` ran before it did."""
         self._terminal = terminal
         self._shell_pid = shell_pid
         self._older_pids = older_pids

@@ -26,6 +26,8 @@ _REPORT_FIELDS = 4
 
 
 class Bash:
+    """One bash process, which runs one command at a time and reports its exit status."""
+
     _process: asyncio.subprocess.Process
     _exit: asyncio.Future[int]
 
@@ -33,7 +35,8 @@ class Bash:
         self._terminal = terminal
         self._location = session.location
         self._variables = session.variables("bash")
-        self._script_path, self._reports_path = session.scratch / "command", session.scratch / "status"
+        self._script_path = session.scratch / "command"
+        self._reports_path = session.scratch / "status"
         self._unparsed = b""
         self._number = 0
         self._last_status = 0
@@ -49,7 +52,7 @@ class Bash:
 
     @property
     def is_usable(self) -> bool:
-        """False also when `exec` has replaced it, or its files were deleted."""
+        """Tell whether bash can take a command: it has not exited or been replaced by `exec`, and its files exist."""
         if self.has_exited:
             return False
         pipe = select.poll()
@@ -83,7 +86,7 @@ class Bash:
         self._exit = asyncio.ensure_future(self._process.wait())
         self._exit.add_done_callback(self._on_exit)
         on_exit = shlex.quote(self._report("exit"))
-        self._tell(f"exec 2>/dev/null; unset PS1 HISTFILE MAILCHECK; PS1='$ '; trap {on_exit} EXIT")
+        self._send(f"exec 2>/dev/null; unset PS1 HISTFILE MAILCHECK; PS1='$ '; trap {on_exit} EXIT")
 
     def submit(self, script: bytes) -> asyncio.Future[int]:
         """Start a command. The future gets its status, also if it ends the shell."""
@@ -96,12 +99,12 @@ class Bash:
         self._status = asyncio.get_running_loop().create_future()
         last_status = f"(\\builtin exit {self._last_status}) && :; " if self._last_status else ""
         source = f"\\builtin source {shlex.quote(str(self._script_path))}"
-        # Two lines, since C-c makes bash drop the rest of the line that it is running.
-        self._tell(f"{last_status}{source} 0<>{self._terminal.path} >&0 2>&0\n{self._status_request()}")
+        # Send two lines, since C-c makes bash drop the rest of the line that it is running.
+        self._send(f"{last_status}{source} 0<>{self._terminal.path} >&0 2>&0\n{self._status_request()}")
         return self._status
 
     def ask_for_status(self) -> None:
-        self._tell(self._status_request())
+        self._send(self._status_request())
 
     async def wait(self) -> None:
         await asyncio.shield(self._exit)
@@ -115,7 +118,7 @@ class Bash:
         fields = f'{label} "$?" "${{PWD-}}" "${{VIRTUAL_ENV-}}"'
         return f"\\builtin printf '%s\\0' {fields} >>{shlex.quote(str(self._reports_path))}"
 
-    def _tell(self, line: str) -> None:
+    def _send(self, line: str) -> None:
         if not self.has_exited:
             with contextlib.suppress(BrokenPipeError, BlockingIOError):  # Its exit gives the status.
                 os.write(self._input, os.fsencode(line + "\n"))

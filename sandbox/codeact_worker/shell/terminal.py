@@ -12,17 +12,22 @@ import termios
 
 from codeact_worker.output.screen import COLUMNS, ROWS
 
-_INPUT_FLAGS, _OUTPUT_FLAGS, _LOCAL_FLAGS = 0, 1, 3
+# These are indexes into the list that `termios.tcgetattr` returns.
+_INPUT_FLAGS = 0
+_OUTPUT_FLAGS = 1
+_LOCAL_FLAGS = 3
 _LONG_LINE = re.compile(rb"[^\r\n]{1000}(?=[^\r\n])")
 
 
 class Terminal:
+    """The pseudo-terminal on which commands run, and through which input is typed to them."""
+
     def __init__(self) -> None:
         self.master, self.slave = os.openpty()
         self.path = os.ttyname(self.slave)
         os.set_blocking(self.master, False)
         self._probe = os.open(self.path, os.O_RDONLY | os.O_NONBLOCK | os.O_NOCTTY)
-        self._untyped = bytearray()
+        self._pending_input = bytearray()
         self._modes = termios.tcgetattr(self.slave)
         self._modes[_INPUT_FLAGS] &= ~termios.IXON  # C-s would freeze all output.
         self._modes[_OUTPUT_FLAGS] &= ~termios.OPOST  # Adding carriage returns is slow.
@@ -35,7 +40,7 @@ class Terminal:
         return os.tcgetpgrp(self.master)
 
     def close(self) -> None:
-        """`master` is closed by whoever reads it."""
+        """Close the terminal, except for `master`, which is closed by whoever reads it."""
         os.close(self.slave)
         os.close(self._probe)
 
@@ -46,7 +51,7 @@ class Terminal:
         fcntl.ioctl(self.master, termios.TIOCSWINSZ, struct.pack("4H", ROWS, COLUMNS, 0, 0))
 
     def discard_input(self) -> None:
-        self._untyped.clear()
+        self._pending_input.clear()
         termios.tcflush(self.slave, termios.TCIFLUSH)
 
     def type_line(self, text: bytes) -> None:
@@ -57,11 +62,14 @@ class Terminal:
             self.press(text.replace(b"\n", b"\r") + b"\r")
 
     def press(self, keys: bytes) -> None:
-        self._untyped += keys
+        self._pending_input += keys
         asyncio.get_running_loop().add_writer(self.master, self._write)
 
     def has_blocked_reader(self) -> bool:
-        """Linux lets one reader in at a time, and turns away even a read of no bytes."""
+        """Tell whether a process is blocked in reading the terminal.
+
+        Linux allows one reader at a time, and while there is one, it refuses even a read of no bytes.
+        """
         try:
             os.read(self._probe, 0)
         except BlockingIOError:
@@ -70,6 +78,6 @@ class Terminal:
 
     def _write(self) -> None:
         with contextlib.suppress(BlockingIOError):
-            del self._untyped[: os.write(self.master, self._untyped)]
-        if not self._untyped:
+            del self._pending_input[: os.write(self.master, self._pending_input)]
+        if not self._pending_input:
             asyncio.get_running_loop().remove_writer(self.master)

@@ -39,8 +39,9 @@ class Shell:
         self._lock = asyncio.Lock()
         self._bash: Bash | None = None
         self._shell_pids: list[int] = []
-        self._status: asyncio.Future[int] | None = None  # Of the command not yet reported as finished.
-        self._older_pids: set[int] = set()  # Of the processes that ran before that command.
+        # This is the exit status of the command that has not yet been reported as finished.
+        self._status: asyncio.Future[int] | None = None
+        self._older_pids: set[int] = set()  # These processes ran before that command.
         self._open_tool_calls = 0
         self._was_interrupted = False
         self._announced_directory = session.workspace
@@ -49,9 +50,10 @@ class Shell:
     async def execute(
         self, command: str, timeout: float, quiet_timeout: float | None, is_input: bool, reset: bool
     ) -> Result:
-        """`quiet_timeout` is None when the caller has chosen how long to wait.
+        """Run a command, or send input to the one that is running.
 
-        Cancelling this stops the command, and it then returns what the command had printed.
+        `quiet_timeout` is None when the caller has chosen how long to wait. If this is cancelled, it stops the
+        command and returns what the command had printed.
         """
         async with self._lock:
             try:
@@ -134,11 +136,16 @@ class Shell:
             self._terminal.type_line(text.removesuffix("\n").encode(errors="replace"))
         if text:
             self._was_interrupted = False
-        # A chosen wait on a known prompt is served in full: the command may only seem to wait.
-        insists = not text and quiet_timeout is None
-        return await self._watch(timeout, quiet_timeout, prompts_after=time.monotonic() if insists else None)
+        # If the caller chose to wait, an old prompt does not end the wait: the command may only seem to need input.
+        is_explicit_wait = not text and quiet_timeout is None
+        prompts_after = time.monotonic() if is_explicit_wait else None
+        return await self._watch(timeout, quiet_timeout, prompts_after)
 
     async def _watch(self, timeout: float, quiet_timeout: float | None, prompts_after: float | None = None) -> Result:
+        """Wait until the command ends, needs input, idles or times out.
+
+        If `prompts_after` is given, the command counts as needing input only if it has printed since that time.
+        """
         assert self._bash is not None
         assert self._status is not None
         probe = InputProbe(self._terminal, self._bash.pid)
@@ -148,8 +155,8 @@ class Shell:
         idle_since = 0.0
         while not await self._ends_within(min(_SAMPLE_SECONDS, timeout - stopwatch.elapsed())):
             now = stopwatch.elapsed()
-            is_news = prompts_after is None or self.output.last_arrival > prompts_after
-            if is_news and probe.is_waiting():
+            may_be_new_prompt = prompts_after is None or self.output.last_arrival > prompts_after
+            if may_be_new_prompt and probe.is_waiting():
                 if not self._is_replaced_by_another_shell():
                     return self._unfinished("waiting_for_input", "is waiting for input")
                 await self._kill_shell()
@@ -170,7 +177,7 @@ class Shell:
         return await Clock().wait([self._status], seconds)
 
     def _is_replaced_by_another_shell(self) -> bool:
-        """After `exec bash`, a shell sits at its prompt and would never take a command from us."""
+        """Tell whether `exec bash` or the like has left a shell at its prompt, which would never take our commands."""
         assert self._bash is not None
         pid = self._bash.pid
         return not self._bash.is_usable and any(p.pid == pid and p.name in _SHELL_NAMES for p in all_processes())
@@ -183,7 +190,7 @@ class Shell:
         return result
 
     async def _abandon(self) -> Result:
-        """Stop the command for a caller that has given up, and return what it printed, its last words included."""
+        """Stop the command for a caller that has given up, and return all that it printed, even while stopping."""
         if self._status is not None and self._status.done():
             return self._finished(self._status.result())
         while self._is_running:
@@ -193,16 +200,16 @@ class Shell:
         return {"output": self.output.take().rstrip("\n"), "notes": self._take_notes()}
 
     async def _send_interrupt(self) -> None:
-        """The first C-c asks. The second kills the job, and the shell too if that is not enough."""
+        """Send C-c the first time. The second time, kill the job, and the shell too if that is not enough."""
         assert self._bash is not None
         if not self._was_interrupted:
             self._was_interrupted = True
             self._terminal.discard_input()
             self._terminal.press(INTERRUPT)
             if not await self._ends_within(_SAMPLE_SECONDS):
-                self._bash.ask_for_status()  # In case the signal cut into the first request.
+                self._bash.ask_for_status()  # The signal may have cut into the first request.
         else:
-            signal_group(self._bash.pid, signal.SIGINT)  # Or it would go on to the script's next line.
+            signal_group(self._bash.pid, signal.SIGINT)  # Otherwise bash would go on to the script's next line.
             signal_group(self._terminal.foreground_group, signal.SIGKILL)
             if not await self._ends_within(_INTERRUPT_SECONDS):
                 await self._kill_shell()
@@ -216,7 +223,8 @@ class Shell:
     async def _reset(self) -> None:
         self.kill()
         await self._kill_shell()
-        self._bash = self._status = None
+        self._bash = None
+        self._status = None
         self.output.take()
 
     def _finished(self, status: int) -> Result:

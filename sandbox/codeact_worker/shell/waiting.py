@@ -23,7 +23,7 @@ _MAX_DESCRIPTORS = 1024
 
 
 class InputProbe:
-    """A command waits if it listens to the terminal and did no work between two samples.
+    """Detects a command that waits for input: it listens to the terminal, and did no work between two samples.
 
     Listening alone proves nothing: apt, ssh and many servers do it while they work.
     """
@@ -34,7 +34,8 @@ class InputProbe:
         self._last_sample: set[Process] | None = None
 
     def is_waiting(self) -> bool:
-        previous, self._last_sample = self._last_sample, self._foreground()
+        previous = self._last_sample
+        self._last_sample = self._foreground()
         if previous != self._last_sample:
             return False
         return self._terminal.has_blocked_reader() or any(
@@ -45,11 +46,13 @@ class InputProbe:
         processes = list(all_processes())
         group = self._terminal.foreground_group
         members = {process for process in processes if process.group == group}
-        parents = {process for process in members if process.pid != self._shell_pid}  # Not its background jobs.
+        # Leave out the shell, since its descendants include the background jobs.
+        parents = {process for process in members if process.pid != self._shell_pid}
         return members | with_descendants(parents, processes)
 
     def _listens(self, thread: Path) -> bool:
-        with contextlib.suppress(OSError, ValueError, struct.error):  # Running, gone or not ours.
+        # The thread may be running, may have ended, or may belong to another user.
+        with contextlib.suppress(OSError, ValueError, struct.error):
             return any(
                 os.readlink(thread / "fd" / str(descriptor)) in (self._terminal.path, "/dev/tty")
                 for descriptor in _awaited_descriptors(thread)
@@ -65,14 +68,14 @@ def _threads(pid: int) -> list[Path]:
 
 
 def _awaited_descriptors(thread: Path) -> list[int]:
-    """The descriptors that a thread blocked in select, poll or epoll wants to read."""
+    """Return the descriptors that a thread blocked in select, poll or epoll wants to read."""
     number, first, second = (int(word, 0) for word in (thread / "syscall").read_text().split()[:3])
     if number in _SYSTEM_CALLS.get("select", ()) and second:
         count = min(first, _MAX_DESCRIPTORS)
-        bits = int.from_bytes(_memory(thread, second, (count + 7) // 8), "little")
+        bits = int.from_bytes(_read_memory(thread, second, (count + 7) // 8), "little")
         return [descriptor for descriptor in range(count) if bits >> descriptor & 1]
     if number in _SYSTEM_CALLS.get("poll", ()):
-        entries = struct.iter_unpack("ihh", _memory(thread, first, 8 * min(second, _MAX_DESCRIPTORS)))
+        entries = struct.iter_unpack("ihh", _read_memory(thread, first, 8 * min(second, _MAX_DESCRIPTORS)))
         return [descriptor for descriptor, events, _ in entries if descriptor >= 0 and events & select.POLLIN]
     if number in _SYSTEM_CALLS.get("epoll", ()):
         watched = re.findall(r"tfd:\s*(\d+) events:\s*(\w+)", (thread / "fdinfo" / str(first)).read_text())
@@ -80,6 +83,6 @@ def _awaited_descriptors(thread: Path) -> list[int]:
     return []
 
 
-def _memory(thread: Path, address: int, size: int) -> bytes:
+def _read_memory(thread: Path, address: int, size: int) -> bytes:
     with (thread / "mem").open("rb", buffering=0) as memory:
         return os.pread(memory.fileno(), size, address)

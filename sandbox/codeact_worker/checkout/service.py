@@ -16,8 +16,8 @@ from codeact_worker.protocol.channel import Channel, Handler
 from codeact_worker.protocol.startup import Checkout
 
 
-class Fitting:
-    """Fits one sandbox to the user's checkout."""
+class CheckoutService:
+    """Makes the user's checkout work in one sandbox, and answers the host's requests about it."""
 
     def __init__(self, checkout: Checkout, workspace: str, host: Channel) -> None:
         self._checkout = checkout
@@ -26,7 +26,7 @@ class Fitting:
         self.cover_paths = [cover["path"] for cover in checkout["covers"]]
 
     async def link(self, links: dict[str, str]) -> list[str]:
-        """Return the names that could not be linked."""
+        """Make the symbolic links, and return the names that could not be linked."""
         return make_links(links, self._checkout["mounted"])
 
     async def serve(self, scratch: Path, python: str) -> dict[str, Handler]:
@@ -44,7 +44,7 @@ class Fitting:
         return await self._host.call("git_config", params)
 
     async def _fill_covers(self, python: str) -> list[str]:
-        """Return a sentence for each that could not be filled, or was filled anew."""
+        """Fill the covers, and return a notice for each one that failed or whose contents were replaced."""
         notices = []
         for cover in self._checkout["covers"]:
             try:
