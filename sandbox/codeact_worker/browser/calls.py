@@ -20,9 +20,9 @@ def parse(code: str, actions: object) -> list[tuple[str, Callable[[], Awaitable[
     try:
         statements = ast.parse(textwrap.dedent(_FENCE.sub("", code)).strip()).body
     except (SyntaxError, ValueError, RecursionError, MemoryError) as error:
-        raise Refusal(f"Nothing ran: {error}. Write calls such as click('12'), one a line.") from None
+        raise Refusal(f"Nothing ran: {error}. Write calls such as click('12'), one per line.") from None
     if len(statements) > _MAX_CALLS:
-        raise Refusal(f"Nothing ran: {_MAX_CALLS} calls at most may be made at once.")
+        raise Refusal(f"Nothing ran: at most {_MAX_CALLS} calls may be made at once.")
     return [(ast.unparse(each)[:100], _bind(each, actions)) for each in statements]
 
 

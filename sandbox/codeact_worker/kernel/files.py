@@ -98,7 +98,7 @@ def find_file(name: str, dir_path: str = "./") -> None:
 
 
 def file_editor(command: str, path: str, **arguments: Any) -> None:
-    """The `str_replace_editor` tool, with the same arguments and the same undo history."""
+    """Call the `str_replace_editor` tool, with the same arguments and the same undo history."""
     result = bridge.call("editor", command=command, path=os.path.abspath(os.path.expanduser(path)), **arguments)
     print("\n".join([result["output"], *(f"[{note}]" for note in result.get("notes", []))]))
 

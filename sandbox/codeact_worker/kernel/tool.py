@@ -69,7 +69,10 @@ class Kernel:
             small_images = [image for image in images if len(image["base64"]) * 3 // 4 <= MAX_IMAGE_BYTES]
             kept_images = small_images[:_MAX_IMAGES]
             if len(kept_images) < len(images):
-                notes.append(f"Images left out: a cell can show {_MAX_IMAGES}, of up to {MAX_IMAGE_BYTES:,} bytes each")
+                notes.append(
+                    f"Some images were left out. A cell can show at most {_MAX_IMAGES} images, "
+                    f"of up to {MAX_IMAGE_BYTES:,} bytes each"
+                )
             result = Result(output=output, notes=notes, is_error=is_error, images=kept_images)
             if has_timed_out:
                 result["state"] = "interrupted"
@@ -99,7 +102,7 @@ class Kernel:
         if failure is not None:
             raise Refusal(
                 f"The Python kernel could not start: {failure}\nThe shell and the editor still work. "
-                f"Run Python through the shell, or mend {self._session.config.python} and try again."
+                f"Run Python through the shell, or repair {self._session.config.python} and try again."
             )
         cause = _describe_exit(self._process.exit.result())
         await self._ensure_running()

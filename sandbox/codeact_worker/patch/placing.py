@@ -119,7 +119,7 @@ class _Placer:
             raise _out_of_order(start)
         if best.ignored and len(equals) > 1:
             raise Refusal(
-                f"fits nowhere exactly, and at {_describe_lines(equals)} if {best.ignored} is ignored. "
+                f"has no exact match, and matches at {_describe_lines(equals)} if {best.ignored} is ignored. "
                 "Copy the lines exactly, and add context."
             )
         if best.ignored:

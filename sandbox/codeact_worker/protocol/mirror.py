@@ -79,7 +79,10 @@ class Mirror:
         if _was_edited(self._synced.get(path), state) and not stat.S_ISDIR(mode):
             if mode:
                 self._folder.write(path + b".from-sandbox", mode, data)
-            self.problems.append(f"{os.fsdecode(path)!a} changed on both sides. Yours stays; see its .from-sandbox")
+            self.problems.append(
+                f"{os.fsdecode(path)!a} changed on both sides, so your version was kept. "
+                "The sandbox's version, if it has one, was saved beside it with the suffix .from-sandbox"
+            )
             return
         if state and (not mode or stat.S_ISDIR(mode) != stat.S_ISDIR(state[0])):
             self._folder.remove(path, state[0])

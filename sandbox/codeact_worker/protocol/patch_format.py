@@ -183,7 +183,7 @@ def _read_line(line: str, section: Section | None) -> None:
     elif line[0] in " -+":
         hunk.lines.append(Line(line[0], line[1:]))
     else:
-        raise Refusal("Start every line of a hunk with a space (it stays), - (it goes) or + (it comes).")
+        raise Refusal("Start every line of a hunk with a space (unchanged), - (removed) or + (added).")
 
 
 def _read_anchor(line: str, hunks: list[Hunk]) -> None:

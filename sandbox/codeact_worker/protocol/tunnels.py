@@ -37,7 +37,7 @@ class Tunnels:
             number = next(self._numbers)
         if number in self.open or len(self.open) >= _MAX_OPEN or self._channel.closed_because:
             connection.close()
-            raise Refusal(f"{_MAX_OPEN} connections may be open at once.")
+            raise Refusal(f"At most {_MAX_OPEN} connections may be open at once.")
         tunnel = Tunnel(self, number)
         self.open[number] = tunnel
         await asyncio.get_running_loop().connect_accepted_socket(lambda: tunnel, connection)
