@@ -6,20 +6,24 @@ from typing import Any
 
 from codeact.extras import import_extra
 from codeact.text import as_text
-from codeact.tracing.spans import TracedCall, Tracer
+from codeact.tracing.tracer import TracedCall, Tracer
 
 _MAX_CHARS = 100_000
 
 
 class OpenTelemetryTracer(Tracer):
-    """Needs the `otel` extra. Spans go to `tracer_provider`, else to the global one."""
+    """This tracer sends spans to OpenTelemetry, and needs the `otel` extra.
+
+    The spans go to `tracer_provider` if one is given, and otherwise to the global provider.
+    """
 
     def __init__(self, tracer_provider: Any = None) -> None:
         self._api = import_extra("opentelemetry.trace", "otel")
         self._tracer = self._api.get_tracer("codeact", tracer_provider=tracer_provider)
 
     def create_call(self, name: str, inputs: dict[str, Any]) -> TracedCall:
-        stack, attributes = contextlib.ExitStack(), {"input.value": as_text(inputs, _MAX_CHARS)}
+        stack = contextlib.ExitStack()
+        attributes = {"input.value": as_text(inputs, _MAX_CHARS)}
         span = stack.enter_context(self._tracer.start_as_current_span(name, attributes=attributes))
 
         def end(output: Any) -> None:
