@@ -67,7 +67,8 @@ _NAMES = {
     "tools.manager": ("ToolManager",),
     "tools.registry": ("registry",),
     "tracing.otel": ("OpenTelemetryTracer",),
-    "tracing.spans": ("Tracer", "set_tracer", "trace"),
+    "tracing.spans": ("set_tracer", "trace"),
+    "tracing.tracer": ("Tracer",),
     "tracing.weave": ("WeaveTracer",),
 }
 _MODULE_OF = {name: module for module, names in _NAMES.items() for name in names}
@@ -129,9 +130,9 @@ if TYPE_CHECKING:
     from codeact.tools.manager import ToolManager as ToolManager
     from codeact.tools.registry import registry as registry
     from codeact.tracing.otel import OpenTelemetryTracer as OpenTelemetryTracer
-    from codeact.tracing.spans import Tracer as Tracer
     from codeact.tracing.spans import set_tracer as set_tracer
     from codeact.tracing.spans import trace as trace
+    from codeact.tracing.tracer import Tracer as Tracer
     from codeact.tracing.weave import WeaveTracer as WeaveTracer
 else:
     __all__ = sorted(_MODULE_OF)
