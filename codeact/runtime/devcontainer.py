@@ -86,6 +86,9 @@ class DevContainer(_Keys):
         followed = self.model_dump_json(exclude=set(self.model_extra or {}))
         return keys + [f"${{localEnv:{name}}}" for name in dict.fromkeys(_HOST_VARIABLE.findall(followed))]
 
+    def uses_compose(self) -> bool:
+        return _is_set((self.model_extra or {}).get("dockerComposeFile"))
+
     def _listed_ports(self) -> list[_Port]:
         return [*self.forward_ports, *(self.app_port if isinstance(self.app_port, list) else [self.app_port])]
 

@@ -104,7 +104,7 @@ def _base_of(config: DevContainer, file: Path, folder: Path, variables: Variable
         if not re.fullmatch(r"\w[\w./:@-]*", image):
             raise SandboxError(f"{file}: {image!r} is not an image's name, such as python:3.12-slim.")
         return image
-    cause = "uses Docker Compose, which is not supported" if "dockerComposeFile" in config.ignored() else "has no image"
+    cause = "uses Docker Compose, which is not supported" if config.uses_compose() else "has no image"
     raise SandboxError(f"{file} {cause}. Add `image` or `build.dockerfile` to it, or give --image a Dockerfile.")
 
 

@@ -10,6 +10,7 @@ from codeact.store.undo.changes import Change, Span, changed_paths, unwatched_fo
 from codeact.store.undo.git_diff import describe_changes
 from codeact.store.undo.plan import Plan
 from codeact.store.undo.report import group_uncovered
+from codeact.store.undo.uncovered import ChangeKind, UncoveredChange
 
 _MAX_DIFFED_BYTES = 1024 * 1024
 
@@ -27,12 +28,14 @@ def diff_lines(spans: Sequence[Span], mask: Callable[[str], str]) -> Iterator[st
             yield from _file_diff(after.store, mask(after.extent.shown(path)), change, mask)
         elif change.old and change.old.is_covered:
             yield mask(f"Changed, but now too large or ignored to be shown: {after.extent.shown(path)}")
+        elif change.old is None:
+            uncovered[path] = UncoveredChange(ChangeKind.MADE)
         else:
-            uncovered[path] = "was made" if change.old is None else "was changed" if change.new else "was deleted"
+            uncovered[path] = UncoveredChange(ChangeKind.CHANGED if change.new else ChangeKind.DELETED)
     for folder in sorted({change.repository for change in changes.values() if change.repository}):
         yield from (f"git: {mask(line)}" for line in describe_changes(folder, changes, spans))
     for path, reason in unwatched_folders(snapshot for span in spans for snapshot in span).items():
-        uncovered.setdefault(path, f"may have changed: {reason}")
+        uncovered.setdefault(path, UncoveredChange(ChangeKind.UNWATCHED, reason))
     for name, what_happened in group_uncovered(uncovered, Plan(after)):
         yield mask(f"Not covered: {name} {what_happened}")
 

@@ -13,6 +13,7 @@ from codeact.store.undo.git_object_files import restore_lost_objects
 from codeact.store.undo.git_refs import RefPlanner, describe_head
 from codeact.store.undo.git_state import INDEX, STASH, GitState, changed_values, label_of, resolve
 from codeact.store.undo.plan import Plan
+from codeact.store.undo.uncovered import ChangeKind
 
 SETTINGS = re.compile(r"config(\.worktree)?|description|(hooks|info)/(?!refs$).+|objects/info/alternates")
 # These describe a merge, a rebase or a bisection that is under way, and are right only together with the index.
@@ -115,7 +116,7 @@ class _RepositoryPlanner:
     def _restore_whole(self, source: Snapshot, top: str) -> None:
         for path, entry in [(top, source.entry(top)), *source.walk(top)]:
             if entry is not None and not entry.is_covered:
-                self._plan.uncovered[path] = "was deleted"
+                self._plan.add_uncovered(path, ChangeKind.DELETED)
             elif not is_same(entry, self._plan.now.entry(path)):
                 self._plan.put(path, entry, self._folder)
 
@@ -191,7 +192,7 @@ class _RepositoryPlanner:
         current = self._plan.now.entry(path)
         own_name = self._own_name(name)
         if change.old is not None and not change.old.is_covered:
-            self._plan.uncovered[path] = "was changed" if change.new else "was deleted"
+            self._plan.add_uncovered(path, ChangeKind.CHANGED if change.new else ChangeKind.DELETED)
         elif own_name is None:
             self._take_back_other_worktrees_file(name, change)
         elif SETTINGS.fullmatch(own_name) or (own_name == "shallow" and (self._with_git or current is None)):

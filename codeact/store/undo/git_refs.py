@@ -18,7 +18,7 @@ from codeact.store.undo.git_state import (
     resolve,
 )
 from codeact.store.undo.plan import Plan
-from codeact.store.undo.ref_tally import RefTally
+from codeact.store.undo.ref_tally import RefOutcome, RefTally
 
 _BRANCHES = "refs/heads/"
 _KINDS = {_BRANCHES: "branch ", "refs/tags/": "tag ", "refs/remotes/": ""}
@@ -56,9 +56,9 @@ class RefPlanner:
         self._tally = RefTally(refs)
         for name in sorted(refs, key=lambda name: changes[name].old is not None):  # A new one may be in the way.
             self._take_back_ref(name, changes[name])
-        for sentence in self._tally.sentences("put back", "removed"):
+        for sentence in self._tally.sentences(RefOutcome.RESTORED, RefOutcome.REMOVED):
             self._restored(sentence)
-        for sentence in self._tally.sentences("made by the turn, and kept", "moved by the turn, and kept"):
+        for sentence in self._tally.sentences(RefOutcome.KEPT_NEW, RefOutcome.KEPT_MOVED):
             self._plan.git_kept.append(f"{self._label}{sentence}")
 
     def add_steps(self, time: int) -> None:
@@ -107,12 +107,12 @@ class RefPlanner:
             self._plan.conflicts.append(f"{self._label}{describe_ref(name)}")
         if change.old is None:
             self.refs.pop(name, None)
-            if not self._tally.counts(name, "removed"):
+            if not self._tally.count_if_many(name, RefOutcome.REMOVED):
                 self._restored(f"{describe_ref(name)} is removed; it was at {short(current)}.")
             return
         self.refs[name] = change.old
         self._folders.update(_folders_of(name))
-        if not self._tally.counts(name, "put back"):
+        if not self._tally.count_if_many(name, RefOutcome.RESTORED):
             origin = f", from {short(current)}" if current else ""
             self._restored(f"{describe_ref(name)} is back at {short(change.old)}{origin}.")
         if (is_conflict or not self._with_git) and self._would_be_lost(name, current, change.old):
@@ -145,7 +145,7 @@ class RefPlanner:
         self._plan.has_more_for_git = True
         if name == "HEAD" or self.refs.get("HEAD") == f"{SYMBOLIC}{name}":
             return  # The sentence on HEAD covers it.
-        if self._tally.counts(name, f"{'moved' if change.old else 'made'} by the turn, and kept"):
+        if self._tally.count_if_many(name, RefOutcome.KEPT_MOVED if change.old else RefOutcome.KEPT_NEW):
             return
         what = f"moved from {short(change.old)} to" if change.old else "is new, and stays at"
         self._plan.git_kept.append(f"{self._label}{describe_ref(name)} {what} {short(self.refs[name])}.")

@@ -7,6 +7,7 @@ from codeact.store.checkpoints.entries import UNKNOWN, Entry, has_same_content, 
 from codeact.store.undo.changes import Change
 from codeact.store.undo.plan import Plan
 from codeact.store.undo.replaced import SavedFiles
+from codeact.store.undo.uncovered import ChangeKind
 
 
 def plan_moves(
@@ -40,13 +41,13 @@ def plan_moves(
             settled |= {path, source} if is_new else {path}
             del by_identity[_identity(old)]
             if moved.mode != old.mode:
-                plan.uncovered[path] = "had its mode changed"
+                plan.add_uncovered(path, ChangeKind.MODE_CHANGED)
         elif is_new:
             obstacle = "that place is taken" if is_as_left(source) else "it has changed since"
             plan.kept[source] = f"it was moved from {shown(path)}, and cannot go back: {obstacle}"
             settled.add(source)
             if change.new is None:
-                plan.uncovered[path] = f"was moved: it is now {shown(source)}"
+                plan.add_uncovered(path, ChangeKind.MOVED, f"it is now {shown(source)}")
                 settled.add(path)
     new_files = {path: entry for path, entry in arrivals.items() if changes[path].old is None and path not in settled}
     for source, path in _likely_copies(lost, new_files):

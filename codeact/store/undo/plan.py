@@ -10,6 +10,7 @@ from codeact.store.checkpoints import git_index
 from codeact.store.checkpoints.entries import Entry, content_id, has_same_content, has_same_size_and_time
 from codeact.store.checkpoints.snapshot import Snapshot
 from codeact.store.checkpoints.store import Store
+from codeact.store.undo.uncovered import ChangeKind, UncoveredChange
 
 PLAIN_FOLDER = Entry(stat.S_IFDIR | 0o755)
 
@@ -67,7 +68,7 @@ class Plan:
     """The steps that an earlier run of the same undo has taken."""
     conflicts: list[str] = field(default_factory=list)
     """What it would replace although that is not as the turn left it, by the names that the user knows."""
-    uncovered: dict[str, str] = field(default_factory=dict)
+    uncovered: dict[str, UncoveredChange] = field(default_factory=dict)
     """The paths whose change cannot be taken back, each with what happened to it."""
     kept: dict[str, str] = field(default_factory=dict)
     """The other paths that stay, each with the reason."""
@@ -105,6 +106,9 @@ class Plan:
 
     def add_conflict(self, path: str) -> None:
         self.conflicts.append(self.now.extent.shown(path))
+
+    def add_uncovered(self, path: str, kind: ChangeKind, detail: str = "") -> None:
+        self.uncovered[path] = UncoveredChange(kind, detail)
 
     def final_entry(self, path: str) -> Entry | None:
         return self.steps[path].wanted if path in self.steps else self.now.entry(path)

@@ -13,6 +13,7 @@ from codeact.store.undo.hard_links import keep_hard_links
 from codeact.store.undo.moves import plan_moves
 from codeact.store.undo.plan import PLAIN_FOLDER, Plan, Step
 from codeact.store.undo.replaced import SavedFiles
+from codeact.store.undo.uncovered import ChangeKind, UncoveredChange
 
 _VERSION1_WARNING = (
     "An earlier release of codeact took the checkpoint, which holds nothing of git or of what is in ignored folders. "
@@ -56,7 +57,7 @@ def make_plan(goal: Goal, now: Snapshot) -> Plan:
     else:
         snapshots = [now, *(snapshot for span in goal.spans for snapshot in span)]
         for path, reason in unwatched_folders(snapshots).items():
-            plan.uncovered.setdefault(path, f"may have changed: {reason}")
+            plan.uncovered.setdefault(path, UncoveredChange(ChangeKind.UNWATCHED, reason))
         if any(not step.repository for step in plan.steps.values()):
             plan.warnings += switch_warnings(git_spans[-1].after, now)
         if any(span.before.is_version1 for span in goal.spans):
@@ -107,10 +108,10 @@ class _FilePlanner:
             if new.is_folder or self._is_removable(new):
                 self._replace(path, None)
             else:
-                self._plan.uncovered[path] = "was made"
+                self._plan.add_uncovered(path, ChangeKind.MADE)
         elif old.is_covered or (old.is_folder and _is_folder(current)):
             if new is not None and new.coverage == "unknown":
-                self._plan.uncovered[path] = "was changed"
+                self._plan.add_uncovered(path, ChangeKind.CHANGED)
             else:
                 self._replace(path, old)
         elif self._goal.saved and (saved_file := self._goal.saved.find(path, old)):
@@ -118,8 +119,12 @@ class _FilePlanner:
         elif old.is_folder and self._goal.saved and not old.is_opaque:
             self._replace(path, old)
         else:
-            deleted = "was deleted" if current is None else "went missing in the turn, and something is there again"
-            self._plan.uncovered[path] = "was changed" if new else deleted
+            if new:
+                self._plan.add_uncovered(path, ChangeKind.CHANGED)
+            elif current is None:
+                self._plan.add_uncovered(path, ChangeKind.DELETED)
+            else:
+                self._plan.add_uncovered(path, ChangeKind.RECREATED)
             if old.is_folder and new is not None and self._is_removable(new):
                 self._replace(path, None)
 
@@ -160,7 +165,8 @@ class _FilePlanner:
             if current is not None and parent not in plan.steps and not self._is_as_left(parent):
                 plan.add_conflict(parent)
             plan.put(parent, self._earlier_folder(parent), step.repository)
-            if plan.uncovered.get(parent) in ("was deleted", "was changed"):
+            uncovered = plan.uncovered.get(parent)
+            if uncovered is not None and uncovered.kind in (ChangeKind.DELETED, ChangeKind.CHANGED):
                 del plan.uncovered[parent]
 
     def _earlier_folder(self, path: str) -> Entry:
@@ -181,7 +187,7 @@ class _FilePlanner:
             if step.current.is_covered:
                 plan.kept[step.path] = "directory not empty"
             elif step.path in self._changes:
-                plan.uncovered[step.path] = "was made"
+                plan.add_uncovered(step.path, ChangeKind.MADE)
             return
         for path, entry in rest.items():
             is_gits = "/.git/" in path[len(step.path) :] + "/"

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from codeact.store.undo.plan import Plan, Step
+from codeact.store.undo.uncovered import ChangeKind, UncoveredChange
 
 _MAX_NAMED_IN_A_FOLDER = 20
 _MAX_NAMED_IN_A_SENTENCE = 20
@@ -72,7 +73,8 @@ def make_report(plan: Plan, failures: dict[str, str]) -> Report:
     if not any(plan.steps[path].repository for path in failures if path in plan.steps):
         report.git_restored = plan.git_restored
     removes_files = any(step.current and not step.current.is_folder and step.path in gone for step in files)
-    report.may_hold_only_copies = removes_files and "was deleted" in plan.uncovered.values()
+    has_deletions = any(change.kind is ChangeKind.DELETED for change in plan.uncovered.values())
+    report.may_hold_only_copies = removes_files and has_deletions
     return report
 
 
@@ -84,7 +86,7 @@ def listed(names: list[str]) -> str:
     return f"{', '.join(names[:-1])} and {names[-1]}" if len(names) > 1 else names[0]
 
 
-def group_uncovered(changes: dict[str, str], plan: Plan) -> list[tuple[str, str]]:
+def group_uncovered(changes: dict[str, UncoveredChange], plan: Plan) -> list[tuple[str, str]]:
     """Return each name with what happened to it. Many changes in one folder that is not covered are only counted."""
     by_folder: dict[str, list[str]] = {}
     for path in sorted(changes):
@@ -92,14 +94,14 @@ def group_uncovered(changes: dict[str, str], plan: Plan) -> list[tuple[str, str]
     lines = []
     for folder, paths in by_folder.items():
         if len(paths) <= _MAX_NAMED_IN_A_FOLDER:
-            lines += [(plan.now.extent.shown(path), changes[path]) for path in paths]
+            lines += [(plan.now.extent.shown(path), changes[path].describe()) for path in paths]
         else:
-            counts = _counts(changes[path] for path in paths)
+            counts = _describe_counts(changes[path].kind for path in paths)
             lines.append((f"{plan.now.extent.shown(folder)}/", f"has many changes: {counts}"))
     return lines
 
 
-def _outermost_uncovered(path: str, changes: dict[str, str], plan: Plan) -> str:
+def _outermost_uncovered(path: str, changes: dict[str, UncoveredChange], plan: Plan) -> str:
     outermost = path
     for parent in plan.parents(path):
         entry = plan.now.entry(parent)
@@ -108,11 +110,11 @@ def _outermost_uncovered(path: str, changes: dict[str, str], plan: Plan) -> str:
     return outermost
 
 
-def _counts(verbs: Iterable[str]) -> str:
-    counts = Counter(verb.partition(":")[0] for verb in verbs)
+def _describe_counts(kinds: Iterable[ChangeKind]) -> str:
+    """Return a text such as `30 paths were made, 1 path was deleted`."""
     return ", ".join(
-        f"1 path {verb}" if count == 1 else f"{count:,} paths {verb.replace('was ', 'were ')}"
-        for verb, count in counts.items()
+        f"1 path {kind.singular}" if count == 1 else f"{count:,} paths {kind.plural}"
+        for kind, count in Counter(kinds).items()
     )
 
 
