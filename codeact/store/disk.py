@@ -28,7 +28,7 @@ _OUR_IMAGES = ("codeact-sandbox", "codeact-project", "codeact-task")
 
 @dataclass(frozen=True)
 class Item:
-    """One thing that can be removed. `remove` raises a `CodeactError` that says why it cannot."""
+    """An item is one thing on disk that can be removed. If `remove` fails, its `CodeactError` says why."""
 
     kind: str
     description: str
@@ -39,7 +39,7 @@ class Item:
 
 
 def all_items(api: docker.APIClient | None) -> list[Item]:
-    """Return them in an order in which they can be removed: a kept sandbox's image lies on one of ours."""
+    """Return the items in an order in which they can be removed: a kept sandbox's image is built on one of ours."""
     if api is None:
         return [*_kept_sandboxes(None, []), *_kept_for_undo()]
     with explaining("list its images"):
@@ -53,7 +53,7 @@ def _kept_sandboxes(api: docker.APIClient | None, images: list[dict[str, Any]]) 
         try:
             about = json.loads((folder / "about.json").read_bytes())
             workspace = Path(about["workspace"])
-            description = f"{_described(workspace)}, {about['kind']}"
+            description = f"{_describe_workspace(workspace)}, {about['kind']}"
         except (OSError, ValueError, KeyError):
             workspace = None
             description = str(folder)
@@ -67,18 +67,21 @@ def _kept_sandboxes(api: docker.APIClient | None, images: list[dict[str, Any]]) 
 
 
 def _images(api: docker.APIClient, images: list[dict[str, Any]], used: set[str]) -> Iterator[Item]:
-    """An image of kept packages is built again from their archive, so it goes with the image under it."""
+    """Yield our images, with the newest first.
+
+    An image of kept packages can be built again from their archive, so it is removed with the image under it.
+    """
     kept = {folder.stem for folder in kept_sandboxes_folder().glob("*.v*")}
-    over: dict[str, list[dict[str, Any]]] = {}
+    by_base: dict[str, list[dict[str, Any]]] = {}
     for image in images:
         if any(tag.startswith(f"{REPOSITORY}:") for tag in _tags(image)):
-            over.setdefault(_nearest_tag(api, image), []).append(image)
+            by_base.setdefault(_nearest_tag(api, image), []).append(image)
     for image in sorted(images, key=lambda each: -each["Created"]):
         for tag in _tags(image):
             repository, _, name = tag.partition(":")
             is_orphan = repository == REPOSITORY and name.partition("-")[0] not in kept
             if repository in _OUR_IMAGES or is_orphan:
-                children = [each for each in over.get(tag, ()) if _tags(each)[0].partition(":")[2][:16] in kept]
+                children = [each for each in by_base.get(tag, ()) if _tags(each)[0].partition(":")[2][:16] in kept]
                 tags = [*(child for each in children for child in _tags(each)), tag]
                 built = time.strftime("%Y-%m-%d %H:%M", time.localtime(image["Created"]))
                 is_in_use = not used.isdisjoint(each["Id"] for each in (image, *children))
@@ -87,6 +90,7 @@ def _images(api: docker.APIClient, images: list[dict[str, Any]], used: set[str])
 
 
 def _nearest_tag(api: docker.APIClient, image: dict[str, Any]) -> str:
+    """Return the tag of the nearest tagged image that this one is built on."""
     return next((each["Tags"][0] for each in api.history(image["Id"])[1:] if each["Tags"]), "")
 
 
@@ -99,7 +103,7 @@ def _kept_for_undo() -> Iterator[Item]:
     for kind, parent in (("checkpoints", stores_folder()), ("replaced", replaced_folder())):
         for folder in sorted(parent.glob("*.v*")):
             workspace = workspaces.get(folder.stem)
-            description = _described(workspace) if workspace else str(folder)
+            description = _describe_workspace(workspace) if workspace else str(folder)
             yield Item(kind, description, _size(folder), functools.partial(_remove_unless_locked, folder), workspace)
 
 
@@ -131,7 +135,7 @@ def _remove_images(api: docker.APIClient, tags: list[str]) -> None:
 
 
 def _remove_folder(folder: Path) -> None:
-    """Go and others make their caches read-only, so each folder is first made writable."""
+    """Remove a folder. Go and others make their caches read-only, so each subfolder is first made writable."""
     for parent, names, _ in os.walk(folder):
         for path in (Path(parent, name) for name in names):
             with contextlib.suppress(OSError):
@@ -184,8 +188,8 @@ def _size(folder: Path) -> int:
 
 
 def _tags(image: dict[str, Any]) -> list[str]:
-    return [tag.removeprefix("localhost/") for tag in image["RepoTags"] or ()]  # Podman adds that.
+    return [tag.removeprefix("localhost/") for tag in image["RepoTags"] or ()]  # Podman adds that prefix.
 
 
-def _described(workspace: Path) -> str:
+def _describe_workspace(workspace: Path) -> str:
     return str(workspace) if workspace.is_dir() else f"{workspace} (deleted)"

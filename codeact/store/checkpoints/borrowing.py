@@ -20,12 +20,14 @@ from codeact.store.checkpoints.scanner import MAX_FILE_BYTES, ScannedFolder
 from codeact.store.checkpoints.snapshot import Extent
 from codeact_worker.protocol.safe_folder import content
 
-_FEWEST_FILES = 1000
+_MIN_FILES = 1000
 _MAX_SAMPLES = 200
 _CONVERSION = re.compile(rb"\s(filter|ident|working-tree-encoding)\b")
 
 
 class _Candidate(NamedTuple):
+    """A candidate is a file that looks unchanged since git recorded it, with the id of the blob that git has for it."""
+
     folder: ScannedFolder
     name: str
     blob: str
@@ -33,7 +35,7 @@ class _Candidate(NamedTuple):
 
 def borrow_blobs(folders: list[ScannedFolder], extent: Extent, pool: Pool, git: str) -> None:
     """Mark each file for which a blob can stand in as copied, and take it off its folder's list of files to copy."""
-    if sum(len(folder.to_copy) for folder in folders) < _FEWEST_FILES:
+    if sum(len(folder.to_copy) for folder in folders) < _MIN_FILES:
         return
     converted = _conversion_patterns(folders, extent)
     candidates = [
@@ -85,7 +87,7 @@ def _conversion_patterns(folders: list[ScannedFolder], extent: Extent) -> list[P
 
 
 def _samples_agree(candidates: list[_Candidate], extent: Extent) -> bool:
-    """Read one file of each ending, which catches a conversion that the user's own attributes file names."""
+    """Compare one file of each extension with its blob, to catch a conversion in the user's global attributes."""
     samples = {each.name.rpartition(".")[2]: each for each in candidates if "." in each.name}
     chosen = list(samples.values())[:_MAX_SAMPLES]
     return all(content_id(_read(each.folder, each.name, extent)) == each.blob for each in chosen)

@@ -12,7 +12,10 @@ _MAX_INDEX_BYTES = 512 * 1024 * 1024
 
 
 class Checkout:
-    """Reads the index when it is first needed. A later scan can use it again while `status` stays the same."""
+    """This is one git checkout, whose index is read when it is first needed.
+
+    A later scan can use the same object again while `status`, which describes the index file, stays the same.
+    """
 
     def __init__(self, repository: Repository) -> None:
         self.repository = repository
@@ -46,8 +49,12 @@ class Checkout:
 
 
 def read_git_file(path: Path) -> bytes:
-    """Return the file's bytes, or none if it cannot be read. The agent may have put a pipe there."""
+    """Return the file's bytes, or no bytes if it is unreadable or too large.
+
+    The file is opened without blocking, because the agent may have put a pipe there.
+    """
     with contextlib.suppress(OSError), open(os.open(path, os.O_RDONLY | os.O_NONBLOCK), "rb") as file:
         size = os.fstat(file.fileno()).st_size
-        return file.read(size) or b"" if size <= _MAX_INDEX_BYTES else b""
+        if size <= _MAX_INDEX_BYTES:
+            return file.read(size) or b""
     return b""

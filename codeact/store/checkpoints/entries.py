@@ -21,11 +21,14 @@ Coverage = Literal[
 UNKNOWN = -1
 
 status_of = operator.attrgetter("st_mode", "st_size", "st_mtime_ns", "st_ctime_ns", "st_ino")
-"""Gives the first five fields of an entry. While they stay the same, so does the file."""
+"""This turns a `stat` result into the first five fields of an entry. While they stay the same, so does the file."""
 
 
 class Entry(NamedTuple):
-    """One file, link or folder. A folder's size, times and inode are left out, since they change with its files."""
+    """An entry records one file, link or folder.
+
+    A folder's size, times and inode are left out, since they change with its files.
+    """
 
     mode: int
     size: int = UNKNOWN

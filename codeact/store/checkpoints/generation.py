@@ -18,14 +18,17 @@ _SCHEMA = """
     CREATE TABLE IF NOT EXISTS pooled (name TEXT PRIMARY KEY, size INTEGER, mtime INTEGER) WITHOUT ROWID;
     CREATE TABLE IF NOT EXISTS latest (row INTEGER PRIMARY KEY, snapshot TEXT, time INTEGER, first_size INTEGER);
 """
-_PLAIN, _COMPRESSED, _CHUNKED = range(3)
+# These are the values of the column `form`, which says how `data` is encoded.
+_PLAIN = 0
+_COMPRESSED = 1
+_CHUNKED = 2
 _CHUNK_BYTES = 64 * 1024
 _SAMPLE_BYTES = 1024
 _ID_CHARS = 40
 
 
 class Latest(NamedTuple):
-    """A generation's newest snapshot and when it was begun, and the generation's size after its first one."""
+    """This row records a generation's newest snapshot and when it began, and the generation's size after its first."""
 
     snapshot: str
     time: int
@@ -33,7 +36,7 @@ class Latest(NamedTuple):
 
 
 class Generation:
-    """All that its snapshots need is in its folder. Use it only while the store is locked."""
+    """A generation is one folder that holds all that its snapshots need. Use it only while the store is locked."""
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder
@@ -54,7 +57,10 @@ class Generation:
 
     @contextlib.contextmanager
     def writing(self) -> Iterator[None]:
-        """Make one transaction of the block. The seal then records the database's status, to show any other write."""
+        """Run the block as one transaction.
+
+        Afterwards the seal file records the database's size and time, so that a write by anything else shows.
+        """
         self.folder.mkdir(mode=0o700, exist_ok=True)
         self._seal.unlink(missing_ok=True)
         self._database.executescript(f"PRAGMA synchronous = NORMAL; {_SCHEMA}")
@@ -74,7 +80,9 @@ class Generation:
         try:
             if self._seal.exists() and self._seal.read_bytes() != self._status():
                 return False
-            for name, size, mtime in self._rows("SELECT * FROM pooled") if checks_pool else ():
+            if not checks_pool:
+                return True
+            for name, size, mtime in self._rows("SELECT * FROM pooled"):
                 status = os.lstat(f"{self.pool.objects_folder}/{name}")
                 if status.st_size != size or mtime not in (None, status.st_mtime_ns):
                     return False
@@ -143,7 +151,7 @@ class Generation:
         return f"{status.st_size} {status.st_mtime_ns}".encode()
 
     def _rows(self, query: str, *values: str) -> list[sqlite3.Row]:
-        """A database that is missing or damaged has no rows."""
+        """Return the rows of a query. A database that is missing or damaged has none."""
         try:
             return self._database.execute(query, values).fetchall() if self._file.exists() else []
         except sqlite3.Error:

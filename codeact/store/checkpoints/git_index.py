@@ -48,7 +48,10 @@ def folders_of(paths: dict[str, bytes]) -> set[str]:
 
 
 def _entries(index: bytes) -> list[tuple[bytes, bytes]] | None:
-    """The index does not say whether its ids are SHA-1 or SHA-256, but only one of them gives the right lengths."""
+    """Return the name and the record of each entry, or None if the index cannot be read.
+
+    The index does not say whether its ids are SHA-1 or SHA-256, but only one of them gives the right lengths.
+    """
     for id_length in _ID_LENGTHS:
         try:
             return list(_parse(index, id_length))
@@ -75,13 +78,15 @@ def _parse(index: bytes, id_length: int) -> Iterator[tuple[bytes, bytes]]:
         else:
             end = index.index(0, position)
             name = index[position:end]
-            start += (end - start + 8) & ~7
-        if min(len(name), 0xFFF) != (index[flags] & 0x0F) << 8 | index[flags + 1]:
+            start += (end - start + 8) & ~7  # An entry is padded to a multiple of eight bytes.
+        stated_length = (index[flags] & 0x0F) << 8 | index[flags + 1]
+        if min(len(name), 0xFFF) != stated_length:
             raise ValueError("A name does not have its stated length.")
         yield name, record
 
 
 def _varint(data: bytes, position: int) -> tuple[int, int]:
+    """Return the variable-length number at this position, and the position after it."""
     value = -1
     for offset, byte in enumerate(data[position : position + 4], 1):
         value = (value + 1) << 7 | byte & 0x7F

@@ -20,7 +20,7 @@ def hash_for(name: str) -> "hashlib._Hash":
 
 
 class GitObjects:
-    """The loose objects and packs in one folder. What it returns has been checked against its id."""
+    """This reads the loose objects and packs in one folder, and checks each object against its id."""
 
     def __init__(self, folder: Path) -> None:
         self._folder = folder
@@ -30,9 +30,8 @@ class GitObjects:
         """Return the object's content, or None if it is missing or damaged."""
         with contextlib.suppress(OSError, zlib.error):
             compressed = (self._folder / object_id[:2] / object_id[2:]).read_bytes()
-            if (
-                data := _verified(zlib.decompressobj().decompress(compressed, _MAX_OBJECT_BYTES), object_id)
-            ) is not None:
+            stored = zlib.decompressobj().decompress(compressed, _MAX_OBJECT_BYTES)
+            if (data := _verified(stored, object_id)) is not None:
                 return data
         for path in reversed(list(self._open)):
             if (data := self._from_pack(path, object_id)) is not None:
@@ -54,7 +53,7 @@ class GitObjects:
         if len(path.stem.rpartition("-")[2]) != len(object_id):
             return None
         object_format = SHA256 if len(object_id) == 64 else SHA1
-        pack = self._open.pop(path) if path in self._open else None
+        pack = self._open.pop(path, None)  # It is added again below, so the least recently used pack comes first.
         if pack is None:
             pack = Pack(str(path.with_suffix("")), object_format=object_format)
         self._open[path] = pack
@@ -68,6 +67,7 @@ class GitObjects:
 
 
 def _verified(stored: bytes, object_id: str) -> bytes | None:
+    """Return an object's content without its header, or None if the object does not have this id."""
     digest = hash_for(object_id)
     digest.update(stored)
     return stored.partition(b"\0")[2] if digest.hexdigest() == object_id else None

@@ -28,7 +28,7 @@ _CLASSES = {
 
 
 class _Group(NamedTuple):
-    """Consecutive patterns with the same verdict. Those without a slash are matched against the last name alone."""
+    """A group is a run of patterns with the same verdict. Those without a slash match against the last name alone."""
 
     verdict: bool
     by_name: re.Pattern[str]
@@ -36,7 +36,7 @@ class _Group(NamedTuple):
 
 
 class Patterns:
-    """The patterns of one file, which lies in `folder`. Like git, it compares bytes and not characters."""
+    """These are the patterns of one file, which lies in `folder`. As in git, they compare bytes and not characters."""
 
     def __init__(self, folder: str, lines: Iterable[bytes]) -> None:
         self._prefix = os.path.join(folder, "")

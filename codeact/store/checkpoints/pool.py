@@ -26,7 +26,10 @@ def is_object_file(name: str) -> bool:
 
 
 class Pool:
-    """A bare repository of our own, with no refs and no config. Files have the names that they have in `objects`."""
+    """The pool is a bare repository of our own, with no refs and no config.
+
+    Its files have the names that they have in the `objects` folder that they came from.
+    """
 
     def __init__(self, folder: Path) -> None:
         self._folder = folder
@@ -36,7 +39,7 @@ class Pool:
 
     def link(self, folder: int, name: str) -> bool:
         """Add a hard link to the object file, which is in the open `folder`. Tell whether that was possible."""
-        target = self._prepare(name)
+        target = self._prepare_target(name)
         try:
             with contextlib.suppress(FileExistsError):  # A killed checkpoint left it.
                 os.link(os.path.basename(name), target, src_dir_fd=folder, follow_symlinks=False)
@@ -55,7 +58,7 @@ class Pool:
             status = os.fstat(descriptor)
             if not stat.S_ISREG(status.st_mode) or status.st_size > _MAX_COPY_BYTES:
                 return None
-            target = self._prepare(name)
+            target = self._prepare_target(name)
             try:
                 with draft.open("wb") as copy:
                     shutil.copyfileobj(source, copy, _BLOCK_BYTES)
@@ -95,7 +98,7 @@ class Pool:
         lines = (line.partition(" blob ") for line in done.stdout.splitlines())
         return {blob: int(size) for blob, is_blob, size in lines if is_blob}
 
-    def _prepare(self, name: str) -> str:
+    def _prepare_target(self, name: str) -> str:
         folder = name.partition("/")[0]
         if folder not in self._made_folders:
             os.makedirs(f"{self.objects_folder}/{folder}", exist_ok=True)
@@ -114,7 +117,7 @@ def _is_loose_object(path: Path) -> bool:
 
 
 def _has_checksum(path: Path) -> bool:
-    """A pack, like each of its indexes, ends with the hash of all that comes before."""
+    """Tell whether the file ends with the hash of all that comes before, as a pack and each of its indexes should."""
     digest = hash_for(path.stem.rpartition("-")[2])
     with path.open("rb") as file:
         size = os.fstat(file.fileno()).st_size - digest.digest_size

@@ -39,7 +39,10 @@ def is_large(extent: Extent) -> bool:
 
 
 class RecorderProcess:
-    """Starts when it is first needed, and again after `close`. It ends by itself when its parent is gone."""
+    """This is the child process that takes checkpoints.
+
+    It starts when it is first needed, and again after `close`. It ends by itself when its parent is gone.
+    """
 
     def __init__(self) -> None:
         self._running: tuple[subprocess.Popen[bytes], Connection] | None = None
@@ -77,23 +80,26 @@ class RecorderProcess:
         """Start the process if need be. It imports from where we do, and never from the current folder."""
         if self._running is None:
             import_path = os.pathsep.join(filter(os.path.isabs, sys.path))
-            ours, theirs = Pipe()
-            with theirs:
+            parent_end, child_end = Pipe()
+            with child_end:
                 process = subprocess.Popen(
                     [sys.executable, "-P", "-m", __name__, workspace],
-                    stdin=theirs.fileno(),
+                    stdin=child_end.fileno(),
                     stdout=subprocess.DEVNULL,
                     stderr=subprocess.DEVNULL,
                     cwd="/",
                     env=os.environ | {"PYTHONPATH": import_path, "CODEACT_HOME": str(state_folder().absolute())},
                     start_new_session=True,  # Ctrl-C is for the agent, which then still wants the last checkpoint.
                 )
-            self._running = (process, ours)
+            self._running = (process, parent_end)
         return self._running[1]
 
 
 def _serve(connection: Connection, workspace: Path) -> None:
-    """Answer each request until the parent hangs up. Garbage is collected between them, which saves a third."""
+    """Answer each request until the parent closes the connection.
+
+    Garbage is collected only between requests, which saves a third of the time.
+    """
     gc.disable()
     recorder = Recorder(Store(workspace))
     with contextlib.suppress(EOFError):

@@ -31,20 +31,20 @@ _DAMAGE_CODES = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB, sqlite3.SQLITE_E
 
 
 class Request(NamedTuple):
-    """What one snapshot is to hold."""
+    """A request says what one snapshot is to hold."""
 
     extent: Extent
     secrets: tuple[str, ...] = ()
     also_cover: Collection[str] = ()
     """Files to copy even where their folder is only watched."""
     max_store_bytes: int | None = None
-    """It is given as a turn begins. Only then may a new generation start for size, and is git's index believed."""
+    """This is given only as a turn begins. Only then can size start a new generation, or git's index be trusted."""
     written: tuple[str, ...] | None = None
-    """If it follows an undo, the paths that the undo wrote."""
+    """The paths that an undo wrote, if the snapshot follows one."""
 
 
 class Outcome(NamedTuple):
-    """What came of a checkpoint."""
+    """An outcome holds the id of a new snapshot, and what the user may need to be told of it."""
 
     snapshot: str
     over_budget: list[str]
@@ -53,7 +53,7 @@ class Outcome(NamedTuple):
 
 
 def extent_of(workspace: Path, added_folders: Collection[Path] = ()) -> Extent:
-    """Return the workspace's extent. A repository outside it counts only if that names the workspace back."""
+    """Return the workspace's extent. A repository outside it counts only if it points back to the workspace."""
     added = tuple(str(each) for each in added_folders if not each.is_relative_to(workspace))
     repository = find_repository(workspace)
     if repository is None or not repository.points_back:
@@ -77,7 +77,7 @@ def explaining(store: Store) -> Iterator[None]:
 
 
 class Recorder:
-    """Takes the snapshots of one workspace."""
+    """The recorder takes the snapshots of one workspace."""
 
     def __init__(self, store: Store) -> None:
         self.store = store
@@ -110,12 +110,15 @@ class Recorder:
         latest = generation.latest()
         known = Snapshot(self.store, latest.snapshot).manifest.roots if latest else {}
         scanner = Scanner(self.store, extent, latest.time if latest else 0, request.also_cover, self._checkouts)
-        roots = [folder for root in extent.roots if (folder := scanner.scan(root, known.get(root)))]
+        scanned = [scanner.scan(root, known.get(root)) for root in extent.roots]
+        roots = [folder for folder in scanned if folder is not None]
         folders = [folder for root in roots for folder in _deepest_first(root)]
         with generation.writing():
             self._pool_objects(folders, generation, extent)
-            if request.max_store_bytes is not None and (git := HostGit(list(map(Path, extent.roots))).program):
-                borrow_blobs(folders, extent, generation.pool, git)
+            if request.max_store_bytes is not None:
+                git = HostGit(list(map(Path, extent.roots))).program
+                if git:
+                    borrow_blobs(folders, extent, generation.pool, git)
             self._over_budget = _leave_out_largest(folders)
             self._copy_files(folders, generation, extent)
             listings = {folder.entry.content: folder.listing for folder in self._store_listings(folders, generation)}
@@ -129,19 +132,19 @@ class Recorder:
 
     def _pool_objects(self, folders: list[ScannedFolder], generation: Generation, extent: Extent) -> None:
         may_copy = sum(len(folder.to_pool) for folder in folders) <= _MAX_POOL_COPIES
-        room = _MAX_POOL_COPY_BYTES
+        bytes_left = _MAX_POOL_COPY_BYTES
         for folder, descriptor in self._opened([each for each in folders if each.to_pool], extent):
             for object_name in folder.to_pool:
                 self.store.raise_if_stopped()
                 name = object_name.partition("/")[2]
                 entry = folder.listing[name]
                 if not generation.has_pooled(object_name):
-                    prefers_link = entry.size > room or not (may_copy or object_name.startswith("pack/"))
+                    prefers_link = entry.size > bytes_left or not (may_copy or object_name.startswith("pack/"))
                     if prefers_link and generation.pool.link(descriptor, object_name):
                         generation.note_pooled(object_name, entry.size, None)
                     elif copy := generation.pool.copy(descriptor, object_name):
                         generation.note_pooled(object_name, copy.st_size, copy.st_mtime_ns)
-                        room -= copy.st_size
+                        bytes_left -= copy.st_size
                     else:
                         continue
                 folder.listing[name] = Entry._make((*entry[:8], "pooled", object_name, ""))

@@ -43,17 +43,17 @@ class TooManyFiles(StorageError):
     """The workspace is over the limit, and trying again would only take time."""
 
 
-class _Crowded(Exception):
+class _TooManyToWatch(Exception):
     """A folder that is not covered has too many files to watch."""
 
 
-class _Place(NamedTuple):
-    """What holds in a folder, and is handed down to its subfolders."""
+class _Context(NamedTuple):
+    """The context of a folder holds the rules that apply in it, which its subfolders inherit."""
 
     zone: Literal["copied", "watched", "cache", "git"]
     depth: int = 0
     ignore_files: tuple[Patterns, ...] = ()
-    """The nearest first."""
+    """The .gitignore files that apply here, with the nearest first."""
     checkout: Checkout | None = None
     objects_prefix: str | None = None
     """The `objects` folder of the git folder that this is in, with a slash at its end."""
@@ -61,7 +61,7 @@ class _Place(NamedTuple):
 
 @dataclass
 class ScannedFolder:
-    """A folder as it is now. Until the recorder has stored them, its new files are listed as only watched."""
+    """This is a folder as a scan found it. Its new files are listed as only watched until the recorder stores them."""
 
     path: str
     entry: Entry
@@ -79,12 +79,12 @@ class ScannedFolder:
 
 
 class Scanner:
-    """One walk over an extent. It reads no file's content, other than a .gitignore's, and follows no link."""
+    """A scanner makes one walk over an extent. It reads no file other than a .gitignore, and follows no link."""
 
     def __init__(
         self, store: Store, extent: Extent, last_time: int, also_cover: Collection[str], checkouts: dict[str, Checkout]
     ) -> None:
-        """`last_time` is when the last snapshot began, and `checkouts` is kept from one scan to the next."""
+        """Prepare one scan. `last_time` is when the last snapshot began, and `checkouts` is kept between scans."""
         self._store = store
         self._extent = extent
         self._last_time = last_time
@@ -104,46 +104,54 @@ class Scanner:
             return None
         if root == self._extent.workspace:
             top = repository_root(Path(root))
-            outer = place = _Place("copied", checkout=self._checkout_at(top) if top else None)
+            outer = _Context("copied", checkout=self._checkout_at(top) if top else None)
+            context = outer
         else:
-            outer = _Place("copied")
-            place = _Place("git" if root == self._extent.git_folder else "watched")
-        return self._enter(None, root, os.stat(root), known, outer, place)
+            outer = _Context("copied")
+            context = _Context("git" if root == self._extent.git_folder else "watched")
+        return self._enter(None, root, os.stat(root), known, outer, context)
 
     def _enter(
-        self, parent: int | None, path: str, status: os.stat_result, known: Entry | None, outer: _Place, place: _Place
+        self,
+        parent: int | None,
+        path: str,
+        status: os.stat_result,
+        known: Entry | None,
+        outer: _Context,
+        context: _Context,
     ) -> ScannedFolder:
+        """Scan one folder. `outer` is the context of its parent, and `context` is its own."""
         self._store.raise_if_stopped()
         entry = Entry(status.st_mode, uid=status.st_uid, gid=status.st_gid)
         crowded = ScannedFolder(path, entry._replace(coverage="crowded", mtime=status.st_mtime_ns))
-        if place.depth >= _MAX_DEPTH or (place.zone != "copied" and known == crowded.entry):
+        if context.depth >= _MAX_DEPTH or (context.zone != "copied" and known == crowded.entry):
             return crowded
         watched_before = self._watched_count
         with contextlib.ExitStack() as cleanup:
             try:
                 descriptor = os.open(path if parent is None else os.path.basename(path), FOLDER, dir_fd=parent)
                 cleanup.callback(os.close, descriptor)
-                return self._list(descriptor, ScannedFolder(path, entry, known), place)
+                return self._list(descriptor, ScannedFolder(path, entry, known), context)
             except (PermissionError, FileNotFoundError, NotADirectoryError):
                 return ScannedFolder(path, entry._replace(coverage="unreadable"))
-            except _Crowded:
+            except _TooManyToWatch:
                 if outer.zone in ("watched", "cache"):
                     raise
                 self._watched_count = watched_before
                 return crowded
 
-    def _list(self, descriptor: int, folder: ScannedFolder, place: _Place) -> ScannedFolder:
+    def _list(self, descriptor: int, folder: ScannedFolder, context: _Context) -> ScannedFolder:
         names = sorted(os.listdir(descriptor))
-        place, coverage = self._look_around(descriptor, folder.path, set(names), place)
-        self._count(len(names), place)
-        folder.checkout = place.checkout
+        context, coverage = self._classify(descriptor, folder.path, set(names), context)
+        self._count(len(names), context)
+        folder.checkout = context.checkout
         folder.entry = folder.entry._replace(coverage=coverage)
         if folder.entry.is_covered:
             folder.entry = folder.entry._replace(attributes=attributes.read(descriptor))
         known_listing = self._store.listing(folder.known)
-        is_all_covered = place.zone in ("copied", "git")
+        is_all_covered = context.zone in ("copied", "git")
         certainly_old = self._last_time - _COARSE_CLOCK_GRAIN_NS
-        may_track = not is_all_covered and place.checkout is not None and place.checkout.tracks_inside(folder.path)
+        may_track = not is_all_covered and context.checkout is not None and context.checkout.tracks_inside(folder.path)
         may_need_copy = is_all_covered or may_track or folder.path in self._also_cover
         for name in names:
             try:
@@ -155,65 +163,71 @@ class Scanner:
                 if known.coverage in ("watched", "cache"):
                     is_settled = not may_need_copy
                 else:
-                    is_settled = known.ctime < certainly_old or not self._was_young(known)
+                    is_settled = known.ctime < certainly_old or not self._may_have_changed_unseen(known)
                 if is_settled:
                     folder.listing[name] = known
                     continue
             if stat.S_ISDIR(status.st_mode):
-                self._add_subfolder(descriptor, folder, name, status, known, place)
+                self._add_subfolder(descriptor, folder, name, status, known, context)
             elif name != DRAFT_NAME:
-                self._add_file(folder, name, status, place, may_track)
+                self._add_file(folder, name, status, context, may_track)
         return folder
 
-    def _was_young(self, known: Entry) -> bool:
+    def _may_have_changed_unseen(self, known: Entry) -> bool:
         """Tell whether the file may have changed, after it was copied, within the same tick of the clock."""
         is_coarse = known.ctime % 10**9 == 0
         return known.coverage == "copied" and (is_coarse or known.ctime >= self._last_time - _CLOCK_GRAIN_NS)
 
-    def _look_around(self, descriptor: int, path: str, names: set[str], place: _Place) -> tuple[_Place, Coverage]:
-        """Return what holds in this folder, now that its names are known, and the folder's own coverage."""
-        if place.zone == "git":
+    def _classify(self, descriptor: int, path: str, names: set[str], context: _Context) -> tuple[_Context, Coverage]:
+        """Return the context inside this folder, now that its names are known, and the folder's own coverage."""
+        if context.zone == "git":
             is_submodule = "HEAD" in names and "objects" in names and "/modules/" in path
-            if place.objects_prefix is None or is_submodule:
-                return place._replace(objects_prefix=f"{path}/objects/"), "repository"
-            return place, "copied"
-        if place.zone == "copied" and STRAY_MARK in names and is_only_a_venv(names):
-            return place._replace(zone="watched"), "watched"  # It leaves when the sandbox ends.
-        if place.zone != "copied":
-            return place, "cache" if place.zone == "cache" else "watched"
+            if context.objects_prefix is None or is_submodule:
+                return context._replace(objects_prefix=f"{path}/objects/"), "repository"
+            return context, "copied"
+        if context.zone == "copied" and STRAY_MARK in names and is_only_a_venv(names):
+            return context._replace(zone="watched"), "watched"  # It is removed when the sandbox ends.
+        if context.zone != "copied":
+            return context, "cache" if context.zone == "cache" else "watched"
         if ".git" in names and (checkout := self._checkout_at(Path(path))):
-            place = place._replace(checkout=checkout, ignore_files=())
+            context = context._replace(checkout=checkout, ignore_files=())
         if ".gitignore" in names:
             with contextlib.suppress(OSError):
                 data = content(b".gitignore", descriptor, _MAX_GITIGNORE_BYTES + 1)
                 if len(data) <= _MAX_GITIGNORE_BYTES:
-                    place = place._replace(ignore_files=(Patterns(path, lines_of(data)), *place.ignore_files))
-        return place, "copied"
+                    context = context._replace(ignore_files=(Patterns(path, lines_of(data)), *context.ignore_files))
+        return context, "copied"
 
     def _add_subfolder(
-        self, parent: int, folder: ScannedFolder, name: str, status: os.stat_result, known: Entry | None, place: _Place
+        self,
+        parent: int,
+        folder: ScannedFolder,
+        name: str,
+        status: os.stat_result,
+        known: Entry | None,
+        context: _Context,
     ) -> None:
         path = os.path.join(folder.path, name)
         if path in self._skipped or is_mount_point(status):  # A mount point is there only while a sandbox runs.
             return
-        inner = place._replace(depth=place.depth + 1)
-        if place.zone == "copied" and name == ".git":
-            inner = _Place("git", inner.depth)
-        elif place.zone != "git" and name in _CACHES:
+        inner = context._replace(depth=context.depth + 1)
+        if context.zone == "copied" and name == ".git":
+            inner = _Context("git", inner.depth)
+        elif context.zone != "git" and name in _CACHES:
             inner = inner._replace(zone="cache")
-        elif place.zone == "copied" and (name in _ONLY_WATCHED or _is_ignored(path, place)):
+        elif context.zone == "copied" and (name in _ONLY_WATCHED or _is_ignored(path, context)):
             inner = inner._replace(zone="watched")
-        if inner.zone == "watched" and _is_tracked(path, place):
+        if inner.zone == "watched" and _is_tracked(path, context):
             inner = inner._replace(zone="copied")  # It is a submodule.
-        folder.subfolders[name] = self._enter(parent, path, status, known, place, inner)
+        folder.subfolders[name] = self._enter(parent, path, status, known, context, inner)
 
     def _add_file(
-        self, folder: ScannedFolder, name: str, status: os.stat_result, place: _Place, may_track: bool
+        self, folder: ScannedFolder, name: str, status: os.stat_result, context: _Context, may_track: bool
     ) -> None:
-        folder.listing[name] = file_entry(status, "cache" if place.zone == "cache" else "watched")
+        folder.listing[name] = file_entry(status, "cache" if context.zone == "cache" else "watched")
         is_regular = stat.S_ISREG(status.st_mode)
-        if is_regular and place.objects_prefix:
-            object_name = f"{folder.path}/{name}".removeprefix(place.objects_prefix)
+        if is_regular and context.objects_prefix:
+            object_name = f"{folder.path}/{name}".removeprefix(context.objects_prefix)
             if is_object_file(object_name):
                 folder.to_pool.append(object_name)
                 return
@@ -224,14 +238,15 @@ class Scanner:
             return
         if name in self._also_cover.get(folder.path, ()):
             folder.required.append(name)
-        elif place.zone in ("copied", "git") or (may_track and _is_tracked(os.path.join(folder.path, name), place)):
+        elif context.zone in ("copied", "git") or (may_track and _is_tracked(os.path.join(folder.path, name), context)):
             folder.to_copy.append(name)
 
-    def _count(self, count: int, place: _Place) -> None:
-        if place.zone in ("watched", "cache"):
+    def _count(self, count: int, context: _Context) -> None:
+        """Count a folder's paths against the limit of its zone, and raise if they are over it."""
+        if context.zone in ("watched", "cache"):
             self._watched_count += count
             if self._watched_count > MAX_WATCHED_PATHS:
-                raise _Crowded
+                raise _TooManyToWatch
             return
         self._covered_count += count
         if self._covered_count > MAX_COVERED_PATHS:
@@ -250,12 +265,12 @@ class Scanner:
         return self._checkouts[str(top)]
 
 
-def _is_tracked(path: str, place: _Place) -> bool:
-    return place.checkout is not None and place.checkout.tracks(path)
+def _is_tracked(path: str, context: _Context) -> bool:
+    return context.checkout is not None and context.checkout.tracks(path)
 
 
-def _is_ignored(folder: str, place: _Place) -> bool:
-    for patterns in place.ignore_files:
+def _is_ignored(folder: str, context: _Context) -> bool:
+    for patterns in context.ignore_files:
         if (verdict := patterns.verdict(folder)) is not None:
             return verdict
     return False

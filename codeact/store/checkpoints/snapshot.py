@@ -15,7 +15,7 @@ from codeact_worker.protocol.safe_folder import SafeFolder
 
 @dataclass(frozen=True)
 class Extent:
-    """The folders that a snapshot looks at. Like all paths in a snapshot, theirs are absolute."""
+    """An extent names the folders that a snapshot looks at. Like all paths in a snapshot, theirs are absolute."""
 
     workspace: str
     git_folder: str | None = None
@@ -23,7 +23,7 @@ class Extent:
     worktree: str | None = None
     """The name that a linked worktree has in that repository."""
     added_folders: tuple[str, ...] = ()
-    """Those of `--add-dir` that can be written. They are only watched."""
+    """The folders of `--add-dir` that can be written. They are only watched."""
 
     @property
     def roots(self) -> list[str]:
@@ -31,8 +31,8 @@ class Extent:
         return list(dict.fromkeys([self.workspace, *git_folders, *self.added_folders]))
 
     def root_of(self, path: str) -> str | None:
-        holders = (root for root in self.roots if path == root or path.startswith(os.path.join(root, "")))
-        return max(holders, key=len, default=None)
+        containing = (root for root in self.roots if path == root or path.startswith(os.path.join(root, "")))
+        return max(containing, key=len, default=None)
 
     def including(self, other: "Extent") -> "Extent":
         """Return an extent with the folders of both."""
@@ -53,7 +53,7 @@ class Extent:
 
 @dataclass(frozen=True)
 class Manifest:
-    """The top of a snapshot. The snapshot's id is that of its manifest."""
+    """A manifest is the top record of a snapshot. The snapshot's id is that of its manifest."""
 
     extent: Extent
     roots: dict[str, Entry]
@@ -77,7 +77,7 @@ class Manifest:
 
 
 class Snapshot:
-    """A snapshot of either version. Use it only while its store is locked."""
+    """A snapshot is the saved state of a workspace, in either format version. Use it only while its store is locked."""
 
     def __init__(self, store: Store, identifier: str) -> None:
         self.id = identifier
@@ -114,7 +114,7 @@ class Snapshot:
                 yield from self.walk(path)
 
     def read(self, path: str) -> bytes:
-        """Return the bytes of a regular file of which there is a copy, and otherwise none."""
+        """Return the bytes of a regular file of which there is a copy, and otherwise no bytes."""
         entry = self.entry(path)
         if entry is None or entry.coverage != "copied" or not stat.S_ISREG(entry.mode):
             return b""

@@ -44,16 +44,19 @@ def workspace_key(workspace: Path) -> str:
 
 
 class Store:
-    """Reads from every generation and from a version 1 store, and writes only to the newest generation."""
+    """The store holds the checkpoints of one workspace.
+
+    It reads from every generation and from a version 1 store, and writes only to the newest generation.
+    """
 
     def __init__(self, workspace: Path) -> None:
         self.workspace = workspace
         self.folder = stores_folder() / f"{workspace_key(workspace)}.v{FORMAT_VERSION}"
         self.listings: dict[str, Listing] = {}
-        """Those that were last read or written, by id."""
+        """The listings that were last read or written, by id."""
         self._version1 = GitObjects(self.folder.with_suffix(".v1"))
         self._generations: list[Generation] = []
-        """The newest first."""
+        """The generations, with the newest first."""
         self._stop = threading.Event()
 
     @contextlib.contextmanager

@@ -13,7 +13,7 @@ T = TypeVar("T")
 
 
 class Span(NamedTuple):
-    """The snapshots from before and after a turn, or an undo."""
+    """A span is the pair of snapshots from before and after one turn, or one undo."""
 
     before: Snapshot
     after: Snapshot
@@ -21,7 +21,7 @@ class Span(NamedTuple):
 
 @dataclass
 class Change(Generic[T]):
-    """How a path or a ref changed. None means that it did not exist."""
+    """A change holds the old and the new state of a path or a ref. None means that it did not exist."""
 
     old: T | None
     new: T | None
@@ -43,7 +43,8 @@ def combine(
     combined: dict[str, Change[T]] = {}
     for name, change in changes:
         if earlier := combined.get(name):
-            earlier.was_edited_between |= not is_equal(earlier.new, change.old)
+            if not is_equal(earlier.new, change.old):
+                earlier.was_edited_between = True
             earlier.new = change.new
         else:
             combined[name] = change

@@ -41,12 +41,14 @@ def diff_lines(spans: Sequence[Span], mask: Callable[[str], str]) -> Iterator[st
 
 
 def _file_diff(store: Store, name: str, change: Change[Entry], mask: Callable[[str], str]) -> Iterator[str]:
-    old, new = change.old, change.new
+    old = change.old
+    new = change.new
     if old and new and old.mode != new.mode:
         yield f"Mode of {name}: {stat.filemode(old.mode)} became {stat.filemode(new.mode)}"
     elif has_same_content(old, new):
         yield f"The owner or the extended attributes of {name} changed"
-    old_data, new_data = (store.read(each.content) if each and not each.is_folder else b"" for each in (old, new))
+    old_data = _content_of(store, old)
+    new_data = _content_of(store, new)
     if old_data == new_data:
         if not (old and new):
             yield f"{'Removed' if old else 'Made'}: {name}"
@@ -63,6 +65,10 @@ def _file_diff(store: Store, name: str, change: Change[Entry], mask: Callable[[s
         yield f"Only a masked secret: {name}"
 
 
+def _content_of(store: Store, entry: Entry | None) -> bytes:
+    return store.read(entry.content) if entry and not entry.is_folder else b""
+
+
 def _lines(data: bytes, mask: Callable[[str], str]) -> list[str]:
-    """A secret may span lines, so the text is masked before it is split."""
+    """Return the masked lines of a file. A secret may span lines, so the text is masked before it is split."""
     return mask(data.decode(errors="backslashreplace")).removesuffix("\n").split("\n") if data else []

@@ -32,16 +32,22 @@ def describe_changes(folder: str, changes: dict[str, Change[Entry]], spans: Sequ
         elif name.startswith(STASH_ENTRY):
             yield f"{label}The stash {'lost' if change.old else 'gained'} the entry {short(change.old or change.new)}."
         elif name != "HEAD":
-            yield f"{label}{describe_ref(name)} {_what_happened(change)}."
+            yield f"{label}{describe_ref(name)} {_what_happened_to_ref(change)}."
     if restore_lost_objects(Plan(after.snapshot), folder, [before.snapshot]):
         yield f"{label}Objects were deleted or damaged."
     for path, file in changes.items():
         name = path.removeprefix(f"{folder}/")
         if file.repository == folder and (SETTINGS.fullmatch(name) or name in ("shallow", "reftable/tables.list")):
-            yield f"{extent.shown(path)} was {'deleted' if file.new is None else 'changed' if file.old else 'made'}."
+            yield f"{extent.shown(path)} {_what_happened_to_file(file)}."
 
 
-def _what_happened(change: Change[str]) -> str:
+def _what_happened_to_file(change: Change[Entry]) -> str:
+    if change.new is None:
+        return "was deleted"
+    return "was changed" if change.old else "was made"
+
+
+def _what_happened_to_ref(change: Change[str]) -> str:
     if change.old is None:
         return f"was made at {short(change.new)}"
     if change.new is None:

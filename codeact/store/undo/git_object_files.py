@@ -16,7 +16,7 @@ _FAN_OUT = struct.Struct(">256I")
 
 
 class _PackIndex:
-    """The ids in one pack, by their first byte. An index that cannot be read has none."""
+    """A pack's index gives the ids in the pack, by their first byte. An index that cannot be read has none."""
 
     def __init__(self, store: Store, name: str) -> None:
         self._data = b""

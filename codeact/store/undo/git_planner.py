@@ -34,7 +34,7 @@ def plan_repository(
 
 
 class _RepositoryPlanner:
-    """Plans one git folder, from the spans that changed something in it."""
+    """This planner adds the steps for one git folder, from the spans that changed something in it."""
 
     def __init__(
         self, plan: Plan, folder: str, changes: dict[str, Change[Entry]], spans: list[Span], with_git: bool, force: bool
@@ -84,18 +84,18 @@ class _RepositoryPlanner:
             return
         if not has_same_content(self._plan.now.entry(self._folder), self._after.snapshot.entry(self._folder)):
             self._plan.add_conflict(self._folder)
-        had_it = [place for place, span in enumerate(self._spans) if _is_repository(span.before, self._folder)]
-        place = had_it[0] if self._with_git else had_it[-1]
-        source = self._spans[place].before
+        with_repository = [index for index, span in enumerate(self._spans) if _is_repository(span.before, self._folder)]
+        source_index = with_repository[0] if self._with_git else with_repository[-1]
+        source = self._spans[source_index].before
         self._restore_whole(source, self._folder)
         self._plan.git_restored.append(
             f"The repository {self._shown} is back, with its commits, refs, stash and index."
         )
-        if place > 0:
-            self._take_back_earlier_turns(self._spans[:place], source)
+        if source_index > 0:
+            self._take_back_earlier_turns(self._spans[:source_index], source)
 
     def _take_back_earlier_turns(self, spans: list[Span], restored: Snapshot) -> None:
-        """Plan those turns on the repository as it comes back, and lay that plan over its restoration."""
+        """Plan the undo of these turns on the restored repository, and merge that plan into the main one."""
         plan = self._plan
         inner = Plan(restored)
         changes = {path: each for path, each in changed_paths(spans).items() if each.repository == self._folder}
@@ -111,7 +111,8 @@ class _RepositoryPlanner:
         plan.kept |= inner.kept
         plan.git_restored += inner.git_restored
         plan.git_kept += inner.git_kept
-        plan.has_more_for_git |= inner.has_more_for_git
+        if inner.has_more_for_git:
+            plan.has_more_for_git = True
 
     def _restore_whole(self, source: Snapshot, top: str) -> None:
         for path, entry in [(top, source.entry(top)), *source.walk(top)]:
@@ -126,10 +127,11 @@ class _RepositoryPlanner:
             self._plan.git_restored.append(f"{self._label}The objects that were deleted or damaged are back.")
         refs = RefPlanner(self._plan, self._now, self._with_git)
         refs.take_back(values, self._before)
-        refs.logs |= self._mended_logs(refs.refs)
+        refs.logs |= self._repaired_reflogs(refs.refs)
         refs.add_steps(time=self._latest_time())
-        is_back = resolve(refs.refs, "HEAD") == resolve(self._before.refs, "HEAD")
-        is_back &= self._take_back_reftable()
+        has_same_commit = resolve(refs.refs, "HEAD") == resolve(self._before.refs, "HEAD")
+        is_reftable_back = self._take_back_reftable()
+        is_back = has_same_commit and is_reftable_back
         self._note_what_stays(refs.refs, is_back)
         if INDEX in values and self._now.values.get(INDEX) != values[INDEX].old:
             self._take_back_index(values[INDEX], is_back)
@@ -138,10 +140,11 @@ class _RepositoryPlanner:
                 self._take_back_file(name, change, is_back)
 
     def _note_what_stays(self, refs: dict[str, str], is_head_back: bool) -> None:
-        before, final = describe_head(self._before.refs), describe_head(refs)
+        before = describe_head(self._before.refs)
+        final = describe_head(refs)
         if before != final and before != describe_head(self._after.refs):
-            is_users = git_remarks.was_switched(self._after, self._now)
-            reason = ": it was switched after the turn" if is_users else ""
+            was_switched_by_user = git_remarks.was_switched(self._after, self._now)
+            reason = ": it was switched after the turn" if was_switched_by_user else ""
             self._plan.git_kept.insert(0, f"{self._label}HEAD moved from {before} to {final}, and stays there{reason}.")
         logs = [name for name in self._changes if name.startswith("logs/refs/remotes/")]
         sentences = list(git_remarks.pushes(logs, self._before, self._after))
@@ -160,7 +163,7 @@ class _RepositoryPlanner:
         self._plan.git_restored.append(f"{self._label}The index is as it was.")
 
     def _take_back_reftable(self) -> bool:
-        """Refs in the reftable format go back all together or not at all. Tell whether they will be as before."""
+        """Restore refs in the reftable format, either all or none. Tell whether they will be as before."""
         tables = "reftable/tables.list"
         if tables not in self._changes or self._now.text(tables) == self._before.text(tables):
             return True
@@ -170,12 +173,12 @@ class _RepositoryPlanner:
             return False
         if self._now.text(tables) != self._after.text(tables):
             self._plan.conflicts.append(f"{self._label}git's refs")
-        for place in {"", self._own}:
-            self._restore_whole(self._before.snapshot, f"{self._folder}/{place}reftable")
+        for prefix in {"", self._own}:
+            self._restore_whole(self._before.snapshot, f"{self._folder}/{prefix}reftable")
         self._plan.git_restored.append(f"{self._label}All refs are as they were.")
         return True
 
-    def _mended_logs(self, refs: dict[str, str]) -> dict[str, str]:
+    def _repaired_reflogs(self, refs: dict[str, str]) -> dict[str, str]:
         """Return each reflog that lost lines, with those put back before the lines that it has gained."""
         logs = {}
         for name, change in self._changes.items():
@@ -219,13 +222,16 @@ class _RepositoryPlanner:
         return name if _SHARED.fullmatch(name) else None
 
     def _take_back_other_worktrees_file(self, name: str, change: Change[Entry]) -> None:
-        """Its user may have worked there meanwhile, so its files come back only if it was removed altogether."""
-        place = "/".join(name.split("/")[:2]) + "/" if name.startswith("worktrees/") else ""
-        if change.old is not None and not self._now.has(f"{place}HEAD") and not self._after.has(f"{place}HEAD"):
+        """Restore a file of another worktree, but only if that worktree was removed altogether.
+
+        The user may have worked there meanwhile.
+        """
+        prefix = "/".join(name.split("/")[:2]) + "/" if name.startswith("worktrees/") else ""
+        if change.old is not None and not self._now.has(f"{prefix}HEAD") and not self._after.has(f"{prefix}HEAD"):
             self._plan.put(f"{self._folder}/{name}", change.old, self._folder)
-            if name == f"{place}HEAD":
+            if name == f"{prefix}HEAD":
                 self._plan.git_restored.append(f"{self._label}git's record of another worktree is back.")
-        elif name == f"{place}HEAD" and change.old is None:
+        elif name == f"{prefix}HEAD" and change.old is None:
             advice = "If its folder is gone, run `git worktree prune`."
             self._plan.git_kept.append(f"{self._label}git's record of a new worktree stays. {advice}")
 

@@ -27,7 +27,7 @@ _COMMITTER = "codeact <codeact@localhost>"
 
 
 class RefPlanner:
-    """Works out `refs`, the values that the refs are to have, and plans the files that give them those."""
+    """This planner works out `refs`, the values that the refs are to have, and plans the files that store them."""
 
     def __init__(self, plan: Plan, now: GitState, with_git: bool) -> None:
         self.refs = dict(now.refs)
@@ -54,10 +54,11 @@ class RefPlanner:
             self._take_back_ref("HEAD", changes["HEAD"])
         refs = [name for name in changes if name.startswith("refs/")]
         self._tally = RefTally(refs)
-        for name in sorted(refs, key=lambda name: changes[name].old is not None):  # A new one may be in the way.
+        # New refs are handled first, because one of them may be in the way of a ref that comes back.
+        for name in sorted(refs, key=lambda name: changes[name].old is not None):
             self._take_back_ref(name, changes[name])
         for sentence in self._tally.sentences(RefOutcome.RESTORED, RefOutcome.REMOVED):
-            self._restored(sentence)
+            self._note_restored(sentence)
         for sentence in self._tally.sentences(RefOutcome.KEPT_NEW, RefOutcome.KEPT_MOVED):
             self._plan.git_kept.append(f"{self._label}{sentence}")
 
@@ -85,7 +86,7 @@ class RefPlanner:
         if list(self._stash) != list(self._now.stash) and STASH in self.refs:
             self.logs[f"logs/{STASH}"] = _stash_log(self._stash)
         for name, text in self.logs.items():
-            if self._has_room(name):
+            if self._can_write_reflog(name):
                 self._write(name, text)
 
     def _take_back_ref(self, name: str, change: Change[str]) -> None:
@@ -98,7 +99,7 @@ class RefPlanner:
             return
         if change.old is not None and (other := self._clashing_ref(name)):
             branch = self._keep_on_branch("restored", name, resolve({name: change.old}, name))
-            self._restored(
+            self._note_restored(
                 f"{describe_ref(name)} cannot exist beside {describe_ref(other)}, so it is back as {branch}."
             )
             return
@@ -108,15 +109,15 @@ class RefPlanner:
         if change.old is None:
             self.refs.pop(name, None)
             if not self._tally.count_if_many(name, RefOutcome.REMOVED):
-                self._restored(f"{describe_ref(name)} is removed; it was at {short(current)}.")
+                self._note_restored(f"{describe_ref(name)} is removed; it was at {short(current)}.")
             return
         self.refs[name] = change.old
         self._folders.update(_folders_of(name))
         if not self._tally.count_if_many(name, RefOutcome.RESTORED):
             origin = f", from {short(current)}" if current else ""
-            self._restored(f"{describe_ref(name)} is back at {short(change.old)}{origin}.")
+            self._note_restored(f"{describe_ref(name)} is back at {short(change.old)}{origin}.")
         if (is_conflict or not self._with_git) and self._would_be_lost(name, current, change.old):
-            self._restored(f"The newer commits stay, on {self._keep_on_branch('undone', name, current)}.")
+            self._note_restored(f"The newer commits stay, on {self._keep_on_branch('undone', name, current)}.")
 
     def _why_it_must_stay(self, name: str, change: Change[str], current: str | None) -> str | None:
         if current is None:
@@ -165,7 +166,7 @@ class RefPlanner:
         return describe_ref(branch)
 
     def _clashing_ref(self, name: str) -> str | None:
-        """git cannot have both `a` and `a/b`."""
+        """Return a ref that keeps this one from existing, since git cannot have both `a` and `a/b`."""
         if name in self.refs:
             return None
         inside = [other for other in self.refs if other.startswith(f"{name}/")] if name in self._folders else []
@@ -176,7 +177,7 @@ class RefPlanner:
         added = [commit for commit, change in changes.items() if not change.old]
         if added and not self._with_git:
             self._plan.has_more_for_git = True
-            self._plan.git_kept.append(f"{self._label}The stash keeps {_entries(added)} that the turn added.")
+            self._plan.git_kept.append(f"{self._label}The stash keeps {_count_of_entries(added)} that the turn added.")
             added = []
         if not (dropped or added):
             return
@@ -188,9 +189,9 @@ class RefPlanner:
         if self._stash:
             self.refs[STASH] = list(self._stash)[-1]
         if dropped:
-            self._restored(f"The stash has {_entries(dropped)} back.")
+            self._note_restored(f"The stash has {_count_of_entries(dropped)} back.")
         if added:
-            self._restored(f"The stash loses {_entries(added)}: {', '.join(map(short, added))}.")
+            self._note_restored(f"The stash loses {_count_of_entries(added)}: {', '.join(map(short, added))}.")
 
     def _log(self, file: str, old: str | None, new: str | None, time: int) -> None:
         if old == new or not (new or old):
@@ -199,12 +200,12 @@ class RefPlanner:
         earlier = self.logs.get(file, self._now.text(file))
         self.logs[file] = f"{earlier}{old or zero} {new or zero} {_COMMITTER} {time} +0000\tcodeact undo\n"
 
-    def _has_room(self, name: str) -> bool:
+    def _can_write_reflog(self, name: str) -> bool:
         """Tell whether a reflog can be written without replacing a folder, another ref's log or an uncovered file."""
         path = f"{self._folder}/{name}"
-        there = self._plan.final_entry(path)
+        existing = self._plan.final_entry(path)
         parents = (self._plan.final_entry(each) for each in self._plan.parents(path))
-        is_free = there is None or (not there.is_folder and there.is_covered)
+        is_free = existing is None or (not existing.is_folder and existing.is_covered)
         return is_free and all(each is None or each.is_folder for each in parents)
 
     def _remove(self, name: str) -> None:
@@ -217,7 +218,7 @@ class RefPlanner:
     def _write(self, name: str, text: str) -> None:
         self._plan.write(f"{self._folder}/{name}", as_bytes(text), self._folder)
 
-    def _restored(self, sentence: str) -> None:
+    def _note_restored(self, sentence: str) -> None:
         self._plan.git_restored.append(f"{self._label}{sentence}")
 
 
@@ -246,12 +247,12 @@ def _folders_of(name: str) -> Iterator[str]:
     return (name[: slash.start()] for slash in re.finditer("/", name))
 
 
-def _entries(commits: list[str]) -> str:
+def _count_of_entries(commits: list[str]) -> str:
     return "1 entry" if len(commits) == 1 else f"{len(commits)} entries"
 
 
 def _stash_log(stash: dict[str, str]) -> str:
-    """Each line of a reflog begins with the commit of the line before."""
+    """Return the text of the stash's reflog. Each line begins with the commit of the line before."""
     commits = list(stash)
     earlier = [*("0" * len(first) for first in commits[:1]), *commits]
     return "".join(f"{old} {new} {stash[new]}\n" for old, new in zip(earlier, commits, strict=False))

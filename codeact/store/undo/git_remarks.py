@@ -39,14 +39,16 @@ def switch_warnings(after: Snapshot, now: Snapshot) -> list[str]:
     current = GitState(now, folder)
     if not was_switched(earlier, current):
         return []
-    left, found = (short(each.refs["HEAD"]) for each in (earlier, current))
-    return [f"Note that {found} has been checked out since, in place of {left}. The files change there."]
+    old_head = short(earlier.refs["HEAD"])
+    new_head = short(current.refs["HEAD"])
+    return [f"Note that {new_head} has been checked out since, in place of {old_head}. The files change there."]
 
 
 def staying_operations(before: GitState, now: GitState) -> Iterator[str]:
     """Yield a sentence on each merge, rebase or the like that is not as it was."""
     for name, operation in _OPERATIONS.items():
-        was_under_way, is_under_way = (each.has(f"{each.own}{name}") for each in (before, now))
+        was_under_way = before.has(f"{before.own}{name}")
+        is_under_way = now.has(f"{now.own}{name}")
         if is_under_way and not was_under_way:
             yield f"A {operation} is still under way."
         elif was_under_way and not is_under_way:

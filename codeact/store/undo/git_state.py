@@ -36,7 +36,7 @@ def as_bytes(text: str) -> bytes:
 
 
 class GitState:
-    """The repository in one git folder."""
+    """This is the state of the repository in one git folder, as one snapshot recorded it."""
 
     def __init__(self, snapshot: Snapshot, folder: str) -> None:
         extent = snapshot.extent
@@ -85,8 +85,8 @@ class GitState:
     @functools.cached_property
     def checked_out_elsewhere(self) -> set[str]:
         """Return the branches that other worktrees have checked out."""
-        places = ["", *(f"worktrees/{name}/" for name in self.snapshot.listing(f"{self.folder}/worktrees"))]
-        heads = (self.text(f"{place}HEAD").strip() for place in places if place != self.own)
+        prefixes = ["", *(f"worktrees/{name}/" for name in self.snapshot.listing(f"{self.folder}/worktrees"))]
+        heads = (self.text(f"{prefix}HEAD").strip() for prefix in prefixes if prefix != self.own)
         return {head.removeprefix(SYMBOLIC) for head in heads if head.startswith(SYMBOLIC)}
 
 
@@ -121,20 +121,22 @@ def resolve(refs: dict[str, str], name: str) -> str | None:
 def is_ancestor(store: Store, ancestor: str, commit: str) -> bool:
     """Tell whether `commit` is `ancestor` or is known to descend from it."""
     earliest = _read_commit(store, ancestor)[0] - _CLOCK_SKEW_SECONDS
-    waiting = [(0, commit)]
+    queue = [(0, commit)]
     seen = {commit}
-    while waiting and ancestor not in seen and len(seen) < _MAX_COMMITS:
+    while queue and ancestor not in seen and len(seen) < _MAX_COMMITS:
         store.raise_if_stopped()
-        time, parents = _read_commit(store, heapq.heappop(waiting)[1])
-        if time < earliest and len(seen) > 1000:  # The walk has gone past it. The count allows for a wrong clock.
+        time, parents = _read_commit(store, heapq.heappop(queue)[1])
+        # This commit is too old to descend from the ancestor. The count allows for a wrong clock.
+        if time < earliest and len(seen) > 1000:
             continue
         for parent in set(parents) - seen:
             seen.add(parent)
-            heapq.heappush(waiting, (-time, parent))
+            heapq.heappush(queue, (-time, parent))
     return ancestor in seen
 
 
 def _read_commit(store: Store, commit: str) -> tuple[int, list[str]]:
+    """Return the time of a commit and its parents. A commit that is missing has the time 0 and no parents."""
     header = as_text(store.git_object(commit) or b"").partition("\n\n")[0]
     time = _COMMIT_TIME.search(header)
     return int(time[1]) if time else 0, _PARENT.findall(header)

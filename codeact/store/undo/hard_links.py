@@ -1,4 +1,4 @@
-"""Keeps files that were hard links of one another that way."""
+"""Restores files that were hard links of one another as hard links again."""
 
 import stat
 from collections import defaultdict
@@ -9,7 +9,7 @@ from codeact.store.undo.plan import Plan, Step
 
 
 def keep_hard_links(plan: Plan, before: Snapshot) -> None:
-    """Let each step that restores such a file write in place, or else link to one of the file's other names."""
+    """Make each step that restores a hard-linked file write in place, or else link to one of its other names."""
     steps = [step for step in plan.steps.values() if _restores_a_link(step)]
     if not steps:
         return
@@ -20,8 +20,8 @@ def keep_hard_links(plan: Plan, before: Snapshot) -> None:
         assert step.wanted is not None
         inode = step.wanted.inode
         # The inode may have been reused. Then some name of it is neither an old one nor about to be replaced.
-        has_strangers = bool(names_now[inode] - names_before[inode] - plan.steps.keys())
-        if step.path in names_now[inode] and not has_strangers:
+        has_unrelated_names = bool(names_now[inode] - names_before[inode] - plan.steps.keys())
+        if step.path in names_now[inode] and not has_unrelated_names:
             step.is_in_place = True
             restored.setdefault(inode, step.path)
     for step in steps:
@@ -48,6 +48,7 @@ def _names_by_inode(snapshot: Snapshot) -> defaultdict[int, set[str]]:
 
 
 def _untouched_name(plan: Plan, step: Step, names: set[str]) -> str | None:
+    """Return another name of the file that the plan leaves alone and that still has the wanted content."""
     assert step.wanted is not None
     for name in sorted(names - plan.steps.keys()):
         entry = plan.now.entry(name)

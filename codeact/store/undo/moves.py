@@ -13,7 +13,7 @@ from codeact.store.undo.uncovered import ChangeKind
 def plan_moves(
     plan: Plan, changes: dict[str, Change[Entry]], saved: SavedFiles | None, is_as_left: Callable[[str], bool]
 ) -> set[str]:
-    """Plan to move each such file back. Return the paths that need no further step."""
+    """Plan to move back each file that a turn moved. Return the paths that need no further step."""
     shown = plan.now.extent.shown
     arrivals = {path: change.new for path, change in changes.items() if change.new and _is_file(change.new)}
     by_identity = {_identity(entry): path for path, entry in arrivals.items()}
@@ -58,15 +58,19 @@ def plan_moves(
 
 
 def _likely_copies(lost: dict[str, Entry], new_files: dict[str, Entry]) -> Iterator[tuple[str, str]]:
-    """Yield each new file that looks like a lost one which was copied, or moved and then edited, with that one."""
-    origins = {clue: path for path, entry in lost.items() if entry.size for clue in _clues(path, entry)}
+    """Yield each new file that looks like a copy of a lost file, with the path of that lost file.
+
+    A file that was moved and then edited counts too.
+    """
+    origins = {key: path for path, entry in lost.items() if entry.size for key in _match_keys(path, entry)}
     for path, entry in new_files.items():
-        origin = next((origins[clue] for clue in _clues(path, entry) if clue in origins), None)
+        origin = next((origins[key] for key in _match_keys(path, entry) if key in origins), None)
         if origin and entry.coverage in ("copied", "over-budget"):
             yield path, origin
 
 
-def _clues(path: str, entry: Entry) -> list[tuple[object, ...]]:
+def _match_keys(path: str, entry: Entry) -> list[tuple[object, ...]]:
+    """Return the keys by which a new file is matched to a lost one. One key in common is enough."""
     name = os.path.basename(path)
     return [(name, "inode", entry.inode), (name, "size", entry.size), (entry.size, entry.mtime)]
 

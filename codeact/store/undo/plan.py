@@ -17,7 +17,7 @@ PLAIN_FOLDER = Entry(stat.S_IFDIR | 0o755)
 
 @dataclass
 class Step:
-    """Turns what is at a path into what is wanted there. None stands for nothing."""
+    """A step turns what is at a path into what is wanted there. None means that nothing is at the path."""
 
     path: str
     current: Entry | None
@@ -48,7 +48,10 @@ class Step:
 
 
 def is_equivalent(store: Store, step: Step, one: Entry | None, other: Entry | None) -> bool:
-    """Tell whether both have the same content. git rewrites its index by itself, so there what is staged decides."""
+    """Tell whether both have the same content.
+
+    git rewrites its index by itself, so two indexes count as the same if they stage the same files.
+    """
     if has_same_content(one, other):
         return True
     if one is None or other is None or not step.repository or os.path.basename(step.path) != "index":
@@ -60,7 +63,7 @@ def is_equivalent(store: Store, step: Step, one: Entry | None, other: Entry | No
 
 @dataclass
 class Plan:
-    """What to do to the workspace as it is in `now`."""
+    """A plan says what an undo is to do to the workspace, whose present state is the snapshot `now`."""
 
     now: Snapshot
     steps: dict[str, Step] = field(default_factory=dict)
@@ -94,8 +97,8 @@ class Plan:
         """Plan a file of git's with these bytes, unless it has them already."""
         current = self.now.entry(path)
         is_file = current is not None and stat.S_ISREG(current.mode)
-        like = current if current and is_file else Entry(stat.S_IFREG | 0o644)
-        wanted = like._replace(coverage="copied", content=content_id(data), links=1)
+        template = current if current and is_file else Entry(stat.S_IFREG | 0o644)
+        wanted = template._replace(coverage="copied", content=content_id(data), links=1)
         if not has_same_content(current, wanted):
             self.put(path, wanted, repository).data = data
 

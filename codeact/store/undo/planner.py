@@ -23,16 +23,16 @@ _VERSION1_WARNING = (
 
 @dataclass(frozen=True)
 class Goal:
-    """What to take back."""
+    """A goal says which turns an undo is to take back, and with which options."""
 
     spans: Sequence[Span]
-    """The oldest first."""
+    """The spans to take back, with the oldest first."""
     with_git: bool = False
     force: bool = False
     round_trips: Sequence[Span] = ()
     """Each later undo that was redone or rolled back, from its start to the end of that."""
     saved: SavedFiles | None = None
-    """If the spans are an undo's, what that undo saved."""
+    """The files that an undo saved, if the spans are that undo's."""
     is_only_git: bool = False
     """Whether the files have been taken back already, by an undo without `--git`."""
     later_git_spans: Sequence[Span] = ()
@@ -47,7 +47,7 @@ def make_plan(goal: Goal, now: Snapshot) -> Plan:
     for repository in sorted({change.repository for change in git_changes.values() if change.repository}):
         own = {path: change for path, change in git_changes.items() if change.repository == repository}
         plan_repository(plan, repository, own, git_spans, with_git=goal.with_git, force=goal.force)
-    files = {path: change for path, change in changes.items() if not _is_gits(change, changes)}
+    files = {path: change for path, change in changes.items() if not _is_in_git_folder(change, changes)}
     if goal.is_only_git:  # A folder that stayed for the repository in it may go now.
         files = {path: change for path, change in files.items() if change.old is None and _is_folder(change.new)}
     _FilePlanner(plan, goal, files).run()
@@ -75,7 +75,7 @@ def make_rollback(span: Span, unfinished: Plan, saved: SavedFiles) -> Plan:
 
 
 class _FilePlanner:
-    """Adds the steps for ordinary files to a plan, and then makes all its steps fit the folders round them."""
+    """This planner adds the steps for ordinary files, and then makes all steps fit the folders that hold them."""
 
     def __init__(self, plan: Plan, goal: Goal, changes: dict[str, Change[Entry]]) -> None:
         self._plan = plan
@@ -99,7 +99,8 @@ class _FilePlanner:
             keep_hard_links(self._plan, self._goal.spans[0].before)
 
     def _take_back(self, path: str, change: Change[Entry]) -> None:
-        old, new = change.old, change.new
+        old = change.old
+        new = change.new
         current = self._plan.now.entry(path)
         if all(each.coverage == "cache" for each in (old, new) if each):
             return
@@ -129,7 +130,11 @@ class _FilePlanner:
                 self._replace(path, None)
 
     def _is_removable(self, made: Entry) -> bool:
-        """What a turn made where nothing is covered stays, since other programs write there too. A redo is exact."""
+        """Tell whether undo may remove something that the turn made.
+
+        What was made where nothing is covered stays, since other programs write there too. A redo is exact, so it
+        removes that as well.
+        """
         return made.is_covered or made.coverage == "over-budget" or self._goal.saved is not None
 
     def _replace(self, path: str, wanted: Entry | None) -> Step:
@@ -139,14 +144,18 @@ class _FilePlanner:
         return self._plan.put(path, wanted, change.repository)
 
     def _is_as_left(self, path: str) -> bool:
-        """A file that has no copy is known only by its status, which a round trip changes. So look through those."""
+        """Tell whether the path is still as the turn left it.
+
+        A file that has no copy is known only by its status, which changes when it is undone and redone. So its status
+        from before each such round trip counts too.
+        """
         if path not in self._changes:
             return False
-        forms = [self._plan.now.entry(path)]
+        states = [self._plan.now.entry(path)]
         for before, after in reversed(self._goal.round_trips):
-            if path in after.written and any(has_same_content(form, after.entry(path)) for form in forms):
-                forms.append(before.entry(path))
-        return any(has_same_content(form, self._changes[path].new) for form in forms)
+            if path in after.written and any(has_same_content(state, after.entry(path)) for state in states):
+                states.append(before.entry(path))
+        return any(has_same_content(state, self._changes[path].new) for state in states)
 
     def _make_parents(self, step: Step) -> None:
         plan = self._plan
@@ -190,8 +199,8 @@ class _FilePlanner:
                 plan.add_uncovered(step.path, ChangeKind.MADE)
             return
         for path, entry in rest.items():
-            is_gits = "/.git/" in path[len(step.path) :] + "/"
-            if entry.coverage != "cache" and not entry.is_folder and not is_gits and not self._is_as_left(path):
+            is_git_file = "/.git/" in path[len(step.path) :] + "/"
+            if entry.coverage != "cache" and not entry.is_folder and not is_git_file and not self._is_as_left(path):
                 plan.add_conflict(path)
             plan.put(path, None, step.repository)
             plan.uncovered.pop(path, None)
@@ -202,8 +211,11 @@ def _is_folder(entry: Entry | None) -> bool:
     return entry is not None and entry.is_folder
 
 
-def _is_gits(change: Change[Entry], changes: dict[str, Change[Entry]]) -> bool:
-    """Tell whether the path is in a repository. One that replaced a `.git` file gives way to that, like any folder."""
+def _is_in_git_folder(change: Change[Entry], changes: dict[str, Change[Entry]]) -> bool:
+    """Tell whether the change is in a git folder, which has a planner of its own.
+
+    A git folder that replaced a `.git` file does not count. It is removed for that file, like any other folder.
+    """
     if change.repository is None:
         return False
     top = changes.get(change.repository)

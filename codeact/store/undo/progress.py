@@ -18,7 +18,10 @@ def without_content(plan: Plan) -> list[str]:
         if wanted is None or wanted.is_folder or step.data is not None or step.moved_from or step.saved_file:
             continue
         try:
-            store.pooled_file(wanted.content) if wanted.coverage == "pooled" else store.read(wanted.content)
+            if wanted.coverage == "pooled":
+                store.pooled_file(wanted.content)
+            else:
+                store.read(wanted.content)
         except MissingContent:
             missing.append(plan.now.extent.shown(step.path))
             store.distrust_newest_generation()

@@ -9,7 +9,7 @@ _MAX_NAMED_OF_A_KIND = 20
 
 
 class RefOutcome(Enum):
-    """What an undo does with a ref. Each value is the wording that ends a sentence of the report."""
+    """An outcome says what undo does with a ref. Each value is the wording that ends a sentence of the report."""
 
     RESTORED = "put back"
     REMOVED = "removed"
@@ -18,7 +18,7 @@ class RefOutcome(Enum):
 
 
 class RefTally:
-    """Counts tags and remote-tracking branches instead of naming them, where there are many, as after a fetch."""
+    """The tally counts tags and remote-tracking branches that are too many to name, as after a fetch."""
 
     def __init__(self, names: Iterable[str]) -> None:
         totals = Counter(map(_plural_of, names))

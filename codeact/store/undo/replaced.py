@@ -31,7 +31,10 @@ def new_name() -> str:
 
 
 class SavedFiles:
-    """What some undos saved. Each run of an undo has its own folder: `NAME`, and for a retry `NAME.2` and so on."""
+    """These are the files that one or more undos saved before they replaced or removed them.
+
+    Each run of an undo has its own folder: `NAME`, and for a retry `NAME.2` and so on.
+    """
 
     def __init__(self, workspace: Path, names: Sequence[str]) -> None:
         self._workspace = workspace

@@ -15,7 +15,7 @@ _MAX_NAMED_IN_A_SENTENCE = 20
 
 @dataclass
 class Report:
-    """The outcome of an undo or a redo, or a preview of one."""
+    """A report gives the outcome of an undo or a redo, or a preview of one."""
 
     restored: list[str] = field(default_factory=list)
     deleted: list[str] = field(default_factory=list)
@@ -32,7 +32,7 @@ class Report:
     """What it replaces although that changed while the undo was unfinished. No redo brings those versions back."""
     warnings: list[str] = field(default_factory=list)
     refusal: str | None = None
-    """In a preview, why it would not go ahead without `--force`."""
+    """Why it would not go ahead without `--force`. Only a preview has this."""
     saved_in: list[Path] = field(default_factory=list)
     turns: int = 1
     """How many turns it takes back. With 0, it only takes back what earlier undos left of git."""
@@ -60,7 +60,7 @@ def make_report(plan: Plan, failures: dict[str, str]) -> Report:
     gone = {step.path for step in files if step.wanted is None}
     report = Report(
         restored=[_name(plan, step) for step in files if step.wanted and not step.moved_from],
-        deleted=[_name(plan, step) for step in files if step.path in gone and not _is_noise(step)],
+        deleted=[_name(plan, step) for step in files if step.path in gone and not _is_cache(step)],
         moved_back=[f"{shown(step.moved_from)} to {shown(step.path)}" for step in files if step.moved_from],
         left=[f"{shown(path)} ({reason})" for path, reason in sorted(plan.kept.items())],
         git_kept=plan.git_kept,
@@ -124,6 +124,6 @@ def _name(plan: Plan, step: Step) -> str:
     return os.path.join(name, "") if entry and entry.is_folder else name
 
 
-def _is_noise(step: Step) -> bool:
-    """A cache's files are not listed one by one. The folder that held the cache is."""
+def _is_cache(step: Step) -> bool:
+    """Tell whether the step is on a cache. A report lists the folder that held a cache, and not its files."""
     return step.current is not None and step.current.coverage == "cache"

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 
 class ChangeKind(Enum):
-    """A kind of change that a path without a checkpoint can have. Each has its wording for one path and for many."""
+    """These are the ways in which a path without a checkpoint can change, each worded for one path and for many."""
 
     MADE = ("was made", "were made")
     CHANGED = ("was changed", "were changed")
@@ -24,7 +24,7 @@ class ChangeKind(Enum):
 
 
 class UncoveredChange(NamedTuple):
-    """A change to one path that can be named but not taken back."""
+    """This is a change to one path that can be named but not taken back."""
 
     kind: ChangeKind
     detail: str = ""

@@ -20,11 +20,14 @@ from codeact.store.undo.plan import Step
 from codeact.store.undo.replaced import SavedFiles
 from codeact_worker.protocol.safe_folder import FOLDER
 
-_FILE = os.O_NOFOLLOW | os.O_NONBLOCK
+_FILE_FLAGS = os.O_NOFOLLOW | os.O_NONBLOCK
 
 
 class Writer:
-    """Works through descriptors and follows no link, since a job in the sandbox may plant one at any time."""
+    """The writer carries out the steps of a plan on the disk.
+
+    It works through descriptors and follows no link, since a job in the sandbox may plant one at any time.
+    """
 
     def __init__(self, store: Store, extent: Extent, saved: SavedFiles) -> None:
         self.failures: dict[str, str] = {}
@@ -46,17 +49,17 @@ class Writer:
         moves = [step for step in steps if step.moved_from]
         files = [step for step in steps if step.wanted and not step.wanted.is_folder and not step.moved_from]
         removals = [step for step in steps if step.current and _is_removed_first(step)]
-        self._each([step for step in steps if _is_folder(step.current)], self._open_up)
+        self._run_steps([step for step in steps if _is_folder(step.current)], self._make_writable)
         needed = {str(parent) for step in moves for parent in PurePath(step.path).parents}
-        self._each([step for step in removals if step.path in needed], self._remove)
-        self._each([step for step in folders if step.path in needed], self._make_folder)
-        self._each(moves, self._move)
-        self._each([step for step in removals[::-1] if step.path not in needed], self._remove)
-        self._each(folders, self._make_folder)
-        self._each(sorted(files, key=_write_order), self._write)
-        self._each(folders[::-1], self._finish_folder)
+        self._run_steps([step for step in removals if step.path in needed], self._remove)
+        self._run_steps([step for step in folders if step.path in needed], self._make_folder)
+        self._run_steps(moves, self._move)
+        self._run_steps([step for step in removals[::-1] if step.path not in needed], self._remove)
+        self._run_steps(folders, self._make_folder)
+        self._run_steps(sorted(files, key=_write_order), self._write)
+        self._run_steps(folders[::-1], self._finish_folder)
 
-    def _each(self, steps: list[Step], action: Callable[[Step, int, str], None]) -> None:
+    def _run_steps(self, steps: list[Step], action: Callable[[Step, int, str], None]) -> None:
         for step in steps:
             self._store.raise_if_stopped()
             if step.path in self.failures:
@@ -75,7 +78,7 @@ class Writer:
         if step.moved_from:  # The file is still there, and has no other copy.
             self.failures[step.moved_from] = f"it could not be moved back: {cause}"
 
-    def _open_up(self, step: Step, folder: int, name: str) -> None:
+    def _make_writable(self, step: Step, folder: int, name: str) -> None:
         """Make a folder whose mode changes anyway, or which is to go, writable for the steps inside it."""
         status = _status(folder, name)
         if status and stat.S_ISDIR(status.st_mode) and status.st_mode & stat.S_IRWXU != stat.S_IRWXU:
@@ -131,7 +134,7 @@ class Writer:
             self._saved.save(folder, step.path, status)
             if not status.st_mode & stat.S_IWUSR:
                 _set_mode(folder, name, status.st_mode | stat.S_IWUSR)
-            with open(os.open(name, os.O_WRONLY | os.O_TRUNC | _FILE, dir_fd=folder), "wb") as file:
+            with open(os.open(name, os.O_WRONLY | os.O_TRUNC | _FILE_FLAGS, dir_fd=folder), "wb") as file:
                 shutil.copyfileobj(source, file)
                 file.flush()
                 _set_metadata(file.fileno(), step, os.fstat(folder))
@@ -154,13 +157,12 @@ class Writer:
                 with contextlib.suppress(OSError):
                     os.chown(DRAFT_NAME, *_owner(step, os.fstat(folder)), dir_fd=folder, follow_symlinks=False)
             else:
-                with open(
-                    os.open(DRAFT_NAME, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600, dir_fd=folder), "wb"
-                ) as file:
+                descriptor = os.open(DRAFT_NAME, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600, dir_fd=folder)
+                with open(descriptor, "wb") as file:
                     shutil.copyfileobj(source, file)
                     file.flush()
                     _set_metadata(file.fileno(), step, os.fstat(folder))
-        # Any other file gets the present time, so that build tools see the change.
+        # A file from a checkpoint's copy keeps the present time, so that build tools see the change.
         if wanted.coverage != "copied":
             os.utime(DRAFT_NAME, ns=(wanted.mtime, wanted.mtime), dir_fd=folder, follow_symlinks=False)
 
@@ -208,7 +210,7 @@ def _set_mode(folder: int, name: str, mode: int) -> None:
     try:
         os.chmod(name, stat.S_IMODE(mode), dir_fd=folder, follow_symlinks=False)
     except (ValueError, NotImplementedError):  # It has become a link, or the C library is older than glibc 2.32.
-        with _closing(os.open(name, os.O_RDONLY | _FILE, dir_fd=folder)) as descriptor:
+        with _closing(os.open(name, os.O_RDONLY | _FILE_FLAGS, dir_fd=folder)) as descriptor:
             os.fchmod(descriptor, stat.S_IMODE(mode))
 
 
@@ -229,7 +231,10 @@ def _is_removed_first(step: Step) -> bool:
 
 
 def _write_order(step: Step) -> tuple[bool, bool, bool]:
-    """git's objects come before what names them, a pack before its index, and a file before a link to it."""
+    """Return the key by which writes are sorted.
+
+    git's objects come before what names them, a pack before its index, and a file before a link to it.
+    """
     is_object = step.wanted is not None and step.wanted.coverage == "pooled"
     return not is_object, is_object and step.path.endswith(".idx"), step.linked_to is not None
 
