@@ -24,7 +24,7 @@ _DEPENDENCY_FILES = """
 
 @dataclass(frozen=True)
 class BuildContext:
-    """A folder, and the patterns of its .dockerignore."""
+    """A build context is the folder that a Dockerfile is built from, with the patterns of its .dockerignore."""
 
     folder: Path
     ignored: list[str]
@@ -36,7 +36,7 @@ class BuildContext:
         """
         matcher = PatternMatcher(self.ignored)
         digest = hashlib.sha256()
-        for path in sorted({path for source in sources for path in self._deciding_files(source)}):
+        for path in sorted({path for source in sources for path in self._dependency_files(source)}):
             name = os.path.relpath(path, self.folder)
             if is_file_inside(path, self.folder) and not matcher.matches(name):  # type: ignore[arg-type]
                 with path.open("rb") as file:
@@ -44,7 +44,7 @@ class BuildContext:
         return digest.hexdigest()
 
     def write_archive(self, archive: IO[bytes]) -> None:
-        """A link is sent as a link, so nothing outside the folder is read."""
+        """Write the folder as a tar archive. A link is sent as a link, so nothing outside the folder is read."""
         with tarfile.open(fileobj=archive, mode="w") as tar:
             size = 0
             for name in sorted(PatternMatcher(self.ignored).walk(str(self.folder))):
@@ -56,7 +56,7 @@ class BuildContext:
                     )
                 tar.add(self.folder / name, name, recursive=False, filter=_owned_by_root)
 
-    def _deciding_files(self, source: str) -> Iterator[Path]:
+    def _dependency_files(self, source: str) -> Iterator[Path]:
         for path in matching(self.folder, source):
             if ".devcontainer" in path.parts:
                 yield from (path, *path.rglob("*"))
@@ -75,6 +75,8 @@ def matching(folder: Path, source: str) -> list[Path]:
 
 
 def _owned_by_root(member: tarfile.TarInfo) -> tarfile.TarInfo:
-    member.uid = member.gid = 0
-    member.uname = member.gname = ""
+    member.uid = 0
+    member.gid = 0
+    member.uname = ""
+    member.gname = ""
     return member

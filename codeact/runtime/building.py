@@ -26,8 +26,8 @@ from codeact.runtime.pulling import find_or_pull, foreign_platform
 from codeact.text import decode_text
 
 _SILENT_BUILD_SECONDS = 1800
-_SHOWN_LINES = 20  # BuildKit ends with a dozen of its own.
-_BUILDER_CHATTER = re.compile(r"--->|Removing intermediate|Successfully (built|tagged)|#\d+ (DONE|CACHED|sha256:)")
+_SHOWN_LINES = 20  # BuildKit ends its output with a dozen lines of its own.
+_BUILDER_NOISE = re.compile(r"--->|Removing intermediate|Successfully (built|tagged)|#\d+ (DONE|CACHED|sha256:)")
 _COLOUR = re.compile(r"\x1b\[\d*m")
 _LACKS_BUILDKIT = re.compile(r"buildx component is missing|dockerfile parse error|unknown flag", re.IGNORECASE)
 _LINE_NUMBER = re.compile(r"parse error (on )?line \d|Dockerfile:\d")
@@ -37,7 +37,7 @@ _BUNDLE = "/etc/codeact-build/certificates.pem"
 
 
 class _BuildFailed(Exception):
-    """The builder gave up. The message is its last word."""
+    """The build failed. The message is the builder's final error."""
 
 
 def build_image(
@@ -63,17 +63,20 @@ def build_image(
         recipe = Dockerfile(_dockerfile_in(archive, failure) if dockerfile is None else dockerfile, arguments or {})
         platforms = [foreign_platform(api, find_or_pull(api, base, report)) for base in recipe.bases()]
         platform = next(filter(None, platforms), None)
-        preamble, files = _from_host()
+        preamble, files = _host_preamble()
         files["Dockerfile"] = recipe.with_preamble(preamble).encode()
         _append(archive, {f"{_OUR_FOLDER}/{name}": content for name, content in files.items()})
         options = {"tag": tag, "network": network, "target": target, "platform": platform}
         feature = recipe.buildkit_feature()
-        output = _buildkit(archive, recipe, options) if feature else _classic(api, archive, recipe, options)
+        if feature:
+            output = _build_with_buildkit(archive, recipe, options)
+        else:
+            output = _build_with_classic_builder(api, archive, recipe, options)
         recent: deque[str] = deque(maxlen=_SHOWN_LINES)
         try:
             for text in output:
                 for line in map(str.strip, _COLOUR.sub("", text).splitlines()):
-                    if line and not _BUILDER_CHATTER.match(line):
+                    if line and not _BUILDER_NOISE.match(line):
                         recent.append(line[:300])
                         report(recent[-1])
         except _BuildFailed as error:
@@ -97,7 +100,7 @@ def _diagnosis(output: str, feature: str | None, platform: str | None) -> str | 
     return None
 
 
-def _classic(
+def _build_with_classic_builder(
     api: docker.APIClient, archive: IO[bytes], recipe: Dockerfile, options: Mapping[str, Any]
 ) -> Iterator[str]:
     # The bases have been pulled. The SDK would still ask every credential helper, and fail if one is broken.
@@ -129,8 +132,8 @@ def _classic(
             raise _BuildFailed(error.explanation) from None
 
 
-def _buildkit(archive: IO[bytes], recipe: Dockerfile, options: Mapping[str, Any]) -> Iterator[str]:
-    """The SDK cannot drive BuildKit, so the `docker` command does."""
+def _build_with_buildkit(archive: IO[bytes], recipe: Dockerfile, options: Mapping[str, Any]) -> Iterator[str]:
+    """Build with BuildKit, and yield its output. The SDK cannot drive BuildKit, so the `docker` command does."""
     if not (program := shutil.which("docker")):
         raise _BuildFailed("The command `docker` is not installed.")
     command = [program, "build", "--progress=plain", f"--file={_OUR_FOLDER}/Dockerfile"]
@@ -154,7 +157,7 @@ def _buildkit(archive: IO[bytes], recipe: Dockerfile, options: Mapping[str, Any]
         raise _BuildFailed(f"`docker build` ended with status {process.returncode}.")
 
 
-def _from_host() -> tuple[list[str], dict[str, bytes]]:
+def _host_preamble() -> tuple[list[str], dict[str, bytes]]:
     """Return the lines that give a stage the host's certificates and time zone, and the files that they copy.
 
     They set build arguments, which every `RUN` sees as variables and which a container does not inherit.
@@ -169,7 +172,8 @@ def _from_host() -> tuple[list[str], dict[str, bytes]]:
         preamble.append(f"COPY {_OUR_FOLDER}/trust {folder}")
         variables = " ".join(f"{name}={_BUNDLE}" for name in CERTIFICATE_VARIABLES)
         preamble.append(f"ARG APT_CONFIG={folder}/apt.conf {variables}")
-    if re.fullmatch(r"[\w+:,./-]+", zone := os.environ.get("TZ", "")):
+    zone = os.environ.get("TZ", "")
+    if re.fullmatch(r"[\w+:,./-]+", zone):
         preamble.append(f"ARG TZ={zone}")
     return preamble, files
 
@@ -177,7 +181,8 @@ def _from_host() -> tuple[list[str], dict[str, bytes]]:
 def _dockerfile_in(archive: IO[bytes], failure: str) -> str:
     archive.seek(0)
     with tarfile.open(fileobj=archive) as tar:
-        if "Dockerfile" not in tar.getnames() or not (file := tar.extractfile("Dockerfile")):
+        file = tar.extractfile("Dockerfile") if "Dockerfile" in tar.getnames() else None
+        if not file:
             raise SandboxError(f"{failure}: there is no Dockerfile.")
         return decode_text(file.read(), "The Dockerfile")
 

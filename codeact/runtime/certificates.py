@@ -13,13 +13,13 @@ CERTIFICATE_VARIABLES = (
     "GIT_SSL_CAINFO",
     "PIP_CERT",
 )
-# Where Debian's and Red Hat's families keep what an administrator added.
+# Systems of the Debian and Red Hat families keep the certificates that an administrator added in these folders.
 _FOLDERS = ("/usr/local/share/ca-certificates", "/etc/pki/ca-trust/source/anchors")
 _CERTIFICATE = re.compile(rb"-----BEGIN CERTIFICATE-----[A-Za-z0-9+/=\s]+-----END CERTIFICATE-----")
 
 
 def host_certificates() -> str:
-    """Return them as one PEM text, which is empty if there are none.
+    """Return the added certificates as one PEM text, which is empty if there are none.
 
     Only the certificates are taken from each file, since a private key may lie beside them.
     """

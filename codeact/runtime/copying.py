@@ -18,26 +18,31 @@ _BATCH_SECONDS = 600
 
 
 class Copier:
+    """The copier exchanges changed files between the user's workspace and a remote sandbox's copy of it."""
+
     def __init__(self, channel: Channel, settings: Settings, layout: Layout, emit: Listener) -> None:
         root = settings.core.workspace_base
         self._channel = channel
         self._emit = emit
         self._mirror = Mirror(root, _is_under([*layout.guarded.hidden, *layout.uncopied], root))
         is_guarded = _is_under(layout.guarded.read_only, root)
-        self._is_closed = (lambda _: True) if settings.sandbox.read_only else is_guarded
+        self._is_read_only = (lambda _: True) if settings.sandbox.read_only else is_guarded
         self._lock = asyncio.Lock()
 
     async def exchange(self) -> None:
-        """It runs to its end, since a round that broke off would lose its batch."""
+        """Copy the changes in both directions. This cannot be cancelled, since that would lose a batch of files."""
         await asyncio.shield(self._exchange())
 
     async def _exchange(self) -> None:
         async with self._lock:
-            while (reply := await self._call("changes"))["batch"]:
-                await in_thread(self._mirror.apply, reply["batch"], self._is_closed)
+            reply = await self._call("changes")
+            while reply["batch"]:
+                await in_thread(self._mirror.apply, reply["batch"], self._is_read_only)
+                reply = await self._call("changes")
             while batch := await in_thread(self._mirror.next_batch):
                 await self._call("apply", batch=batch)
-            problems, self._mirror.problems = [*self._mirror.problems, *reply["problems"]], []
+            problems = [*self._mirror.problems, *reply["problems"]]
+            self._mirror.problems = []
             for problem in problems[:10]:
                 self._emit(Notice(text=f"{well_formed(str(problem))[:500]}."))
 

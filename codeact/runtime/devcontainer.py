@@ -94,7 +94,7 @@ class DevContainer(_Keys):
 
 
 class Variables:
-    """Fills in the `${...}` of a devcontainer.json. A variable of the host counts as unset."""
+    """This fills in the `${...}` variables of a devcontainer.json. A variable of the host counts as unset."""
 
     def __init__(self, project: Path, workspace_inside: str, environment: Mapping[str, str]) -> None:
         self._environment = environment
@@ -110,7 +110,10 @@ class Variables:
         return _VARIABLE.sub(self._value, text)
 
     def expand_table(self, table: Mapping[str, str | bool | None]) -> dict[str, str]:
-        """An entry that needs a variable of the host is left out, so that the image's own value holds."""
+        """Return the table with its values expanded.
+
+        An entry that needs a variable of the host is left out, so that the image's own value holds.
+        """
         texts = {name: json.dumps(value) if isinstance(value, bool) else value for name, value in table.items()}
         return {
             name: self.expand(text)
@@ -119,10 +122,11 @@ class Variables:
         }
 
     def commands(self, *commands: _Command) -> list[list[str]]:
-        """Return the arguments of each. A string is for the shell, and an object's entries run in turn."""
+        """Return the arguments of each command. A string is for the shell, and an object's entries run in turn."""
         found = []
         for command in commands:
-            for each in filter(None, command.values() if isinstance(command, dict) else [command]):
+            entries = command.values() if isinstance(command, dict) else [command]
+            for each in filter(None, entries):
                 arguments = ["/bin/sh", "-c", each] if isinstance(each, str) else each
                 found.append([self.expand(argument) for argument in arguments])
         return found
@@ -137,7 +141,7 @@ class Variables:
 
 
 def _own_port(port: _Port) -> int | None:
-    """Return its number, unless it belongs to another container or is mapped to another number."""
+    """Return a port's number, unless it belongs to another container or is mapped to another number."""
     match = _OWN_PORT.fullmatch(str(port))
     number = int(match[1] or match[2]) if match else 0
     return number if 0 < number < 65536 else None

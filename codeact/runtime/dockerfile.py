@@ -17,7 +17,7 @@ _CLASSIC_FLAGS = {"RUN": (), "COPY": ("from", "chown"), "ADD": ("chown",)}
 
 
 class Instruction(NamedTuple):
-    """One instruction, such as `COPY --from=build /a /b`."""
+    """This is one instruction of a Dockerfile, such as `COPY --from=build /a /b`."""
 
     keyword: str
     flags: list[tuple[str, str]]
@@ -27,7 +27,7 @@ class Instruction(NamedTuple):
 
 
 class Dockerfile:
-    """The text of a Dockerfile, with the build arguments that it is given."""
+    """This is a parsed Dockerfile, with the build arguments that it is given."""
 
     def __init__(self, text: str, arguments: Mapping[str, str]) -> None:
         self.text = text
@@ -95,7 +95,9 @@ class Dockerfile:
             if instruction.keyword == "FROM":
                 variables = {}
             yield instruction, outer if instruction.keyword == "FROM" else variables
-            for word in instruction.words if instruction.keyword in ("ARG", "ENV") else ():
+            if instruction.keyword not in ("ARG", "ENV"):
+                continue
+            for word in instruction.words:
                 name, equals, value = word.partition("=")
                 if instruction.keyword == "ARG" and name in self.arguments:
                     variables[name] = self.arguments[name]
@@ -125,9 +127,17 @@ def _parse(lines: list[str], escape: str) -> Iterator[Instruction]:
             rest = rest[flag.end() :]
         heredocs = [match[1] for word in _WORD.findall(rest) if (match := _HEREDOC.fullmatch(word))]
         has_heredoc = bool(heredocs) and keyword in _CLASSIC_FLAGS
-        for end_marker in heredocs if has_heredoc else ():
-            next((body for _, body in numbered if body.strip() == end_marker), None)
+        if has_heredoc:
+            for end_marker in heredocs:
+                _skip_heredoc(numbered, end_marker)
         yield Instruction(keyword, flags, _words(rest), has_heredoc, number)
+
+
+def _skip_heredoc(numbered: Iterator[tuple[int, str]], end_marker: str) -> None:
+    """Consume lines up to and including the one that ends the heredoc."""
+    for _, line in numbered:
+        if line.strip() == end_marker:
+            return
 
 
 def _words(text: str) -> list[str]:
@@ -142,5 +152,5 @@ def _mounts(instruction: Instruction) -> list[dict[str, str]]:
 
 
 def _expand(word: str, variables: Mapping[str, str]) -> str:
-    """A variable that we do not know may come from the base, so it becomes a wildcard."""
+    """Fill in a word's variables. One that we do not know may come from the base image, so it becomes a wildcard."""
     return _VARIABLE.sub(lambda match: variables.get(match[1] or match[2]) or match[3] or "*", word)

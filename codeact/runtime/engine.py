@@ -1,4 +1,4 @@
-"""Reaching the Docker engine, and saying why not."""
+"""Connects to the Docker engine, and explains why that or a later request failed."""
 
 import contextlib
 import importlib.util
@@ -11,7 +11,7 @@ from docker.errors import APIError, DockerException
 
 from codeact.errors import SandboxError
 
-_ANSWER_SECONDS = 20  # A busy engine must not pass for none.
+_ANSWER_SECONDS = 20  # This is long enough that a busy engine is not taken for a missing one.
 _WORK_SECONDS = 60
 
 
@@ -43,7 +43,7 @@ def endpoint() -> str:
 
 
 def is_remote() -> bool:
-    """Even a port on localhost may be a tunnel to another machine."""
+    """Tell whether the engine may be on another machine. Even a port on localhost may be a tunnel to one."""
     return endpoint().startswith(("tcp:", "http:", "https:", "ssh:"))
 
 
@@ -53,6 +53,7 @@ def is_over_ssh() -> bool:
 
 @contextlib.contextmanager
 def explaining(action: str, advice: str = "") -> Iterator[None]:
+    """Turn a Docker error in the block into a `SandboxError` that names the action which failed."""
     try:
         yield
     except APIError as error:
@@ -72,5 +73,5 @@ def _diagnosis(error: Exception) -> str:
         "refused": "the connection was refused",
         "timed out": "it timed out",
     }
-    cause = next((cause for sign, cause in causes.items() if sign in text), text)
+    cause = next((cause for symptom, cause in causes.items() if symptom in text), text)
     return f"{cause}. Install and start Docker, or point DOCKER_HOST at an engine."

@@ -38,7 +38,10 @@ def change_git_config(layout: Layout, settings: Settings, config: object, change
 
 
 def explain_guards(output: str, layout: Layout) -> list[str]:
-    """Programs report a guard as a busy or read-only file, and some then go on as if all were well."""
+    """Return a note on each guard that a command's output shows it to have met.
+
+    Programs report a guard as a busy or read-only file, and some then go on as if all were well.
+    """
     if not _BLOCKED.search(output):
         return []
     lines = [line[:1000] for line in output.splitlines() if _BLOCKED.search(line)]

@@ -20,14 +20,14 @@ from codeact.runtime.process import WORKER_FOLDER
 from codeact.runtime.project import Project, ProjectBuild, read_project
 from codeact.runtime.pulling import find_image, find_or_pull, foreign_platform
 
-_BUILDING: defaultdict[str, threading.Lock] = defaultdict(threading.Lock)
-_ENGINES_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"  # For an image that sets none.
+_BUILD_LOCKS: defaultdict[str, threading.Lock] = defaultdict(threading.Lock)
+_DEFAULT_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"  # Docker uses it if an image has none.
 _NETWORK_ADVICE = "try --set sandbox.build_network=host."
 
 
 @dataclass(frozen=True)
 class SandboxImage:
-    """An image that is ready to run, and what the project's devcontainer.json asks of a container of it."""
+    """This is an image that is ready to run, with what the project's devcontainer.json asks of its containers."""
 
     tag: str
     base_id: str
@@ -49,7 +49,7 @@ def ensure_image(api: docker.APIClient, settings: Settings, report: Callable[[st
         name = _ensure_project_image(api, name, settings, report)
     base = find_or_pull(api, name, report)
     tag = _sandbox_tag(base["Id"], settings)
-    with _BUILDING[tag]:
+    with _BUILD_LOCKS[tag]:
         if not find_image(api, tag):
             report(f"Building the sandbox's image over {name}. This happens once.")
             build_image(
@@ -87,7 +87,7 @@ def _ensure_project_image(
     api: docker.APIClient, build: ProjectBuild, settings: Settings, report: Callable[[str], None]
 ) -> str:
     tag = _project_tag(build, [find_or_pull(api, base, report) for base in build.dockerfile.bases()])
-    with _BUILDING[tag], tempfile.TemporaryFile() as archive:
+    with _BUILD_LOCKS[tag], tempfile.TemporaryFile() as archive:
         if find_image(api, tag):
             return tag
         report(f"Building the project's image from {build.context.folder}.")
@@ -114,7 +114,7 @@ def _ensure_project_image(
 
 def _with_devcontainer(image: SandboxImage, project: Project, base: dict[str, Any], settings: Settings) -> SandboxImage:
     config = project.config
-    environment = {"PATH": _ENGINES_PATH}
+    environment = {"PATH": _DEFAULT_PATH}
     environment.update(entry.partition("=")[::2] for entry in (base["Config"] or {}).get("Env") or ())
     variables = Variables(project.folder, settings.core.workspace_mount_path_in_sandbox, environment)
     env = variables.expand_table(config.container_env)
@@ -158,5 +158,5 @@ def _project_tag(build: ProjectBuild, bases: list[dict[str, Any]]) -> str:
     return f"codeact-project:{_hash(build.fingerprint, [base.get('Id') for base in bases])}"
 
 
-def _hash(*ingredients: object) -> str:
-    return hashlib.sha256(repr(ingredients).encode()).hexdigest()[:16]
+def _hash(*parts: object) -> str:
+    return hashlib.sha256(repr(parts).encode()).hexdigest()[:16]

@@ -15,7 +15,10 @@ _QUIET_SECONDS = 1
 
 
 class SystemKeeper:
-    """It does nothing until `begin`, which is called only for a sandbox whose system is kept."""
+    """The keeper saves a sandbox's system packages at the right moments.
+
+    It does nothing until `begin`, which is called only for a sandbox whose system is kept.
+    """
 
     def __init__(self, channel: Channel, emit: Listener) -> None:
         self._channel = channel
@@ -26,12 +29,18 @@ class SystemKeeper:
         self._task: asyncio.Task[None] | None = None
 
     def begin(self, save: SystemSaver | None, now: float) -> None:
-        """`now` is the sandbox's time after the worker's own changes to the system, which are not worth saving."""
+        """Start to keep the changes that are made after `now`.
+
+        `now` is the sandbox's time after the worker's own changes to the system, which are not worth saving.
+        """
         self._save = save
         self._saved_until = now
 
     def note_action(self, is_over: bool) -> None:
-        """A command that still runs may be half way through an install."""
+        """Save in the background if an action has installed something.
+
+        Nothing is saved until the action is over, since a running command may be half way through an install.
+        """
         self._has_acted = True
         if self._save and is_over and (self._task is None or self._task.done()):
             self._task = asyncio.ensure_future(self._save_changes(only_after_install=True))
@@ -40,7 +49,8 @@ class SystemKeeper:
         if not self._has_acted:
             return
         saving = asyncio.ensure_future(self.save_now())
-        if not (await asyncio.wait([saving], timeout=_QUIET_SECONDS))[0]:
+        done, _ = await asyncio.wait([saving], timeout=_QUIET_SECONDS)
+        if not done:
             self._emit(Progress(text="Saving the sandbox for the next conversation."))
         await saving
 

@@ -28,7 +28,10 @@ FORMAT_VERSION = 1
 
 
 class KeptSandbox:
-    """One such folder. `kind` tells apart the sandboxes whose packages would not work in each other."""
+    """This is the folder in which one workspace's sandbox is kept between conversations.
+
+    `kind` tells apart the sandboxes whose packages would not work in each other.
+    """
 
     def __init__(self, workspace: Path, kind: str) -> None:
         self.name = digest(f"{workspace}\0{kind}")

@@ -11,6 +11,7 @@ from codeact.runtime.checkout.host_git import HostGit
 from codeact_worker.protocol.startup import Host
 
 _MAX_RULES_BYTES = 100_000
+_UNNAMED_ZONE = "Host"  # A zone gets this name if the path of its file does not give one.
 
 
 def describe_host(git: HostGit, workspace: Path) -> Host:
@@ -32,9 +33,10 @@ def _time_zone() -> tuple[str, bytes]:
     if name.startswith("/"):
         files = [Path(name)]
         _, is_named, name = os.path.realpath(name).rpartition("/zoneinfo/")
-        name = name if is_named else "Host"
+        name = name if is_named else _UNNAMED_ZONE
     for file in files:
         with contextlib.suppress(OSError), file.open("rb") as opened:
-            if (rules := opened.read(_MAX_RULES_BYTES)).startswith(b"TZif"):
+            rules = opened.read(_MAX_RULES_BYTES)
+            if rules.startswith(b"TZif"):
                 return name, rules
-    return ("" if name == "Host" else name), b""
+    return ("" if name == _UNNAMED_ZONE else name), b""

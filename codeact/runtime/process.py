@@ -18,13 +18,13 @@ from codeact.runtime.launcher import SystemSaver
 from codeact_worker.protocol.channel import Channel, connect_pipes
 
 WORKER_FOLDER = Path(codeact_worker.__file__).resolve().parent
-# The interpreter itself, not a virtual environment's link to it.
+# This is the interpreter itself, not a virtual environment's link to it.
 PYTHON = Path(getattr(sys, "_base_executable", sys.executable)).resolve()
 _EXIT_SECONDS = 2
 
 
 def package_folders() -> list[Path]:
-    """Where the kernel's and the browser's packages, and pip, are installed."""
+    """Return the folders in which the kernel's and the browser's packages, and pip, are installed."""
     specs = [
         importlib.util.find_spec(name)
         for name in ("ipykernel", "jupyter_client", "IPython", "zmq", "chardetng_py", "pip", "playwright")
@@ -33,12 +33,15 @@ def package_folders() -> list[Path]:
 
 
 def worker_command(inside: Callable[[Path], Path] = Path) -> list[str]:
-    """`inside` gives the place at which the worker sees each path of ours."""
+    """Return the command that starts the worker. `inside` maps each path of ours to where the worker sees it."""
     return [str(inside(PYTHON)), "-I", "-S", *(str(inside(each)) for each in (WORKER_FOLDER, *package_folders()))]
 
 
-def _start_from_a_lasting_thread(command: Sequence[str], **options: Any) -> "subprocess.Popen[bytes]":
-    """bubblewrap's `--die-with-parent` means the thread that started it."""
+def _start_in_own_thread(command: Sequence[str], **options: Any) -> "subprocess.Popen[bytes]":
+    """Start a process from a thread that lives as long as the process does.
+
+    bubblewrap's `--die-with-parent` kills the sandbox as soon as the thread that started it ends.
+    """
     started: Future[subprocess.Popen[bytes]] = Future()
 
     def start_and_wait() -> None:
@@ -54,15 +57,18 @@ def _start_from_a_lasting_thread(command: Sequence[str], **options: Any) -> "sub
 
 
 class ProcessLink:
-    """A worker that is a child process. Its system folders are the host's, so there is nothing of them to save."""
+    """This is the link to a worker that is a child process.
+
+    Its system folders are the host's, so there is nothing of them to save.
+    """
 
     save_system: SystemSaver | None = None
 
     def __init__(self, command: Sequence[str], env: Mapping[str, str]) -> None:
         self._errors = tempfile.TemporaryFile()  # noqa: SIM115 - closed with the link
         try:
-            # A session of its own: Ctrl-C is for us to pass on, and our terminal is out of its reach.
-            self._process = _start_from_a_lasting_thread(
+            # The worker gets its own session, so that Ctrl-C reaches only us and it cannot use our terminal.
+            self._process = _start_in_own_thread(
                 command,
                 bufsize=0,
                 stdin=subprocess.PIPE,

@@ -21,18 +21,21 @@ _PINNED = re.compile(r"(.*)@sha256:([0-9a-f]{64})", re.DOTALL)
 
 @dataclass(frozen=True)
 class ProjectBuild:
-    """What it takes to build a project's image."""
+    """A project build holds all that is needed to build a project's image."""
 
     dockerfile: Dockerfile
     context: BuildContext
     target: str | None
     fingerprint: str
-    """It changes when the image has to be built again."""
+    """This hash changes when the image has to be built again."""
 
 
 @dataclass(frozen=True)
 class Project:
-    """The environment that a file describes. A Dockerfile alone has an empty `config`."""
+    """A project is the environment that a devcontainer.json or a Dockerfile describes.
+
+    A Dockerfile alone has an empty `config`.
+    """
 
     file: Path
     folder: Path
@@ -40,16 +43,16 @@ class Project:
     base: str | ProjectBuild
     """The name of an image, or how to build one."""
     digest: str
-    """It covers all that a user agrees to: the file itself, and whatever calls for a new build."""
+    """This hash covers all that a user agrees to: the file itself, and whatever calls for a new build."""
 
     @property
     def pinned(self) -> str:
-        """A value for the setting that stands for this content, whatever becomes of the files."""
+        """Return a value for the setting that stands for this content, whatever becomes of the files."""
         return f"{self.file}@sha256:{self.digest}"
 
 
 def read_project(value: str, core: CoreSettings) -> Project:
-    """`value` is an absolute path, or `Project.pinned`."""
+    """Read the project that `value` names, which is an absolute path or a `Project.pinned`."""
     if pinned := _PINNED.fullmatch(value):
         return _read_pinned(pinned[1], pinned[2], core)
     path = Path(value)
@@ -64,7 +67,7 @@ def read_project(value: str, core: CoreSettings) -> Project:
 
 @functools.cache
 def _read_pinned(path: str, digest: str, core: CoreSettings) -> Project:
-    """The agent can edit these files, so a sandbox that starts later must not read them again."""
+    """Read a pinned project once. The agent can edit its files, so a later sandbox must not read them again."""
     project = read_project(path, core)
     if project.digest != digest:
         raise SandboxError(f"{path} has changed since you agreed to it. Start codeact again.")
@@ -86,7 +89,10 @@ def _read(file: Path, core: CoreSettings) -> Project:
 
 
 def _project_folder(file: Path, workspace: Path) -> Path:
-    """Links are not followed to find it, since the agent can make one that leads anywhere."""
+    """Return the top folder of the project that the file belongs to.
+
+    Links are not followed to find it, since the agent can make one that leads anywhere.
+    """
     if any(Path(os.path.realpath(parent)) == workspace for parent in file.parents):
         return workspace
     folder = next((parent.parent for parent in file.parents if parent.name == ".devcontainer"), file.parent).resolve()
@@ -109,7 +115,7 @@ def _base_of(config: DevContainer, file: Path, folder: Path, variables: Variable
 
 
 def _usual_context(file: Path, dockerfile: Dockerfile, folder: Path) -> Path:
-    """A Dockerfile in a subfolder is often meant to be built from the top of the project."""
+    """Return the folder to build a Dockerfile from. One in a subfolder is often meant for the top of the project."""
     own_folder = file.parent.resolve()
     missing = [source for source in dockerfile.sources() if not matching(own_folder, source)]
     return folder if any(matching(folder, source) for source in missing) else own_folder

@@ -19,14 +19,17 @@ _SHOWN_CHARS = 1000
 async def run_commands(
     connection: Connection, provision: Provision, kept: KeptSandbox | None, emit: Listener
 ) -> str | None:
-    """Run them in order until one fails, and return that failure. A kept sandbox runs the create commands once."""
-    done = kept.folder / f"created-{digest(repr((provision.base_id, provision.create_commands)))}" if kept else None
-    if provision.create_commands and not (done and done.exists()):
+    """Run the commands in order until one fails, and return that failure.
+
+    A kept sandbox runs the create commands only once.
+    """
+    marker = kept.folder / f"created-{digest(repr((provision.base_id, provision.create_commands)))}" if kept else None
+    if provision.create_commands and not (marker and marker.exists()):
         if failure := await _run_all(connection, provision.create_commands, emit):
             return failure
-        if done:
-            await connection.keeper.save_now()  # Else a kill could leave the mark without what was installed.
-            done.touch()
+        if marker:
+            await connection.keeper.save_now()  # Save first, or a kill could leave the marker without the packages.
+            marker.touch()
     return await _run_all(connection, provision.start_commands, emit)
 
 

@@ -31,7 +31,7 @@ def find_or_pull(api: docker.APIClient, name: str, report: Callable[[str], None]
     with explaining(f"pull the image {name}", _ADVICE):
         credentials, helper_problem = _credentials(name)
         error = _pull(api, name, credentials, None, report)
-        if error and any(sign in error for sign in _LACKS_PLATFORM):
+        if error and any(symptom in error for symptom in _LACKS_PLATFORM):
             error = _pull(api, name, credentials, "linux/amd64", report)
         if error:
             raise SandboxError(f"Docker could not pull the image {name}: {error}. {helper_problem}{_ADVICE}")

@@ -26,29 +26,30 @@ from codeact_worker.protocol.system_files import is_kept
 
 REPOSITORY = "codeact-kept"
 _PACK = ["/opt/codeact/python", "-I", "-S", "/opt/codeact/worker/codeact_worker/protocol/system_files.py"]
-_ADDED = 1  # The engine's numbers for the kinds of change.
+# These are the engine's numbers for the kinds of change.
+_ADDED = 1
 _DELETED = 2
 _DELETIONS = "opt/codeact/deleted"
 _DPKG_STATUS = "var/lib/dpkg/status"
-_SHORTEST_SECRET = 8  # A shorter one occurs by chance in programs.
+_MIN_SECRET_CHARS = 8  # A shorter one occurs by chance in programs.
 _BLOCK_BYTES = 4 * 1024 * 1024
 
 Members = dict[str, tuple[tarfile.TarInfo, IO[bytes] | None]]
 
 
 class SystemPackages:
-    """The archive of one kept sandbox, and the image that holds it. Every method blocks."""
+    """This manages the archive of one kept sandbox, and the image that holds it. Every method blocks."""
 
     def __init__(self, api: docker.APIClient, kept: KeptSandbox, image: SandboxImage, secrets: list[str]) -> None:
         self._api = api
         self._kept = kept
         self._image = image
-        self._secrets = [os.fsencode(each) for each in secrets if len(each) >= _SHORTEST_SECRET]
+        self._secrets = [os.fsencode(each) for each in secrets if len(each) >= _MIN_SECRET_CHARS]
         self._archive = kept.folder / f"system-{digest(image.base_id)}.tar"
         self._added_earlier: set[str] = set()
         self._deleted_earlier: set[str] = set()
         self._own_version = self._version()
-        self._has_company = False
+        self._has_other_writer = False
 
     def drop_outdated(self) -> bool:
         """Remove what was installed over another base, which it would corrupt. Tell whether there was any."""
@@ -82,7 +83,7 @@ class SystemPackages:
                 deleted = self._newly_deleted(container)
                 with self._locked():
                     self._merge({name: each for name, each in members.items() if name not in secret}, deleted)
-        self.image_tag(lambda _: None)  # So that the next start need not wait for it.
+        self.image_tag(lambda _: None)  # Build the image now, so that the next start need not wait for it.
         return [f"/{name[:200]} holds a listed secret, so it is not kept with the sandbox." for name in secret[:10]]
 
     def _pack(self, container: str, arguments: list[str], packed: IO[bytes]) -> None:
@@ -93,7 +94,11 @@ class SystemPackages:
         packed.seek(0)
 
     def _newly_deleted(self, container: str) -> set[str]:
-        """The engine compares the container with its image, which lacks what an earlier save of it added."""
+        """Return the paths that were deleted since the last save.
+
+        The engine compares the container with its image, which lacks what an earlier save of this container added. So
+        a file that was added and then deleted shows only by dropping out of the engine's list.
+        """
         changes = {each["Path"][1:]: each["Kind"] for each in self._api.diff(container) or () if is_kept(each["Path"])}
         deleted = {name for name, kind in changes.items() if kind == _DELETED}
         newly_deleted = (deleted - self._deleted_earlier) | (self._added_earlier - changes.keys())
@@ -104,7 +109,10 @@ class SystemPackages:
     def _holds_secret(self, data: IO[bytes]) -> bool:
         overlap = max(map(len, self._secrets), default=0)
         text = b""
-        while self._secrets and (block := data.read(_BLOCK_BYTES)):
+        while self._secrets:
+            block = data.read(_BLOCK_BYTES)
+            if not block:
+                break
             text = text[-overlap:] + block
             if any(secret in text for secret in self._secrets):
                 return True
@@ -116,13 +124,14 @@ class SystemPackages:
         with contextlib.ExitStack() as stack:
             old = _members(stack.enter_context(tarfile.open(self._archive))) if self._archive.exists() else {}
             # If another conversation has saved since this one began, our list of packages lacks theirs.
-            self._has_company |= self._version() != self._own_version
-            if self._has_company and _DPKG_STATUS in new:
+            if self._version() != self._own_version:
+                self._has_other_writer = True
+            if self._has_other_writer and _DPKG_STATUS in new:
                 packages = _packages(_bytes_of(old, _DPKG_STATUS)) | _packages(_bytes_of(new, _DPKG_STATUS))
                 new[_DPKG_STATUS] = _file(_DPKG_STATUS, b"".join(packages.values()))
             gone = {name for name in os.fsdecode(_bytes_of(old, _DELETIONS)).split("\0") if name} | deleted
-            members = {name: each for name, each in old.items() if deleted.isdisjoint(_lineage(name))} | new
-            gone -= {folder for name in members for folder in _lineage(name)}
+            members = {name: each for name, each in old.items() if deleted.isdisjoint(_with_parents(name))} | new
+            gone -= {folder for name in members for folder in _with_parents(name)}
             members[_DELETIONS] = _file(_DELETIONS, os.fsencode("\0".join(sorted(gone))))
             draft = self._archive.with_suffix(".draft")
             with tarfile.open(draft, "w") as archive:
@@ -163,13 +172,19 @@ class SystemPackages:
 
 
 def _members(archive: tarfile.TarFile) -> Members:
-    """The archive comes from the sandbox. It is only ever copied into another, and never unpacked on the host."""
+    """Return the files, folders and links of an archive, by name.
+
+    The archive comes from the sandbox. It is only ever copied into another, and never unpacked on the host.
+    """
     wanted = (each for each in archive if each.isfile() or each.isdir() or each.issym())
     return {each.name: (each, archive.extractfile(each) if each.isfile() else None) for each in wanted}
 
 
 def _is_only_bytecode(members: Members) -> bool:
-    """Merely running Python as root writes some, and that is not worth the seconds that a save takes."""
+    """Tell whether the changes are only Python's bytecode.
+
+    Merely running Python as root writes some, and that is not worth the seconds that a save takes.
+    """
     caches = {name for name in members if os.path.basename(name) == "__pycache__"}
     return all(os.path.dirname(name) in caches or name in caches or f"{name}/__pycache__" in caches for name in members)
 
@@ -185,7 +200,7 @@ def _bytes_of(members: Members, name: str) -> bytes:
     return data.read() if data else b""
 
 
-def _lineage(name: str) -> list[str]:
+def _with_parents(name: str) -> list[str]:
     """Return a path and the folders above it."""
     parts = name.split("/")
     return ["/".join(parts[:count]) for count in range(1, len(parts) + 1)]

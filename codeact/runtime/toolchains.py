@@ -9,14 +9,14 @@ _PROGRAMS = ("uv", "uvx", "node", "npm", "npx", "corepack")
 
 
 class Toolchains(NamedTuple):
-    """The programs by name, and all that must be mounted for them to run."""
+    """These are the user's programs by name, and all that must be mounted for them to run."""
 
     programs: dict[str, Path]
     paths: list[Path]
 
 
 def users_toolchains(workspace: Path) -> Toolchains:
-    """Find them on PATH. One that the workspace supplies could be a link to any file, and is left out."""
+    """Find uv and Node on PATH. A program in the workspace could be a link to any file, and is left out."""
     folders = [
         each
         for each in os.get_exec_path()

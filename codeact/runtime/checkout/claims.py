@@ -3,7 +3,7 @@
 There are two kinds. A mount point is an empty folder on which a cover lies, where the user has no
 environment yet. A stray is an environment that the agent made elsewhere, and that cannot work on the host.
 
-Each says so by itself, so that the next sandbox can tidy up after a killed one. Every sandbox holds a
+Each carries a mark, so that the next sandbox can tidy up after a killed one. Every sandbox holds a
 shared lock on each mount point that it uses, and on the checkout itself. Only the last to leave removes anything.
 """
 
@@ -21,14 +21,17 @@ from codeact_worker.protocol.safe_folder import FOLDER, SafeFolder, content
 if TYPE_CHECKING:  # The process that takes checkpoints starts sooner without it.
     from codeact.runtime.launcher import User
 
-# A modification time that no archiver or build tool gives a folder. It changes once the user puts something there.
+# No archiver or build tool gives a folder this modification time. It changes once the user puts something there.
 _MOUNT_POINT_TIME = 315_600_002
 STRAY_MARK = ".codeact-made"
 _MAX_SCRIPT_BYTES = 100_000
 
 
 class Claim:
-    """A sandbox's use of one folder. The folder is opened without following a link, which the agent could plant."""
+    """A claim is a sandbox's use of one folder.
+
+    The folder is opened without following a link, which the agent could plant.
+    """
 
     def __init__(self, top: Path, path: Path) -> None:
         self.path = path
@@ -36,11 +39,11 @@ class Claim:
         self._parent = b"/".join(map(os.fsencode, path.relative_to(top).parts[:-1]))
         with self._top.opened(self._parent) as parent:
             self._descriptor = os.open("." if path == top else path.name, FOLDER, dir_fd=parent)
-        self._share()
+        self._lock_shared()
 
     @property
     def is_replaced(self) -> bool:
-        """Whether the path now names another folder, over which the cover does not lie."""
+        """Tell whether the path now names another folder, which the cover does not hide."""
         try:
             return not os.path.samestat(os.lstat(self.path), os.fstat(self._descriptor))
         except OSError:
@@ -76,13 +79,13 @@ class Claim:
         except OSError as error:
             return not isinstance(error, BlockingIOError)
         finally:
-            self._share()
+            self._lock_shared()
         return True
 
     def close(self) -> None:
         os.close(self._descriptor)
 
-    def _share(self) -> None:
+    def _lock_shared(self) -> None:
         with contextlib.suppress(OSError):  # Some network disks have no locks.
             fcntl.flock(self._descriptor, fcntl.LOCK_SH | fcntl.LOCK_NB)
 
@@ -98,7 +101,10 @@ class Claim:
 
 
 def make_mount_point(path: Path, user: "User") -> None:
-    """Make it, unless something is there. The engine would make one that belongs to root, and leave it."""
+    """Make an empty folder to mount on, unless something is there.
+
+    Otherwise the engine would make one that belongs to root, and leave it behind.
+    """
     with contextlib.suppress(OSError):
         path.mkdir()
         os.utime(path, (_MOUNT_POINT_TIME, _MOUNT_POINT_TIME), follow_symlinks=False)

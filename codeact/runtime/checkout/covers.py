@@ -20,7 +20,10 @@ MAX_COVERS = 200
 
 
 class Covered(NamedTuple):
-    """One environment. `path` is the host's, and `has_packages` tells that its contents may be of use in a sandbox."""
+    """This is one of the user's environments that the sandbox sees covered by its own.
+
+    `path` is the host's, and `has_packages` tells whether its contents may be of use in a sandbox.
+    """
 
     path: Path
     kind: Kind
@@ -28,22 +31,25 @@ class Covered(NamedTuple):
 
 
 class Covers:
-    """The covers in one of the user's folders, for the life of one sandbox."""
+    """These are the covers in one of the user's folders, for the life of one sandbox."""
 
     def __init__(
         self, folder: Folder, skipped: list[Path], kept: KeptSandbox | None, user: User, is_mounted: bool
     ) -> None:
-        """Nothing at or under a `skipped` path is covered. A folder that is copied, not mounted, needs no claims."""
+        """Cover the folder's environments, except those at or under a `skipped` path.
+
+        A folder that is copied, and not mounted, needs no claims.
+        """
         self.covered: list[Covered] = []
         self.warnings: list[str] = []
         self._folder = folder
         self._kept = kept
         self._claims: list[Claim] = []
         self._strays: list[Claim] = []
-        self._presence = Claim(folder.source, folder.source)
+        self._checkout_claim = Claim(folder.source, folder.source)
         self._may_tidy = is_mounted and not folder.is_read_only
         self._scanner = Scanner(folder.source, skipped)
-        self._judged = set(self._scanner.found)
+        self._classified = set(self._scanner.found)
         wanted = {path: kind for path, kind in self._wanted().items() if not any(map(path.is_relative_to, skipped))}
         if len(wanted) > MAX_COVERS or self._scanner.is_incomplete:
             self.warnings.append(
@@ -63,17 +69,17 @@ class Covers:
         return next((claim.path for claim in self._claims if claim.is_replaced), None)
 
     def needs_rescan(self) -> bool:
-        return self._scanner.has_changed() or not self._judged.issuperset(self._scanner.found)
+        return self._scanner.has_changed() or not self._classified.issuperset(self._scanner.found)
 
     def rescan(self) -> Path | None:
         """Mark what the agent has made, and return a virtual environment that the user has made, if there is one."""
         self._scanner.rescan()
         for claim in [each for each in self._strays if each.is_replaced or not each.is_stray]:  # It was made anew.
             self._strays.remove(claim)
-            self._judged.discard(claim.path)
+            self._classified.discard(claim.path)
             claim.close()
-        users = None
-        for path in self._scanner.found.keys() - self._judged:
+        users_venv = None
+        for path in self._scanner.found.keys() - self._classified:
             kind = self._scanner.found[path]
             is_stray = self._is_broken_on_host(path) if kind != "other" else False
             if is_stray and path in self._scanner.ordinary:
@@ -81,12 +87,12 @@ class Covers:
             elif is_stray:
                 self._claim_stray(path)
             elif is_stray is False and kind == "venv":
-                users = path
+                users_venv = path
             if is_stray or kind == "other" or (kind == "node_modules" and sys.platform == "linux"):
-                self._judged.add(path)
+                self._classified.add(path)
             elif not path.exists():
                 del self._scanner.found[path]
-        return users
+        return users_venv
 
     def close(self) -> None:
         """Take our folders out of the checkout. The sandbox must have ended."""
@@ -96,14 +102,24 @@ class Covers:
             self._remove_stray(claim)
         for claim in self._claims:
             claim.remove_mount_point()
-        for claim in (*self._strays, *self._claims, self._presence):
+        for claim in (*self._strays, *self._claims, self._checkout_claim):
             claim.close()
-        for path, kind, _ in self.covered if self._kept and self._may_tidy else ():
-            if kind == "venv" and self._kept and not _holds_only_a_venv(files := self._kept.cover(path, kind)):
+        if self._kept and self._may_tidy:
+            self._warn_of_files_in_covers(self._kept)
+
+    def _warn_of_files_in_covers(self, kept: KeptSandbox) -> None:
+        for path, kind, _ in self.covered:
+            if kind != "venv":
+                continue
+            files = kept.cover(path, kind)
+            if not _holds_only_a_venv(files):
                 self.warnings.append(f"The agent put other files into its cover over {path}. They are in {files}.")
 
     def _wanted(self) -> dict[Path, Kind]:
-        """Return what exists, and then what is expected. What git tracks is the user's work, and is never covered."""
+        """Return the environments to cover: first those that exist, and then those that are expected.
+
+        What git tracks is the user's work, and is never covered.
+        """
         top = self._folder.source
         expected = self._scanner.expected | (self._kept.covers_in(top) if self._kept else {})
         wanted = dict(self._scanner.found)
@@ -134,7 +150,7 @@ class Covers:
             self.covered.append(Covered(path, kind, not _is_empty_folder(path) and suits_linux(path, kind)))
 
     def _is_broken_on_host(self, path: Path) -> bool | None:
-        """None means that it is too early to tell."""
+        """Tell whether an environment works only in the sandbox. None means that it is too early to tell."""
         if path.name == "node_modules":
             return sys.platform != "linux" and platforms_of(path) == {"linux"}
         return claims.was_made_in_sandbox(path, self._folder.inside(path))
@@ -146,10 +162,13 @@ class Covers:
                 self._strays[-1].mark_as_stray()
 
     def _remove_stray(self, claim: Claim) -> None:
-        """The mark may be an old one, so the folder is judged again: the user may have made it their own since."""
+        """Remove a marked folder, if it is still a stray and no other sandbox is running here.
+
+        The mark may be an old one, so the folder is checked again: the user may have made it their own since.
+        """
         path = claim.path
         kind: Kind = "node_modules" if path.name == "node_modules" else "venv"
-        if claim.is_replaced or not self._presence.is_last_user():
+        if claim.is_replaced or not self._checkout_claim.is_last_user():
             return
         if not self._is_broken_on_host(path):
             claim.unmark()

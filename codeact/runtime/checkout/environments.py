@@ -20,7 +20,8 @@ _VENV_PARTS = {
     *("bin", "etc", "include", "lib", "lib64", "man", "share"),
     *("pyvenv.cfg", ".gitignore", ".lock", "cachedir.tag", ".ds_store", ".codeact-made", FINGERPRINT),
 }
-# In the top folder a manifest is enough to expect an environment. Below it, where fixtures have them too, a lock file.
+# In the top folder a manifest is enough to expect an environment. Below it a lock file is needed too, because test
+# fixtures also have manifests.
 _MANIFESTS: dict[str, tuple[Kind, set[str], set[str]]] = {
     ".venv": ("venv", {"pyproject.toml", "setup.py", "requirements.txt"}, {"uv.lock", "poetry.lock", "pdm.lock"}),
     "node_modules": (
@@ -32,12 +33,15 @@ _MANIFESTS: dict[str, tuple[Kind, set[str], set[str]]] = {
 
 
 class Scanner:
-    """Walks one folder once, and after that looks again only where an environment is likely to be made."""
+    """The scanner finds the environments in one folder.
+
+    It walks the folder once, and after that looks again only where an environment is likely to be made.
+    """
 
     def __init__(self, top: Path, skipped: list[Path]) -> None:
         self.found: dict[Path, Kind] = {}
         self.expected: dict[Path, Kind] = {}
-        """Those that are not there, but that a project's usual commands would make."""
+        """The environments that are not there, but that a project's usual commands would make."""
         self.ordinary: set[Path] = set()
         """The folders that were seen with something else in them. A venv that is made in one is mixed with that."""
         self.is_incomplete = False
@@ -51,7 +55,8 @@ class Scanner:
         return any(_modified(folder) != modified for folder, modified in list(self._watched.items()))
 
     def rescan(self) -> None:
-        self._walk([folder for folder, modified in self._watched.items() if _modified(folder) != modified], False)
+        changed = [folder for folder, modified in self._watched.items() if _modified(folder) != modified]
+        self._walk(changed, is_first=False)
 
     def _walk(self, starts: list[Path], is_first: bool) -> None:
         queue = deque(starts)

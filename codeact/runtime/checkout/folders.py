@@ -12,7 +12,7 @@ _TOP_NAMES = {"boot", "home", "lib32", "lib64", "libx32", "root", "tmp", *(each[
 
 
 class Folder(NamedTuple):
-    """A folder of the host, and its path in the sandbox."""
+    """This pairs a folder of the host with its path in the sandbox."""
 
     source: Path
     target: str
@@ -57,6 +57,9 @@ def relative_links(workspace: Folder, added: dict[Path, Folder]) -> dict[str, st
 
 
 def refuse_link_out(path: Path, workspace: Path, setting: str) -> None:
-    """The agent can put a link to anywhere under a name that the user will later type."""
+    """Raise `SandboxError` if a path in the workspace leads out of it.
+
+    The agent can put a link to anywhere under a name that the user will later type.
+    """
     if path.is_relative_to(workspace) and not path.resolve().is_relative_to(workspace):
         raise SandboxError(f"{setting} names {path}, a link out of the workspace. Name its target, if you mean it.")

@@ -12,17 +12,17 @@ from codeact.runtime.checkout.repository import Repository, find_repository
 
 
 class GitAccess:
-    """The repositories at the top of the user's folders, the first of which is the workspace."""
+    """This gives a sandbox the repositories at the top of the user's folders, the first of which is the workspace."""
 
     def __init__(self, settings: Settings, folders: list[Folder], can_mount: bool) -> None:
         self.folders = list(folders)
-        """Those that were given, and the git data of each worktree or submodule among them."""
+        """The folders that were given, and the git data of each worktree or submodule among them."""
         self.warnings: list[str] = []
         self._settings = settings
         self._repositories: list[Repository] = []
         for folder in folders:
             if repository := find_repository(folder.source):
-                self._admit(repository, folder, can_mount)
+                self._add_repository(repository, folder, can_mount)
         workspace = folders[0].source
         if (root := repository_root(workspace)) not in (None, workspace) and not self.inside(root):
             self.warnings.append(
@@ -43,7 +43,7 @@ class GitAccess:
         for repository in self._repositories:
             hooks = repository.common_dir / "hooks"
             if not self._settings.sandbox.writable_git_hooks and os.path.realpath(hooks) == str(hooks):
-                with contextlib.suppress(OSError):  # Else the sandbox could make it.
+                with contextlib.suppress(OSError):  # If it were missing, the sandbox could make it.
                     hooks.mkdir()
         return [path for each in self._repositories for path in each.guarded(self._settings.sandbox)]
 
@@ -67,17 +67,19 @@ class GitAccess:
         links = {}
         for repository in self._repositories:
             if repository.pointer:
-                links[self._as_read(repository.top, repository.pointer)] = str(self.inside(repository.git_dir))
+                links[self._resolve_in_sandbox(repository.top, repository.pointer)] = str(
+                    self.inside(repository.git_dir)
+                )
             for entry, written in repository.worktrees().items():
                 # `git gc` drops the entry of a worktree that it cannot see. It is enough that the path exists.
                 dot_git = Path(os.path.realpath(entry / written))
-                links[self._as_read(entry, written)] = self.inside(dot_git) or os.devnull
+                links[self._resolve_in_sandbox(entry, written)] = self.inside(dot_git) or os.devnull
         return {name: target for name, target in links.items() if name != target}
 
-    def _as_read(self, folder: Path, written: str) -> str:
+    def _resolve_in_sandbox(self, folder: Path, written: str) -> str:
         return os.path.normpath(os.path.join(str(self.inside(folder)), written))
 
-    def _admit(self, repository: Repository, folder: Folder, can_mount: bool) -> None:
+    def _add_repository(self, repository: Repository, folder: Folder, can_mount: bool) -> None:
         data = repository.common_dir
         if not self.inside(data) and repository.points_back and can_mount:
             self.folders.append(Folder(data, str(data), folder.is_read_only))

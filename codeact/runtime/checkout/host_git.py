@@ -12,11 +12,11 @@ from pathlib import Path
 from codeact.paths import is_file_inside
 from codeact_worker.protocol.result import Refusal
 
-_SECONDS = 10
+_TIMEOUT_SECONDS = 10
 _MAX_CHANGES = 1000
 _MAX_IGNORED_BYTES = 1024 * 1024
-# What decides who made a commit and what is in it. Credentials, signing, aliases and helpers stay on the host.
-_CARRIED = re.compile(
+# These decide who made a commit and what is in it. Credentials, signing, aliases and helpers stay on the host.
+_COPIED_SETTINGS = re.compile(
     r"(user|author|committer)\.(name|email)|init\.defaultbranch|core\.(autocrlf|eol)|pull\.(rebase|ff)|push\.default"
     r"|filter\.lfs\.\w+"
 )
@@ -45,7 +45,7 @@ _REMOVABLE = rf"(remote|branch|submodule)\.{_NAME}\.[\w-]+|remote\.pushdefault"
 
 
 class HostGit:
-    """The host's git. `untrusted` are the folders that a sandbox can write, which may be on PATH."""
+    """This runs the host's git. It is never taken from the `untrusted` folders, which a sandbox can write to."""
 
     def __init__(self, untrusted: list[Path]) -> None:
         folders = [
@@ -66,7 +66,7 @@ class HostGit:
             key, has_value, value = entry.partition("\n")
             if scope in ("local", "worktree"):  # The sandbox reads those by itself.
                 continue
-            if _CARRIED.fullmatch(key):
+            if _COPIED_SETTINGS.fullmatch(key):
                 settings[key] = value if has_value else "true"
             elif key == "core.excludesfile":
                 ignore_file = Path(os.path.expanduser(value))
@@ -107,9 +107,8 @@ class HostGit:
         edit = ("config", "--file", str(draft))
         entries = [each.partition("\n")[::2] for each in self._run(*edit, "--null", "--list").split("\0")[:-1]]
         present = {key for key, _ in entries}
-        keys_after = {key for key in present if changes.get(key) != []} | {
-            key for key, values in changes.items() if values
-        }
+        keys_after = {key for key in present if changes.get(key) != []}
+        keys_after |= {key for key, values in changes.items() if values}
         for key, value in entries:  # What named a remote must not come to name a folder.
             if key not in changes and key.endswith(_NAMES_A_REMOTE) and f"remote.{value}.url" in present - keys_after:
                 raise Refusal(f"The git config is unchanged: {key} still names that remote. Use `git remote remove`.")
@@ -129,7 +128,7 @@ class HostGit:
                 cwd="/",
                 stdin=subprocess.DEVNULL,
                 capture_output=True,
-                timeout=_SECONDS,
+                timeout=_TIMEOUT_SECONDS,
                 check=True,
             )
         except (OSError, subprocess.SubprocessError):
@@ -143,12 +142,13 @@ def _check(key: str, values: list[str], entries: list[tuple[str, str]], keys_aft
     # Renaming a remote or a branch moves the user's own values, whatever they are, to another name.
     users_own = {value for each, value in entries if (each.partition(".")[0], each.rpartition(".")[2]) == kind}
     pattern = next((pattern for keys, pattern in _ALLOWED.items() if re.fullmatch(keys, key)), "(?!)")
-    is_allowed = bool(re.fullmatch(_REMOVABLE, key))
-    for value in set(values) - users_own:
-        is_allowed &= bool(re.fullmatch(pattern, value))
-    if key.endswith(_NAMES_A_REMOTE):  # git takes any other name for a path.
-        is_allowed &= all(value == "." or f"remote.{value}.url" in keys_after for value in values)
-    if not is_allowed:
+    is_key_allowed = bool(re.fullmatch(_REMOVABLE, key))
+    are_values_allowed = all(re.fullmatch(pattern, value) for value in set(values) - users_own)
+    # git takes the name of a remote that does not exist for a path.
+    names_unknown_remote = key.endswith(_NAMES_A_REMOTE) and any(
+        value != "." and f"remote.{value}.url" not in keys_after for value in values
+    )
+    if not is_key_allowed or not are_values_allowed or names_unknown_remote:
         raise Refusal(
             f"The git config is unchanged: the sandbox guards it, and {key[:200]} cannot be set to that. It takes "
             "only remotes on the network, tracking and submodules. For one command use `git -c KEY=VALUE`, and for "

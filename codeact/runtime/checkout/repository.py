@@ -17,12 +17,12 @@ _MAX_WORKTREES = 1000
 
 @dataclass(frozen=True)
 class Repository:
-    """The repository of an ordinary clone, a linked worktree or a submodule."""
+    """This locates the git data of an ordinary clone, a linked worktree or a submodule."""
 
     top: Path
     git_dir: Path
     common_dir: Path
-    """Holds the objects, refs, config and hooks. It differs from `git_dir` in a linked worktree."""
+    """This holds the objects, refs, config and hooks. It differs from `git_dir` in a linked worktree."""
     pointer: str | None = None
     """The path that `.git` holds, as it is written there, unless `.git` is the folder itself."""
     points_back: bool = False
@@ -84,10 +84,11 @@ def find_repository(top: Path) -> Repository | None:
         pointer = os.readlink(dot_git)
     elif dot_git.is_dir():
         return Repository(top, dot_git, dot_git)
-    elif (line := _first_line(dot_git)).startswith("gitdir:"):
-        pointer = line.removeprefix("gitdir:").strip()
     else:
-        return None
+        line = _first_line(dot_git)
+        if not line.startswith("gitdir:"):
+            return None
+        pointer = line.removeprefix("gitdir:").strip()
     git_dir = _real(top / pointer)
     if git_dir.parent.name == "worktrees" and os.path.isfile(git_dir / "commondir"):
         # What `commondir` says is not used: the position of the entry is evidence, and its contents are not.
@@ -102,7 +103,7 @@ def find_repository(top: Path) -> Repository | None:
 
 
 def _submodules_hooks(git_dir: Path) -> Iterator[Path]:
-    """A submodule's name may hold slashes, and it may have submodules of its own."""
+    """Yield the hooks folder of each submodule. Its name may hold slashes, and it may have submodules of its own."""
     for parent, folders, files in os.walk(git_dir / "modules"):
         if "HEAD" in files:
             yield Path(parent, "hooks")
@@ -110,7 +111,7 @@ def _submodules_hooks(git_dir: Path) -> Iterator[Path]:
 
 
 def _configured_checkout(git_dir: Path) -> Path | None:
-    """A submodule's repository names its checkout in `core.worktree`."""
+    """Return the checkout that a submodule's repository names in `core.worktree`."""
     from dulwich.config import ConfigFile
 
     for name in ("config.worktree", "config"):

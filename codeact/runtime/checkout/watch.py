@@ -11,7 +11,10 @@ from codeact.runtime.checkout.git_access import GitAccess
 
 
 class Watch:
-    """A mount stays on the file that it was made on, so what replaces that file, or is new, needs a new sandbox."""
+    """The watch notices changes on the host that call for a new sandbox.
+
+    A mount stays on the file that it was made on, so it does not guard a file that is new or replaces that one.
+    """
 
     def __init__(self) -> None:
         self.covers: list[Covers] = []
@@ -40,7 +43,10 @@ class Watch:
         return next(filter(None, (each.replaced() for each in self.covers)), self._new_venv)
 
     def note_action(self) -> None:
-        """A repository that appears during an action is the agent's own, and is no reason to take its shell away."""
+        """Accept each `.git` that appeared or vanished during an action.
+
+        Such a repository is the agent's own, and is no reason to restart the sandbox and end the agent's shell.
+        """
         for path, inode in self._dot_gits.items():
             if inode is None or _inode(path) is None:
                 self._dot_gits[path] = _inode(path)

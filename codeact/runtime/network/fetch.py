@@ -10,12 +10,12 @@ from codeact.runtime.network.policy import Policy
 
 _MAX_BYTES = 2 * 1024 * 1024
 _MAX_REDIRECTS = 5
-_SECONDS = 20
+_TIMEOUT_SECONDS = 20
 
 
 def fetch_text(policy: Policy, url: str) -> str:
-    """The first 2 MiB of it. Raises `OSError`, `ValueError` or `HTTPException`."""
-    deadline = time.monotonic() + _SECONDS
+    """Return the first 2 MiB of a page as text. Raise `OSError`, `ValueError` or `HTTPException` if that fails."""
+    deadline = time.monotonic() + _TIMEOUT_SECONDS
     for _ in range(_MAX_REDIRECTS + 1):
         with _get(policy, url) as response:
             if response.status in (301, 302, 303, 307, 308):
@@ -26,7 +26,10 @@ def fetch_text(policy: Policy, url: str) -> str:
             if response.headers.get_content_maintype() != "text" and "xml" not in response.headers.get_content_type():
                 raise OSError(f"it is {response.headers.get_content_type()}, not text")
             body = b""
-            while len(body) < _MAX_BYTES and time.monotonic() < deadline and (data := response.read1(65536)):
+            while len(body) < _MAX_BYTES and time.monotonic() < deadline:
+                data = response.read1(65536)
+                if not data:
+                    break
                 body += data
             try:
                 return body.decode(response.headers.get_content_charset("utf-8"), "replace")
@@ -46,9 +49,9 @@ def _get(policy: Policy, url: str) -> http.client.HTTPResponse:
     if not is_plain:
         connection = ssl.create_default_context().wrap_socket(connection, server_hostname=parts.hostname)
     host = parts.netloc.rpartition("@")[2]
-    target = (
-        ("" if proxy_headers is None else f"http://{host}") + (parts.path or "/") + (parts.query and f"?{parts.query}")
-    )
+    origin = "" if proxy_headers is None else f"http://{host}"
+    query = f"?{parts.query}" if parts.query else ""
+    target = f"{origin}{parts.path or '/'}{query}"
     headers = (
         f"Host: {host}\r\nUser-Agent: Mozilla/5.0 (compatible; codeact)\r\nConnection: close\r\n{proxy_headers or ''}"
     )
