@@ -16,7 +16,11 @@ T = TypeVar("T")
 
 
 async def ask(model: Model, prompt: Prompt, read: Callable[[str], T], max_repairs: int, masker: Masker) -> T:
-    """`read` raises `Unfit`. The template `bad_PURPOSE` tells the model so."""
+    """Ask the model, and return what `read` makes of its reply.
+
+    If `read` raises `Unfit`, the template `bad_PURPOSE` tells the model what is wrong, and it is asked again up to
+    `max_repairs` times.
+    """
     repairs = 0
     while True:
         reply = await model.reply(
@@ -32,4 +36,5 @@ async def ask(model: Model, prompt: Prompt, read: Callable[[str], T], max_repair
             if repairs == max_repairs:
                 raise ModelError(f"After {repairs} repairs the {prompt.purpose} is still wrong: {problems}") from None
             feedback = Feedback(reason="answer", text=render(f"bad_{prompt.purpose}", problems=problems))
-            repairs, prompt = repairs + 1, dataclasses.replace(prompt, items=[*prompt.items, reply, feedback])
+            repairs += 1
+            prompt = dataclasses.replace(prompt, items=[*prompt.items, reply, feedback])

@@ -25,7 +25,7 @@ def chain_of(error: BaseException | None) -> Iterator[BaseException]:
 
 
 def cause_in(text: str) -> str:
-    """Return what an error's text says, on one line and with no final stop."""
+    """Return what an error's text says, on one line and without a full stop at the end."""
     if literal := _BYTES.search(text):
         with contextlib.suppress(ValueError, SyntaxError):
             text = ast.literal_eval(literal[0]).decode(errors="replace")

@@ -15,7 +15,7 @@ INSTALL_LOCAL = (
 
 
 def choose_model(settings: ModelSettings, workspace: Path = Path()) -> tuple[str, str | None]:
-    """The model's name and, if the user did not choose it, what to tell them."""
+    """Return the model's name and, if the user did not choose it, a notice that says why it is used."""
     if settings.model:
         return settings.model, None
     if settings.base_url or settings.api_key:

@@ -28,7 +28,7 @@ _loading = threading.Lock()
 
 
 def load(source: str) -> int:
-    """Gives the model's context window."""
+    """Load a model unless it is loaded already, and return the size of its context window."""
     with _loading:
         if not _loaded:
             _litellm.custom_provider_map.append({"provider": LOCAL_PREFIX.rstrip("/"), "custom_handler": _Provider()})
@@ -36,14 +36,17 @@ def load(source: str) -> int:
         if source not in _loaded:
             try:
                 _loaded[source] = _Generator(os.path.expanduser(source))
-            except Exception as error:  # The hub, the disk and the model's own code each have theirs.
+            except Exception as error:  # The hub, the disk and the model's own code each raise their own types.
                 cause = str(error).strip().partition("\n")[0].rstrip(".")
                 raise ModelError(f"Could not load {source}: {cause}. Give a chat model's hub name or folder.") from None
         return _loaded[source].window
 
 
 class _Generator:
-    """Keeps the last turn's attention cache, so that a turn costs only its new tokens."""
+    """A generator runs one loaded model.
+
+    It keeps the last turn's attention cache, so that a turn costs only its new tokens.
+    """
 
     def __init__(self, source: str) -> None:
         transformers.logging.set_verbosity_error()
@@ -66,7 +69,7 @@ class _Generator:
     def generate(
         self, messages: list[Message], options: dict[str, Any], write: Callable[[str], object], stop: threading.Event
     ) -> tuple[str, dict[str, Any]]:
-        """Gives the reason for finishing, and the usage."""
+        """Generate a reply, passing each piece to `write`. Return the reason for finishing, and the usage."""
         prompt = self._tokenizer.apply_chat_template(messages, add_generation_prompt=True, return_dict=False)
         if len(prompt) >= self.window:
             message = f"The prompt's {len(prompt)} tokens exceed the context window of {self.window}"
@@ -85,15 +88,24 @@ class _Generator:
                 stopping_criteria=[lambda *_, **__: stop.is_set()],
                 **sampling,
             )[0].tolist()
-            self._cache, self._cached_tokens = cache, tokens[: cache.get_seq_length()]
+            cached_tokens = tokens[: cache.get_seq_length()]
+            self._cache = cache
+            self._cached_tokens = cached_tokens
         written = len(tokens) - len(prompt)
         usage = {"prompt_tokens": len(prompt), "completion_tokens": written, "total_tokens": len(tokens)}
         return "length" if written >= limit else "stop", usage | {"prompt_tokens_details": {"cached_tokens": reused}}
 
     def _take_cache(self, prompt: list[int]) -> tuple[Any, int]:
-        """Taken, not lent: a turn that fails leaves it in an unknown state."""
-        cache, cached, self._cache, self._cached_tokens = self._cache, self._cached_tokens, None, []
-        shared = sum(itertools.takewhile(bool, map(operator.eq, cached, prompt[:-1])))
+        """Return a cache for this prompt, and how many of the prompt's tokens it already holds.
+
+        The generator gives the cache up meanwhile, because a turn that fails leaves it in an unknown state.
+        """
+        cache = self._cache
+        cached = self._cached_tokens
+        self._cache = None
+        self._cached_tokens = []
+        is_same_token = map(operator.eq, cached, prompt[:-1])
+        shared = len(list(itertools.takewhile(bool, is_same_token)))
         if shared:
             with contextlib.suppress(ValueError, RuntimeError):  # A sliding window cannot be wound back.
                 if shared < len(cached):
@@ -103,6 +115,8 @@ class _Generator:
 
 
 class _Streamer(transformers.TextStreamer):
+    """The streamer passes each piece of generated text to a callback, instead of printing it."""
+
     def __init__(self, tokenizer: Any, write: Callable[[str], object]) -> None:
         super().__init__(tokenizer, skip_prompt=True, skip_special_tokens=True)
         self._write = write
@@ -112,10 +126,13 @@ class _Streamer(transformers.TextStreamer):
 
 
 class _Provider(_litellm.CustomLLM):  # type: ignore[name-defined]
+    """This is the handler through which litellm streams a reply from a model in this process."""
+
     async def astreaming(
         self, model: str, messages: list[Message], optional_params: dict[str, Any], **_: Any
     ) -> AsyncIterator[dict[str, Any]]:
-        loop, stop = asyncio.get_running_loop(), threading.Event()
+        loop = asyncio.get_running_loop()
+        stop = threading.Event()
         pieces: asyncio.Queue[str | None] = asyncio.Queue()
 
         def write(text: str) -> None:

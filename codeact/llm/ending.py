@@ -13,7 +13,7 @@ from codeact.llm.formats.leaked import Leak, find_leak
 from codeact.llm.prompt import Completion
 from codeact.text import well_formed
 
-# Each is sought in the provider's reason, whatever its case.
+# Each of these patterns is searched for in the provider's finish reason, ignoring case.
 _CUT = re.compile(
     r"length|max_?(output_)?tokens|token_limit|context_window|pause_turn|compaction|continuation", re.IGNORECASE
 )
@@ -31,7 +31,7 @@ has made none may write blocks of code instead, and believe that they ran."""
 
 
 class Reading(NamedTuple):
-    """A reply, with what was taken out of its text."""
+    """A reading is a reply, together with what was taken out of its text."""
 
     reply: Reply
     thinking: str
@@ -42,17 +42,18 @@ def read(completion: Completion, call_format: CallFormat, tools: Collection[str]
     """Return the reply with its `ending`, or raise `BadReply` if the provider says that it is of no use."""
     was_cut = _was_cut(completion)
     message = completion.message
-    set_apart = well_formed(message.get("reasoning_content") or "").strip()
-    in_text, text = thinking.separated(well_formed(message.get("content") or ""), is_set_apart=bool(set_apart))
-    thought = "\n\n".join(dict.fromkeys(filter(None, [set_apart, in_text])))
+    reasoning = well_formed(message.get("reasoning_content") or "").strip()
+    inline_thinking, text = thinking.separated(well_formed(message.get("content") or ""), is_set_apart=bool(reasoning))
+    thought = "\n\n".join(dict.fromkeys(filter(None, [reasoning, inline_thinking])))
     reply = call_format.decode(message | {"content": text}, was_cut)
     leak = find_leak(text, tools) if tools and not message.get("tool_calls") else None
     if leak and leak.is_doubtful and (habit == "makes calls" or reply.calls):
         leak = None
     if leak and call_format.has_call_by(text, leak.start):
         leak = None
-    if habit == "may write code" and not (reply.calls or (leak and leak.calls)):
-        leak = Leak(0) if CodeFormat().has_call_by(text, len(text)) else leak
+    has_calls = bool(reply.calls or (leak and leak.calls))
+    if habit == "may write code" and not has_calls and CodeFormat().has_call_by(text, len(text)):
+        leak = Leak(0)
     if leak:
         reply = Reply(text=text[: leak.start].strip() if leak.calls else text, calls=leak.calls)
     ending = reply.ending
@@ -68,6 +69,7 @@ def read(completion: Completion, call_format: CallFormat, tools: Collection[str]
 
 
 def _was_cut(completion: Completion) -> bool:
+    """Tell whether the reply was cut off at a limit. Raise `BadReply` if it was refused or ended with an error."""
     stop = completion.stop
     if stop.refusal:
         raise RefusedReply(f"the model refused ({' '.join(stop.refusal.split())[:400]})")

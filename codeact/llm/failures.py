@@ -23,17 +23,17 @@ _MISSING_KEY = _pattern(r"missing.{0,30}(api.key|credentials)|api.key.{0,40}(mus
 _ABOUT_THE_KEY = _pattern(r"\bkey\b|api.key|credential|token|authenticat")
 _MODERATION = _pattern(r"moderation|flagged|content.(management.)?(policy|filter)|usage polic|guardrail")
 _MISSING_LIBRARY = _pattern(r"No module named|pip install")
-_NO_MONEY = _pattern(
+_OUT_OF_CREDIT = _pattern(
     r"insufficient.(quota|credits|balance|funds)|credit balance|billing.hard.limit|exceeded your current quota"
 )
 _OVERFLOW = _pattern(
     r"context.?(window|length|size|limit)|(prompt|input|request) (is )?too (long|large)|too many (input )?tokens"
     r"|input token count.{0,40}exceeds|maximum (prompt|model) length|reduce the length|n_keep.{0,20}n_ctx"
 )
-# Gemini's limit on input tokens a minute, which no wait helps if one prompt is over it.
+# Gemini limits the input tokens in a minute. Waiting does not help if a single prompt is over that limit.
 _INPUT_QUOTA = _pattern(r"input_token_count, limit: (\d+)")
 _SUGGESTED_DELAY = _pattern(r"(?:retry|try again) in (\d+(?:\.\d+)?)s")
-_UNWANTED = _pattern(
+_UNSUPPORTED = _pattern(
     r"unsupported|not.{0,12}(support|allow|permit|accept|enabled|available)|n't support|unknown|unrecogni[sz]ed"
     r"|unexpected|deprecated|requires --|no endpoints|cannot both|may only|only the default"
 )
@@ -53,21 +53,21 @@ _KEY_ADVICE = "Set LLM_API_KEY, or the provider's own variable, in the environme
 class BadReply(Exception):
     """The request went through, but what came back is of no use."""
 
-    may_pass = True
+    is_retryable = True
     advice = "Try again, or choose another model."
 
 
 class RefusedReply(BadReply):
     """The model or its provider declined to answer."""
 
-    may_pass = False
+    is_retryable = False
     advice = "Nothing of it ran. Reword the request, undo the turn that led to it, or choose another model."
 
 
 class EndlessReply(BadReply):
     """The reply went on past any real length."""
 
-    may_pass = False
+    is_retryable = False
     advice = "Nothing of it ran. Set llm.max_output_tokens, or choose another model."
 
     def __init__(self, limit: int) -> None:
@@ -76,13 +76,13 @@ class EndlessReply(BadReply):
 
 @dataclass(frozen=True)
 class Attempt:
-    """What is known of the request that failed."""
+    """An attempt holds what is known of the request that failed."""
 
     secrets: Collection[str]
     optional: Collection[str]
     """The parts of the request that we can do without."""
     demands: Collection[Demand]
-    """Those that it met already."""
+    """The server's demands that the request met already."""
     prompt_tokens: int
     proxy_variable: str
     """The variable that sent it to a proxy, though the model is on this machine."""
@@ -90,15 +90,15 @@ class Attempt:
 
 @dataclass(frozen=True)
 class Failure:
-    """Why a request failed, and what to do about it."""
+    """A failure says why a request failed, and what to do about it."""
 
     action: Literal["retry", "condense", "omit", "adapt", "stop"]
     cause: str
     advice: str = ""
     parameter: str = ""
-    """What to omit."""
+    """The parameter to leave out, if the action is `omit`."""
     demand: Demand | None = None
-    """What to adapt to."""
+    """The demand to meet, if the action is `adapt`."""
     repairs: tuple[Repair, ...] = ()
     """Changes to the history that are worth a try before the action."""
     status: int = 0
@@ -111,10 +111,10 @@ def diagnose(error: Exception, attempt: Attempt) -> Failure:
     """Return what an error from litellm, or a `BadReply`, calls for."""
     chain = list(chain_of(error))
     if bad := next((each for each in chain if isinstance(each, BadReply)), None):
-        return Failure("retry" if bad.may_pass else "stop", str(bad), bad.advice)
+        return Failure("retry" if bad.is_retryable else "stop", str(bad), bad.advice)
     if isinstance(error, TimeoutError):
         failure = Failure("retry", "it did not answer in time", "Check the server, or raise llm.timeout.")
-        return _with_proxy(failure, attempt)
+        return _with_proxy_advice(failure, attempt)
     if untrusted := next((each for each in chain if isinstance(each, ssl.SSLCertVerificationError)), None):
         advice = "Set SSL_CERT_FILE to a file with the certificate of the authority that signed it."
         return Failure("stop", f"the server's certificate is not trusted ({cause_in(str(untrusted))})", advice)
@@ -128,23 +128,24 @@ def diagnose(error: Exception, attempt: Attempt) -> Failure:
         advice = f"Install it beside codeact, with `pip install {package}`."
         return Failure("stop", f"a library for this provider is missing ({cause_in(text)})", advice)
     failure = (
-        _about_access(status, text, attempt)
-        or _about_the_request(status, text, attempt)
-        or _about_the_server(status, text, error)
+        _diagnose_access(status, text, attempt)
+        or _diagnose_request(status, text, attempt)
+        or _diagnose_server(status, text, error)
     )
-    return _with_proxy(replace(failure, status=status), attempt)
+    return _with_proxy_advice(replace(failure, status=status), attempt)
 
 
-def _about_access(status: int, text: str, attempt: Attempt) -> Failure | None:
+def _diagnose_access(status: int, text: str, attempt: Attempt) -> Failure | None:
     cause = cause_in(text)
     if status < 500 and _MODERATION.search(text):
         return Failure("stop", f"the provider's moderation refused the request ({cause})", RefusedReply.advice)
     if status == 401 or _MISSING_KEY.search(text):
         return Failure("stop", f"the API key was refused or is missing ({cause})", _KEY_ADVICE)
-    if (quota := _INPUT_QUOTA.search(text)) and attempt.prompt_tokens > int(quota[1]) > 0:
+    quota = _INPUT_QUOTA.search(text)
+    if quota and attempt.prompt_tokens > int(quota[1]) > 0:
         return Failure("condense", cause)
     is_per_minute = "RESOURCE_EXHAUSTED" in text and "PerDay" not in text
-    if status == 402 or (_NO_MONEY.search(text) and not is_per_minute):
+    if status == 402 or (_OUT_OF_CREDIT.search(text) and not is_per_minute):
         return Failure("stop", f"the account is exhausted ({cause})", "Add credit, or choose another model.")
     if status == 403:
         advice = _KEY_ADVICE if _ABOUT_THE_KEY.search(cause) else "Check what the account may use, and from where."
@@ -152,11 +153,11 @@ def _about_access(status: int, text: str, attempt: Attempt) -> Failure | None:
     return None
 
 
-def _about_the_request(status: int, text: str, attempt: Attempt) -> Failure | None:
+def _diagnose_request(status: int, text: str, attempt: Attempt) -> Failure | None:
     cause = cause_in(text)
     if status == 413 or ("too large" in text and _OVERFLOW.search(text)):
         return Failure("condense", cause, repairs=("old_images", "new_images") if status == 413 else ())
-    # litellm gives 500 to what it cannot place, so that may still be about the request.
+    # litellm gives 500 to an error that it cannot classify, so that may still be about the request.
     if status > 500 or status in _RETRY_STATUSES:
         return None
     if _OVERFLOW.search(text) and "string too long" not in text:  # litellm takes a long id for an overflow.
@@ -164,14 +165,14 @@ def _about_the_request(status: int, text: str, attempt: Attempt) -> Failure | No
     for demand, pattern in _DEMANDS.items():
         if demand not in attempt.demands and pattern.search(text):
             return Failure("adapt", cause, demand=demand)
-    if _UNWANTED.search(text) and (parameter := _named_in(text, attempt.optional)):
+    if _UNSUPPORTED.search(text) and (parameter := _parameter_named_in(text, attempt.optional)):
         return Failure("omit", cause, parameter=parameter)
     if "response_format" in attempt.optional and (status in (400, 422) or _SCHEMA.search(text)):
         return Failure("omit", cause, parameter="response_format")  # Each provider refuses other schemas.
     return None
 
 
-def _about_the_server(status: int, text: str, error: Exception) -> Failure:
+def _diagnose_server(status: int, text: str, error: Exception) -> Failure:
     cause = cause_in(text)
     if _MALFORMED_CALL.search(text):
         return Failure("retry", cause, "Set llm.tool_calling to text, or choose another model.")
@@ -190,14 +191,14 @@ def _about_the_server(status: int, text: str, error: Exception) -> Failure:
     return Failure("stop", cause, advice, repairs=repairs)
 
 
-def _with_proxy(failure: Failure, attempt: Attempt) -> Failure:
+def _with_proxy_advice(failure: Failure, attempt: Attempt) -> Failure:
     if not attempt.proxy_variable or failure.action not in ("retry", "stop"):
         return failure
     cause = f"{failure.cause}; the request went to the proxy in {attempt.proxy_variable}, not straight to this machine"
     return replace(failure, cause=cause, advice="Add the model's host to NO_PROXY.")
 
 
-def _named_in(text: str, parameters: Collection[str]) -> str | None:
+def _parameter_named_in(text: str, parameters: Collection[str]) -> str | None:
     patterns = {
         "tools": r"tools|tool.(choice|use|call(ing|s\b(?![.\[])))(?![._])|function.calling",
         "reasoning_effort": r"reasoning.effort|support thinking",

@@ -17,7 +17,10 @@ Part = dict[str, Any]
 
 
 class ImageParts:
-    """Serves one reader. It keeps what it has scaled, since each request holds the same images again."""
+    """This turns images into parts of a message for one reader.
+
+    It keeps what it has scaled, since each request holds the same images again.
+    """
 
     def __init__(self) -> None:
         self._scaled: dict[Image, list[Part]] = {}

@@ -16,10 +16,14 @@ _MAX_TRIES = 100
 
 
 class Unfit(Exception):
-    """The message says what is wrong with the reply, for the model that wrote it."""
+    """A reply is not what was asked for. The message tells the model that wrote it what is wrong."""
 
 
 def read_json(text: str, adapter: TypeAdapter[T]) -> T:
+    """Return the first JSON value in the text that the adapter accepts, or raise `Unfit`.
+
+    The whole text is tried first, then each fenced block, and then each object or list from the longest down.
+    """
     text = text.strip()
     failures = []
     for candidate in dict.fromkeys([text, *_FENCED.findall(text), *sorted(_values(text), key=len, reverse=True)]):
@@ -28,8 +32,10 @@ def read_json(text: str, adapter: TypeAdapter[T]) -> T:
         except ValidationError as error:
             failures.append(error)
     with contextlib.suppress(ValidationError):
-        return adapter.validate_python(text)  # A date or a choice, written without its quotes.
-    raise Unfit(problems_of(min(failures, key=lambda each: each.errors()[0]["type"] == "json_invalid").errors()))
+        return adapter.validate_python(text)  # It may be a date or a choice, written without its quotes.
+    # The errors of a candidate that was at least valid JSON say the most.
+    most_useful = min(failures, key=lambda each: each.errors()[0]["type"] == "json_invalid")
+    raise Unfit(problems_of(most_useful.errors()))
 
 
 def problems_of(errors: list[Any]) -> str:
@@ -37,8 +43,9 @@ def problems_of(errors: list[Any]) -> str:
 
 
 def _values(text: str) -> Iterator[str]:
-    """The outermost objects and lists. What lies inside a broken one is not one of them."""
-    decoder, position = json.JSONDecoder(strict=False), 0
+    """Yield the outermost objects and lists. What lies inside a broken one is not one of them."""
+    decoder = json.JSONDecoder(strict=False)
+    position = 0
     for _ in range(_MAX_TRIES):
         if not (opening := _OPENING.search(text, position)):
             return

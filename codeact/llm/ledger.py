@@ -5,6 +5,8 @@ from codeact.events import Event, Listener, Notice, Spend, Usage
 
 
 class Ledger:
+    """The ledger adds up the tokens and the cost of a conversation's requests, and enforces the limit on cost."""
+
     def __init__(self) -> None:
         self.usage = Usage()
         self.known_cost = 0.0
@@ -13,7 +15,7 @@ class Ledger:
 
     @property
     def cost(self) -> float | None:
-        """Unknown, not zero, once a model without a price has been used."""
+        """Return the total cost, or None once a model without a price has been used."""
         return None if self.unpriced_models else self.known_cost
 
     def apply(self, event: Event) -> None:

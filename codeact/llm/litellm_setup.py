@@ -9,9 +9,9 @@ import warnings
 from typing import Any
 
 _BEFORE_IMPORT = {
-    "LITELLM_LOCAL_MODEL_COST_MAP": "True",  # Or it downloads tables.
+    "LITELLM_LOCAL_MODEL_COST_MAP": "True",  # Without this it downloads tables.
     "LITELLM_LOCAL_ANTHROPIC_BETA_HEADERS": "True",
-    "LITELLM_MODE": "PRODUCTION",  # Or it loads any .env file above its own folder.
+    "LITELLM_MODE": "PRODUCTION",  # Without this it loads any .env file above its own folder.
 }
 
 
@@ -19,7 +19,7 @@ _BEFORE_IMPORT = {
 def load_litellm() -> Any:
     for name, value in _BEFORE_IMPORT.items():
         os.environ.setdefault(name, value)
-    # Pydantic says these of litellm's own types, in the middle of a run.
+    # Pydantic gives these warnings about litellm's own types, in the middle of a run.
     warnings.filterwarnings("ignore", ".* using the `ReadOnly` qualifier", UserWarning)
     warnings.filterwarnings("ignore", "Pydantic serializer warnings(?s:.*)field_name='arguments'", UserWarning)
     import litellm
@@ -31,9 +31,10 @@ def load_litellm() -> Any:
 
 
 def lean_logging(model: str, messages: list[Any]) -> Any:
-    """A log for one request that prices nothing: litellm would do that four times, in a third of a step's time.
+    """Return a litellm logging object for one request that computes no cost.
 
-    None if the user's program has given litellm callbacks, which need the real one.
+    litellm would compute the cost four times, which takes a third of a step's time. Return None if the user's program
+    has given litellm callbacks, since those need the real object.
     """
     litellm = load_litellm()
     if litellm.callbacks or litellm.success_callback or litellm._async_success_callback or litellm.failure_callback:

@@ -1,20 +1,22 @@
-"""llama.cpp's server silently drops `tools` if the model's template has none. Only asking it tells."""
+"""Asks a llama.cpp server what its model can do.
+
+The server silently drops `tools` if the model's template has none, and asking it is the only way to find out.
+"""
 
 import json
 import urllib.request
 from typing import Any
 
 NAME = "llama.cpp"
-"""Its `Server` header."""
+"""The value of the `Server` header that llama.cpp sends."""
 
 
 def ask_for_facts(base_url: str, key: str | None) -> dict[str, Any]:
-    """Under the names that litellm's table has for them."""
+    """Return what the server says of its model, under the names that litellm's table has for those facts."""
     url = f"{base_url.rstrip('/').removesuffix('/v1')}/props"
     try:
-        with urllib.request.urlopen(
-            urllib.request.Request(url, headers={"Authorization": f"Bearer {key}"}), timeout=5
-        ) as response:
+        request = urllib.request.Request(url, headers={"Authorization": f"Bearer {key}"})
+        with urllib.request.urlopen(request, timeout=5) as response:
             properties = json.load(response)
         return {
             "max_input_tokens": int(properties["default_generation_settings"]["n_ctx"]),

@@ -12,7 +12,10 @@ from codeact.llm.route import Route
 
 
 class Model:
-    """The first endpoint is the main one. A fallback that takes over keeps the rest of the turn."""
+    """A model answers prompts through its main endpoint, which is the first, or through its fallbacks.
+
+    A fallback that takes over answers for the rest of the turn.
+    """
 
     def __init__(self, endpoints: Sequence[Endpoint], emit: Listener, check_budget: Callable[[], None]) -> None:
         self._routes = [Route(endpoint, emit, check_budget) for endpoint in endpoints]
@@ -25,7 +28,7 @@ class Model:
 
     @property
     def base_url(self) -> str | None:
-        """Of the main one, less any password."""
+        """Return the main endpoint's URL, without any user name or password in it."""
         return re.sub(r"(?<=//)[^/]*@", "", self._routes[0].endpoint.settings.base_url or "") or None
 
     @property
@@ -38,7 +41,7 @@ class Model:
 
     @property
     def prices(self) -> tuple[float, float] | None:
-        """US dollars for a token of input and one of output."""
+        """Return the prices of an input token and an output token in US dollars, if they are known."""
         endpoint = self._routes[self._current].endpoint
         return token_prices(endpoint.settings, endpoint.facts)
 

@@ -22,8 +22,8 @@ def usage_of(reported: Any) -> Usage:
 
 def token_prices(settings: ModelSettings, facts: Mapping[str, Any]) -> tuple[float, float] | None:
     """Return the prices of a token of input and one of output: the user's, else those in litellm's table."""
-    per_input = _first(settings.input_cost_per_token, facts.get("input_cost_per_token") or 0.0)
-    per_output = _first(settings.output_cost_per_token, facts.get("output_cost_per_token") or 0.0)
+    per_input = _or_default(settings.input_cost_per_token, facts.get("input_cost_per_token") or 0.0)
+    per_output = _or_default(settings.output_cost_per_token, facts.get("output_cost_per_token") or 0.0)
     return (per_input, per_output) if per_input or per_output else None
 
 
@@ -37,8 +37,8 @@ def at_own_prices(usage: Usage, settings: ModelSettings, facts: Mapping[str, Any
     def in_proportion(key: str) -> float:
         return per_input * (facts[key] / listed_input if listed_input and facts.get(key) else 1.0)
 
-    per_read = _first(settings.cache_read_cost_per_token, in_proportion("cache_read_input_token_cost"))
-    per_write = _first(settings.cache_write_cost_per_token, in_proportion("cache_creation_input_token_cost"))
+    per_read = _or_default(settings.cache_read_cost_per_token, in_proportion("cache_read_input_token_cost"))
+    per_write = _or_default(settings.cache_write_cost_per_token, in_proportion("cache_creation_input_token_cost"))
     plain_tokens = max(0, usage.input_tokens - usage.cache_read_tokens - usage.cache_write_tokens)
     cached = usage.cache_read_tokens * per_read + usage.cache_write_tokens * per_write
     return plain_tokens * per_input + cached + usage.output_tokens * per_output
@@ -51,5 +51,5 @@ def at_listed_prices(reported: Any, model: str, facts: Mapping[str, Any]) -> flo
     return float(sum(load_litellm().cost_per_token(model=model, usage_object=reported)))
 
 
-def _first(chosen: float | None, default: float) -> float:
+def _or_default(chosen: float | None, default: float) -> float:
     return default if chosen is None else chosen

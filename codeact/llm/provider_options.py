@@ -8,7 +8,7 @@ from urllib.parse import urlsplit
 
 from codeact.config.schema import ModelSettings
 
-# Ollama claims the memory for the whole window as it loads a model, so the largest ones are not asked for unbidden.
+# Ollama allocates memory for the whole window as it loads a model, so only the user's setting asks for a larger one.
 _OLLAMA_MAX_WINDOW = 65_536
 _OLLAMA_UNKNOWN_WINDOW = 32_768
 _OLLAMA_PORT = 11434
@@ -22,8 +22,8 @@ def listed_name(name: str) -> str:
 
 def prefers_responses(name: str, facts: Mapping[str, Any]) -> bool:
     """Tell whether this is one of OpenAI's reasoning models, which keep their reasoning only in the Responses API."""
-    is_openais = facts.get("litellm_provider") == "openai" and "/responses/" not in name
-    return is_openais and bool(facts.get("supports_reasoning")) and "search" not in name
+    is_openai_chat = facts.get("litellm_provider") == "openai" and "/responses/" not in name
+    return is_openai_chat and bool(facts.get("supports_reasoning")) and "search" not in name
 
 
 def requested_name(name: str, uses_responses: bool) -> str:
@@ -38,7 +38,7 @@ def is_ollama(name: str) -> bool:
 
 
 def ollama_window(facts: Mapping[str, Any]) -> int:
-    """Return the window to ask Ollama for. Left to itself it takes 4,096 tokens, and cuts a longer prompt unseen."""
+    """Return the window to ask Ollama for. By default it takes 4,096 tokens, and silently cuts a longer prompt."""
     return min(facts.get("max_input_tokens") or _OLLAMA_UNKNOWN_WINDOW, _OLLAMA_MAX_WINDOW)
 
 
@@ -55,7 +55,7 @@ def provider_options(name: str, settings: ModelSettings, facts: Mapping[str, Any
 
 
 def warning_about(name: str, base_url: str | None) -> str | None:
-    """Return what the user should know of a choice that fails in silence."""
+    """Return a warning if this model and URL would fail without any error, and otherwise None."""
     if name.startswith("openai/") and f":{_OLLAMA_PORT}" in urlsplit(base_url or "").netloc:
         return (
             "This looks like Ollama, whose OpenAI API cannot be told the window, and cuts a long prompt without a "

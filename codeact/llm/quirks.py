@@ -11,7 +11,7 @@ Demand = Literal["content", "reasoning_content", "alternating roles"]
 """What a server may turn out to insist on, though others refuse it."""
 
 _CACHE_MARKER = {"cache_control": {"type": "ephemeral"}}
-# These get no `content` beside calls. The others get an empty one, since many chat templates fail without it.
+# These models get no `content` beside calls. The others get an empty one, since many chat templates fail without it.
 _REFUSES_EMPTY_TEXT = re.compile(r"claude|gemini|^anthropic/|^bedrock/|^vertex_ai/|/responses/", re.IGNORECASE)
 
 
@@ -21,19 +21,28 @@ def adapted(messages: list[Message], model: str, use_cache: bool, demands: Colle
     if is_mistral:
         messages = list(map(_with_short_ids, messages))
     if is_mistral or "alternating roles" in demands:
-        messages = list(_with_fillers(messages, ("tool", "user") if "alternating roles" in demands else ("tool",)))
-    no_text = FILLER if "content" in demands else None if _REFUSES_EMPTY_TEXT.search(model) else ""
+        roles = ("tool", "user") if "alternating roles" in demands else ("tool",)
+        messages = list(_with_fillers(messages, roles))
+    no_text = _empty_content(model, demands)
     for message in (each for each in messages if each["role"] == "assistant"):
         message["content"] = message["content"] or no_text
         if "reasoning_content" in demands:
             message.setdefault("reasoning_content", " ")  # Moonshot takes an empty one for none.
-    return _marked(messages) if use_cache and "claude" in model.lower() else messages
+    return _with_cache_markers(messages) if use_cache and "claude" in model.lower() else messages
 
 
-def _marked(messages: list[Message]) -> list[Message]:
-    """The end writes the cache, and the end of the request before reads it, however much came between.
+def _empty_content(model: str, demands: Collection[Demand]) -> str | None:
+    """Return the `content` to send for a reply that has no text."""
+    if "content" in demands:
+        return FILLER
+    return None if _REFUSES_EMPTY_TEXT.search(model) else ""
 
-    What stands before the first reply outlasts condensing, so that is cached too.
+
+def _with_cache_markers(messages: list[Message]) -> list[Message]:
+    """Mark the messages up to which the provider is to cache the prompt.
+
+    The marker on the last message writes the cache. The marker where the previous request ended reads it, however
+    much came between. What stands before the first reply outlasts condensing, so that is cached too.
     """
     replies = [index for index, message in enumerate(messages) if message["role"] == "assistant"]
     marked = {0, len(messages) - 1, *(index - 1 for index in (*replies[:1], *replies[-1:]))}
@@ -52,12 +61,12 @@ def _with_fillers(messages: list[Message], roles: Collection[str]) -> Iterator[M
 
 def _with_short_ids(message: Message) -> Message:
     if "tool_call_id" in message:
-        message["tool_call_id"] = _nine_characters(message["tool_call_id"])
+        message["tool_call_id"] = _mistral_id(message["tool_call_id"])
     if "tool_calls" in message:
-        message["tool_calls"] = [call | {"id": _nine_characters(call["id"])} for call in message["tool_calls"]]
+        message["tool_calls"] = [call | {"id": _mistral_id(call["id"])} for call in message["tool_calls"]]
     return message
 
 
-def _nine_characters(call_id: str) -> str:
-    """Its own ids stay. Those of a model that spoke earlier would be refused."""
+def _mistral_id(call_id: str) -> str:
+    """Return an id that Mistral accepts. Its own ids stay, but those of an earlier model would be refused."""
     return call_id if len(call_id) == 9 and call_id.isalnum() else call_id_from(call_id)

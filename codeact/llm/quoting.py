@@ -3,7 +3,7 @@
 import re
 
 _UP_TO_A_FENCE = r"(?:[^`]++|`(?!``))*+"
-# It may hold 20 fences of its own. Without a bound, a model that repeats one would take minutes to read.
+# A fenced block may hold 20 fences of its own. Without a bound, a model that repeats one would take minutes to read.
 FENCE = (
     rf"(?P<fence>`{{3,}})[^`\n]*\n(?:{_UP_TO_A_FENCE}`{{3,}}+){{0,20}}?{_UP_TO_A_FENCE}"
     r"(?P=fence)`*[ \t]*(?=[\r\n<]|\Z)"

@@ -12,7 +12,7 @@ _MESSAGES = (
     r"messages?\W{1,2}\d|input\[\d|contents\W{1,2}\d|tool.?(use|call|result)|function.?(call|response)|invalid argument"
     r"|surrogate|unicode|special token|tags in the content"
 )
-# For each kind of complaint, what to try in turn. The first kind that matches counts.
+# Each kind of complaint has the repairs to try in turn. The first kind that matches counts.
 _REPAIRS: dict[str, tuple[Repair, ...]] = {
     r"signature|thinking|encrypted.content|'reasoning'|reasoning.details": ("signatures",),
     _TOO_MANY_IMAGES: ("old_images", "new_images"),
@@ -33,7 +33,7 @@ _REFUSED_STEP = (
 
 
 class Repairs:
-    """The repairs that are being tried for one reply. They count only if the provider then takes the request."""
+    """These are the repairs that are being tried for one reply. They count only if the provider takes the request."""
 
     def __init__(self, items: Sequence[Item]) -> None:
         self.items = items
@@ -67,7 +67,7 @@ class Repairs:
 
 
 def repairs_for(complaint: str) -> tuple[Repair, ...]:
-    """Return what may mend a history that a provider has refused in these words."""
+    """Return the repairs that may fix a history that a provider has refused in these words."""
     return next((each for pattern, each in _REPAIRS.items() if re.search(pattern, complaint, re.IGNORECASE)), ())
 
 
@@ -105,7 +105,10 @@ def _without_images(item: Item) -> Item:
 
 
 def _with_new_ids(items: Sequence[Item]) -> list[Item]:
-    """Nine letters and digits suit every provider. The step is part of them, since some servers reuse an id."""
+    """Give each call and its result a new id of nine letters and digits, which suits every provider.
+
+    The step's number goes into the id, since some servers reuse an id.
+    """
     result = []
     step = 0
     for item in items:

@@ -62,18 +62,18 @@ def separated(text: str, is_set_apart: bool = False) -> tuple[str, str]:
 
 
 class Sorter:
-    """Passes on each piece of a streamed text, as thinking while the reply begins with that, and then as speech."""
+    """The sorter splits a streamed reply into the thinking that it begins with and the text that follows."""
 
     def __init__(self, on_text: Callable[[str], None], on_thinking: Callable[[str], None]) -> None:
         self._on_text = on_text
         self._on_thinking = on_thinking
         self._held = ""
         self._closing = ""
-        self._is_speaking = False
+        self._is_past_thinking = False
 
     def feed(self, piece: str) -> None:
         """Take the next piece. What may be the start of a tag is held back until that is clear."""
-        if self._is_speaking:
+        if self._is_past_thinking:
             self._on_text(piece)
         elif self._closing:
             self._feed_thinking(self._held + piece)
@@ -89,12 +89,14 @@ class Sorter:
         elif any(tag.startswith(start) for tag in _TAGS):
             self._held = text
         else:
-            self._is_speaking = True
+            self._is_past_thinking = True
             self._on_text(text)
 
     def _feed_thinking(self, text: str) -> None:
         thought, closing, rest = text.partition(self._closing)
-        held = 0 if closing else next(n for n in range(len(self._closing), -1, -1) if text.endswith(self._closing[:n]))
+        held = 0
+        if not closing:  # Hold back the longest end of the text that could be the start of the closing tag.
+            held = next(n for n in range(len(self._closing), -1, -1) if text.endswith(self._closing[:n]))
         self._held = text[len(text) - held :]
         if thought := thought[: len(thought) - held]:
             self._on_thinking(thought)

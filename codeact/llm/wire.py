@@ -12,7 +12,7 @@ import httpx
 
 from codeact.llm.failures import EndlessReply
 
-# Where each API says why a reply ended: OpenAI's and its copies, OpenRouter's, Anthropic's, Gemini's and Ollama's.
+# These paths lead to the finish reason for OpenAI and its copies, OpenRouter, Anthropic, Gemini and Ollama.
 _REASONS: tuple[tuple[str | int, ...], ...] = (
     ("choices", 0, "finish_reason"),
     ("choices", 0, "native_finish_reason"),
@@ -27,7 +27,7 @@ _MAX_LINE_CHARS = 16_000_000
 
 
 class Wire:
-    """What one stream has said so far."""
+    """A wire watches one raw stream, and holds what the server has said in it so far."""
 
     def __init__(self) -> None:
         self.reasons: list[str] = []
@@ -50,8 +50,10 @@ class Wire:
             source.response = httpx.Response(200, stream=body, request=body.request, extensions=body.extensions)
 
     def note_end(self, stream: Any) -> None:
-        """Take litellm's word where the stream could not be watched, as with Bedrock's binary one."""
-        if not self.reasons and (reason := stream.received_finish_reason or stream.intermittent_finish_reason):
+        """Use litellm's finish reason if the stream could not be watched, as with Bedrock's binary one."""
+        if self.reasons:
+            return
+        if reason := stream.received_finish_reason or stream.intermittent_finish_reason:
             self.reasons.append(reason)
 
     async def watch(self, lines: AsyncIterator[Any]) -> AsyncIterator[Any]:
@@ -59,7 +61,10 @@ class Wire:
         async for line in lines:
             if not isinstance(line, str):
                 self._read_response_event(line)
-            elif (data := line.removeprefix("data:").strip()).startswith("{"):
+                yield line
+                continue
+            data = line.removeprefix("data:").strip()
+            if data.startswith("{"):
                 self._read(data)
             elif line.startswith("error:"):  # Older llama.cpp sends this, and then ends the stream properly.
                 raise ValueError(line.removeprefix("error:").strip())
@@ -78,14 +83,18 @@ class Wire:
             event = json.loads(data)
         except (ValueError, RecursionError):
             return  # litellm reports it.
-        if _at(event, "object") == "error":  # Older vLLM does likewise.
+        if _at(event, "object") == "error":  # Older vLLM sends this, and then ends the stream properly.
             raise ValueError(data)
-        self.reasons += [str(reason) for path in _REASONS if (reason := _at(event, *path))]
-        if isinstance(cost := _at(event, "usage", "cost"), int | float):
+        for path in _REASONS:
+            if reason := _at(event, *path):
+                self.reasons.append(str(reason))
+        cost = _at(event, "usage", "cost")
+        if isinstance(cost, int | float):
             # With the user's own key for the provider, OpenRouter's cost is only its fee.
             upstream = _at(event, "usage", "is_byok") and _at(event, "usage", "cost_details", "upstream_inference_cost")
             self.cost = cost + (upstream or 0.0)
-        if isinstance(delta := _at(event, "choices", 0, "delta"), dict):
+        delta = _at(event, "choices", 0, "delta")
+        if isinstance(delta, dict):
             self.refusal += str(delta.get("refusal") or "")
             self.signed |= {key: delta[key] for key in _SIGNATURES if delta.get(key)}
             for piece in delta.get("reasoning_details") or ():
@@ -93,7 +102,7 @@ class Wire:
 
 
 class _Body(httpx.AsyncByteStream):
-    """A response's body, passed on line by line as the wire watches it."""
+    """This passes on a response's body line by line, as the wire watches it."""
 
     def __init__(self, response: httpx.Response, wire: Wire) -> None:
         self.request = response.request
@@ -121,6 +130,7 @@ class _Body(httpx.AsyncByteStream):
 
 
 def _at(value: Any, *path: str | int) -> Any:
+    """Return the value at this path of keys and indexes, or None if there is none."""
     try:
         for key in path:
             value = value[key]

@@ -9,7 +9,7 @@ _PLACEHOLDER = re.compile(
     r"""
       \$ARGUMENTS\[(?P<index>\d{1,3})\]
     | (?P<everything> \$ARGUMENTS\b | \$\{ARGUMENTS\} | \{\{\s*args\s*\}\} )
-    | (?<!print\ )(?<!\\) \$(?P<position>\d) (?![\w]|[.,]\d)    # Neither awk's `print $1` nor a price.
+    | (?<!print\ )(?<!\\) \$(?P<position>\d) (?![\w]|[.,]\d)    # This is neither awk's `print $1` nor a price.
     | \$\{input:(?P<copilot>[\w-]+)(?::[^{}]*)?\}
     | \$\{\s*(?P<braced>[\w-]+)\s*\}
     | \{\{\s*(?P<doubled>[\w-]+)\s*\}\}
@@ -51,7 +51,10 @@ def filled(microagent: Microagent, rest: str) -> tuple[str, list[str]]:
 
 
 def _values(microagent: Microagent, words: list[str]) -> dict[str, str]:
-    """Values are `name=value`, or come in the order of the inputs, the last of which takes all that remains."""
+    """Return the value of each input that has one.
+
+    A value is given as `name=value`, or else in the order of the inputs, the last of which takes all that remains.
+    """
     defaults = {name.casefold(): default for name, default in microagent.inputs.items()}
     values = {}
     unnamed = []
@@ -61,8 +64,8 @@ def _values(microagent: Microagent, words: list[str]) -> dict[str, str]:
             values[name.casefold()] = value
         else:
             unnamed.append(word)
-    open_names = [name for name in defaults if name not in values]
-    last = len(open_names) - 1
+    unfilled = [name for name in defaults if name not in values]
+    last = len(unfilled) - 1
     in_order = [*unnamed[:last], " ".join(unnamed[last:])]
-    values |= {name: value for name, value in zip(open_names, in_order, strict=False) if value}
+    values |= {name: value for name, value in zip(unfilled, in_order, strict=False) if value}
     return {name: default for name, default in defaults.items() if default is not None} | values

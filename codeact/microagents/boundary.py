@@ -1,4 +1,4 @@
-"""Decides which files the host may read on the word of a link or an import.
+"""Decides which files the host may read when a link or an import names them.
 
 The host reads guidance with the user's rights and hands it to the model. The agent can write links and imports
 anywhere in the workspace, so without these checks it could have any file of the user's read out to it.
@@ -20,7 +20,7 @@ MARKDOWN_SUFFIXES = (".md", ".mdc", ".markdown")
 
 @dataclass(frozen=True)
 class Boundary:
-    """The files that one source of guidance may reach."""
+    """A boundary decides which files one source of guidance may reach."""
 
     workspace: Path
     repository: Path | None
@@ -30,7 +30,8 @@ class Boundary:
         """Return the short form of a path, which the user and the model are shown."""
         if self.repository and path.is_relative_to(self.repository):
             return well_formed(os.path.relpath(path, self.workspace))
-        if path.is_relative_to(home := Path.home()):
+        home = Path.home()
+        if path.is_relative_to(home):
             return well_formed(f"~/{path.relative_to(home)}")
         return well_formed(str(path))
 

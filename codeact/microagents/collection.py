@@ -24,7 +24,7 @@ _SKILL_FOLDER = re.compile(r"\$\{CLAUDE_SKILL_DIR\}|\$CLAUDE_SKILL_DIR\b|\{baseD
 
 
 class Microagents:
-    """The guidance of the user, of the workspace and of the folders above it in its repository."""
+    """This collects the guidance of the user, of the workspace and of the folders above it in its repository."""
 
     def __init__(self, settings: Settings) -> None:
         workspace = settings.core.workspace_base
@@ -42,14 +42,14 @@ class Microagents:
 
     @property
     def guidance(self) -> str:
-        """The part of the system prompt that microagents give."""
+        """Return the part of the system prompt that microagents give."""
         has_parents = any(each.label.startswith("../") for each in (*self.all, *self.always))
         subfolder = self.boundary.workspace.relative_to(self._root) if has_parents else None
         return render("guidance", always=self.always, skills=described(self._for_model), subfolder=subfolder)
 
     @property
     def commands(self) -> dict[str, Microagent]:
-        """What the user can type after a slash. A microagent's own name wins over another's second name."""
+        """Return what the user can type after a slash. A microagent's own name wins over another's second name."""
         return {
             **{word: each for each in self.all for word in (*each.triggers, *each.commands) if word.startswith("/")},
             **{each.commands[0]: each for each in self.all if each.commands},
@@ -64,9 +64,9 @@ class Microagents:
             mentions = [found for word in words if (found := _whole_word(word).search(message))]
             if mentions:
                 rest = message[min(mentions, key=re.Match.start).end() :]
-                yield from self._entering(each, *filled(each, rest))
+                yield from self._activation_events(each, *filled(each, rest))
             elif each.name not in earlier and any(_whole_word(word).search(message) for word in each.triggers):
-                yield from self._entering(each, each.body, [])
+                yield from self._activation_events(each, each.body, [])
 
     def text_of(self, microagent: Microagent, body: str, folder: str | None) -> str:
         """Return a body as the model is to read it, where `folder` is the sandbox's path to a skill's files."""
@@ -89,7 +89,7 @@ class Microagents:
         """Return the warnings that have come up since the start, each only once."""
         return [Notice(text=warning) for warning in self.problems.take()]
 
-    def _entering(
+    def _activation_events(
         self, microagent: Microagent, body: str, missing: list[str]
     ) -> Iterator[MicroagentFired | Feedback | Notice]:
         folder = self.mounted_folder(microagent)
@@ -119,21 +119,25 @@ class Microagents:
                 sources += project_sources(folder, self.boundary, self.problems)
         found: dict[str, Microagent] = {}
         for each in read_all(sources, self.problems):
-            if (loser := found.pop(each.name.casefold(), None)) and _is_other_sort(loser, each):
-                found[loser.label.casefold()] = dataclasses.replace(loser, name=loser.label)
+            shadowed = found.pop(each.name.casefold(), None)
+            if shadowed and _are_unrelated(shadowed, each):
+                found[shadowed.label.casefold()] = dataclasses.replace(shadowed, name=shadowed.label)
             found[each.name.casefold()] = each
         return [each for each in found.values() if is_enabled(each, self.problems)]
 
     def _split_at_limit(self) -> tuple[list[Microagent], list[Microagent]]:
-        """Return what is always on, and as skills what finds no room. Rules give way first, then the farthest."""
+        """Return the guidance that is always on, and as skills the guidance that is over the limit.
+
+        Rules are the first to become skills, and then the files that are farthest from the workspace.
+        """
         own = [each for each in self.all if each.kind == "always"]
         imported = [file for each in own for file in with_imports(each, self.problems)[1:]]
         files = distinct([*own, *imported])  # CLAUDE.md is often a copy of AGENTS.md, or imports it.
-        room = MAX_CHARS
+        chars_left = MAX_CHARS
         too_long = []
         for each in sorted(files, key=lambda each: (each.source.format is Format.RULE, -len(each.source.base.parts))):
-            if len(each.body) <= room:
-                room -= len(each.body)
+            if len(each.body) <= chars_left:
+                chars_left -= len(each.body)
             else:
                 too_long.append(each)
                 self.problems.add_unused(
@@ -167,22 +171,22 @@ def summary(microagent: Microagent) -> str:
     return microagent.description or microagent.body.partition("\n")[0].lstrip("# ")
 
 
-def _is_other_sort(loser: Microagent, winner: Microagent) -> bool:
+def _are_unrelated(shadowed: Microagent, overriding: Microagent) -> bool:
     """Tell whether two files share a name by chance, as a rule and a command do, so that both should stay."""
-    if loser.source.place == bundled("microagents") or loser.body == winner.body:
+    if shadowed.source.place == bundled("microagents") or shadowed.body == overriding.body:
         return False
-    formats = {loser.source.format, winner.source.format}
+    formats = {shadowed.source.format, overriding.source.format}
     if formats == {Format.MICROAGENT}:
         return False
-    return Format.RULE in formats or not (loser.commands and winner.commands)
+    return Format.RULE in formats or not (shadowed.commands and overriding.commands)
 
 
 def _within_limit(imports: list[Microagent], problems: Problems) -> list[Microagent]:
-    room = MAX_CHARS
+    chars_left = MAX_CHARS
     kept = []
     for each in imports:
-        if len(each.body) <= room:
-            room -= len(each.body)
+        if len(each.body) <= chars_left:
+            chars_left -= len(each.body)
             kept.append(each)
         else:
             problems.add_unused(
@@ -192,7 +196,10 @@ def _within_limit(imports: list[Microagent], problems: Problems) -> list[Microag
 
 
 def _whole_word(word: str) -> re.Pattern[str]:
-    """`\\b` would miss `c++`, and words in scripts without spaces. `/ship` is no part of a path, or of `/ship:now`."""
+    """Return a pattern that matches a trigger or a command only as a whole word.
+
+    `\\b` would miss `c++`, and words in scripts without spaces. `/ship` does not match in a path, or in `/ship:now`.
+    """
     edge = r"[0-9A-Za-z_\u00c0-\u052f]"
     before = r"(?<!\S)" if word.startswith("/") else f"(?<!{edge})"
     after = r"(?![\w/-]|[:.]\w)" if word.startswith("/") else f"(?!{edge})"

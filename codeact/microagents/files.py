@@ -29,7 +29,7 @@ _COPILOT_INPUT = re.compile(r"\$\{input:([\w-]+)")
 
 @dataclass(frozen=True)
 class Microagent:
-    """One piece of guidance, and the conditions on which it enters the prompt."""
+    """A microagent is one piece of guidance, with the conditions on which it enters the prompt."""
 
     name: str
     kind: Literal["always", "knowledge", "task", "skill"]
@@ -39,7 +39,7 @@ class Microagent:
     triggers: tuple[str, ...] = ()
     globs: tuple[str, ...] = ()
     inputs: dict[str, str | None] = field(default_factory=dict)
-    """Each with its default."""
+    """The name of each input, with its default if it has one."""
     commands: tuple[str, ...] = ()
     """What the user can type for it, such as `/review`."""
     has_positions: bool = False
@@ -74,7 +74,8 @@ def is_enabled(microagent: Microagent, problems: Problems) -> bool:
 
 
 def read_within_limit(source: Source, importer: Path | None = None) -> str:
-    if len(text := source.boundary.read_text(source.path, importer)) > MAX_CHARS:
+    text = source.boundary.read_text(source.path, importer)
+    if len(text) > MAX_CHARS:
         raise ConfigError(f"{source.label} is over the limit of {MAX_CHARS:,} characters. Split it.")
     return text
 
@@ -132,7 +133,7 @@ def _as_skill(plain: Microagent, fields: FrontMatter) -> Microagent:
 
 
 def _as_command(plain: Microagent, fields: FrontMatter) -> Microagent:
-    """A command is named by its file. Its `name` is often a title, and counts only if it is one word."""
+    """Read a command, which is named by its file. Its `name` is often a title, and counts only if it is one word."""
     other_name = fields.text("name")
     names = dict.fromkeys([plain.name, other_name] if re.fullmatch(r"[\w:.-]+", other_name) else [plain.name])
     inputs = _inputs(plain, fields) | dict.fromkeys(_COPILOT_INPUT.findall(plain.body))
@@ -141,7 +142,10 @@ def _as_command(plain: Microagent, fields: FrontMatter) -> Microagent:
 
 
 def _as_rule(plain: Microagent, fields: FrontMatter) -> Microagent:
-    """Cursor has `alwaysApply`, Windsurf `trigger` and Kiro `inclusion`. The others have only globs."""
+    """Read a rule, and work out when it applies.
+
+    Cursor says so in `alwaysApply`, Windsurf in `trigger` and Kiro in `inclusion`. The others have only globs.
+    """
     mode = (fields.text("trigger") or fields.text("inclusion")).casefold()
     patterns = () if mode in ("manual", "model_decision", "auto") else _globs(plain, fields)
     covers_all = any(each in _EVERY_FILE for each in patterns) and not any(each[0] == "!" for each in patterns)
@@ -165,7 +169,7 @@ def _is_skill_file(source: Source) -> bool:
 
 
 def _forbids_implicit_use(source: Source) -> bool:
-    """Codex keeps its form of `disable-model-invocation` in a file beside the skill."""
+    """Tell whether the skill has Codex's form of `disable-model-invocation`, which is a file beside it."""
     policy = source.path.parent / "agents" / "openai.yaml"
     if not _is_skill_file(source) or not os.path.isfile(policy):
         return False
@@ -183,12 +187,13 @@ def _stem(source: Source) -> str:
 
 
 def _split_toml(text: str, label: str) -> tuple[FrontMatter, str]:
-    """Gemini CLI keeps its commands in TOML."""
+    """Return the keys and the body of a command in TOML, which is how Gemini CLI keeps them."""
     try:
         fields = tomllib.loads(text)
     except (tomllib.TOMLDecodeError, RecursionError) as error:
         raise ConfigError(f"{label} is not valid TOML: {error}. Mend it.") from None
-    if not isinstance(prompt := fields.get("prompt"), str):
+    prompt = fields.get("prompt")
+    if not isinstance(prompt, str):
         raise ConfigError(f'{label} has no prompt. Add a line such as `prompt = "Review {{{{args}}}}"`.')
     return FrontMatter({"description": fields.get("description")}, label), prompt.strip()
 
@@ -198,7 +203,7 @@ def _globs(plain: Microagent, fields: FrontMatter) -> tuple[str, ...]:
 
 
 def _inputs(plain: Microagent, fields: FrontMatter) -> dict[str, str | None]:
-    """Ours are under `inputs`. Claude Code's are under `arguments`."""
+    """Return each input with its default. Ours are under `inputs`, and Claude Code's are under `arguments`."""
     inputs = dict(_input(each, plain.label) for each in fields.items("inputs"))
     return inputs | dict.fromkeys(fields.names("arguments"))
 

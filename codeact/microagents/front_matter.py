@@ -14,7 +14,7 @@ _STRUCTURED_KEYS = ("triggers", "inputs")
 
 
 class FrontMatter:
-    """A file's keys. Case, `-` and `_` make no difference to a key, and every single value is text."""
+    """The front matter holds a file's keys. Case, `-` and `_` make no difference to a key, and every scalar is text."""
 
     def __init__(self, fields: dict[str, Any], label: str) -> None:
         self._fields = {_normalised(key): value for key, value in fields.items()}
@@ -64,11 +64,13 @@ def split_front_matter(text: str, label: str) -> tuple[FrontMatter, str]:
 
 def without_front_matter(text: str) -> str:
     found = _FRONT_MATTER.match(text)
-    return text[found.end() if found and _KEY.search(found[1]) else 0 :].strip()
+    if found and _KEY.search(found[1]):
+        return text[found.end() :].strip()
+    return text.strip()
 
 
 def _parsed(text: str) -> Any:
-    return yaml.load(text, yaml.BaseLoader)  # All text, so that `no` or `3.10` stays a word.
+    return yaml.load(text, yaml.BaseLoader)  # This loader reads all as text, so that `no` or `3.10` stays a word.
 
 
 def _parsed_key_by_key(front_matter: str, label: str) -> dict[str, Any] | None:

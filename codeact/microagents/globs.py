@@ -16,32 +16,36 @@ def expanded(globs: Iterable[str], label: str) -> tuple[str, ...]:
     text = ",".join(globs)
     if text.startswith("[") and text.endswith("]"):
         text = text[1:-1]
-    waiting = [text]
+    pending = [text]
     patterns: dict[str, None] = {}
     for _ in range(MAX_PATTERNS):
-        if not waiting:
+        if not pending:
             return tuple(patterns)
-        pattern = waiting.pop()
-        if len(parts := _split_outside_braces(pattern)) > 1:
-            waiting += parts
+        pattern = pending.pop()
+        parts = _split_outside_braces(pattern)
+        if len(parts) > 1:
+            pending += parts
         elif choice := _BRACES.search(pattern):
-            waiting += [pattern[: choice.start()] + each + pattern[choice.end() :] for each in choice[1].split(",")]
+            pending += [pattern[: choice.start()] + each + pattern[choice.end() :] for each in choice[1].split(",")]
         elif pattern := pattern.strip(" \t\"'"):
             patterns[pattern] = None
     raise ConfigError(f"{label} has globs with over {MAX_PATTERNS:,} choices. Use fewer braces.")
 
 
 def matches(patterns: Iterable[str], path: PurePath) -> bool:
-    """Tell whether a relative path fits one of the patterns, and none of those that start with `!`."""
-    fitting = [each for each in patterns if _fits(each.removeprefix("!"), path.parts)]
-    return bool(fitting) and not any(each.startswith("!") for each in fitting)
+    """Tell whether a relative path matches one of the patterns, and none of those that start with `!`."""
+    matching = [each for each in patterns if _matches_pattern(each.removeprefix("!"), path.parts)]
+    return bool(matching) and not any(each.startswith("!") for each in matching)
 
 
 def _split_outside_braces(text: str) -> list[str]:
     parts = [""]
     depth = 0
     for piece in re.split(r"([{},])", text):
-        depth += {"{": 1, "}": -1}.get(piece, 0)
+        if piece == "{":
+            depth += 1
+        elif piece == "}":
+            depth -= 1
         if piece == "," and depth <= 0:
             parts.append("")
         else:
@@ -49,23 +53,26 @@ def _split_outside_braces(text: str) -> list[str]:
     return parts
 
 
-def _fits(pattern: str, parts: tuple[str, ...]) -> bool:
-    """As in .gitignore, a pattern with no slash fits at any depth, and a folder's name covers what it holds."""
+def _matches_pattern(pattern: str, parts: tuple[str, ...]) -> bool:
+    """Tell whether a path, given as its parts, matches one pattern.
+
+    As in .gitignore, a pattern with no slash matches at any depth, and a folder's name covers what it holds.
+    """
     segments = [each for each in pattern.split("/") if each not in ("", ".")]
     if "/" not in pattern.rstrip("/"):
         segments.insert(0, "**")
     if pattern.endswith("/") or "*" not in pattern.rpartition("/")[2]:
         segments.append("**")
-    reached = {0}  # How many of the path's parts the segments so far can have used up.
+    reached = {0}  # This holds each number of the path's parts that the segments so far can have matched.
     for segment in segments:
         if segment == "**":
             reached = set(range(min(reached), len(parts) + 1))
         else:
-            reached = {count + 1 for count in reached if count < len(parts) and _fits_name(segment, parts[count])}
+            reached = {count + 1 for count in reached if count < len(parts) and _matches_name(segment, parts[count])}
         if not reached:
             return False
     return len(parts) in reached
 
 
-def _fits_name(segment: str, name: str) -> bool:
+def _matches_name(segment: str, name: str) -> bool:
     return segment == name or fnmatch.fnmatchcase(name, segment)  # Web frameworks have folders named `[id]`.

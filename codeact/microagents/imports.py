@@ -20,12 +20,13 @@ _MENTION = re.compile(r"(?<![^\s(*_])@((?:\\ |[^\s`\"'<>()\[\]*,;，。])+)")  #
 def with_imports(microagent: Microagent, problems: Problems) -> list[Microagent]:
     """Return the microagent, then each file that it imports, directly or not. The mentions stay in the text."""
     found = {os.path.realpath(microagent.source.path): microagent}
-    waiting = [(microagent, 0)]
-    while waiting:
-        importer, depth = waiting.pop(0)
+    queue = [(microagent, 0)]
+    while queue:
+        importer, depth = queue.pop(0)
         for path in _imported_paths(importer):
             source = dataclasses.replace(importer.source, path=path)
-            if (real := os.path.realpath(path)) in found or problems.is_disabled(source.label):
+            real = os.path.realpath(path)
+            if real in found or problems.is_disabled(source.label):
                 continue
             try:
                 if depth >= MAX_DEPTH or len(found) > MAX_IMPORTS:
@@ -38,7 +39,7 @@ def with_imports(microagent: Microagent, problems: Problems) -> list[Microagent]
             body = without_front_matter(text) if is_markdown else text.strip()
             found[real] = Microagent(source.label, microagent.kind, source, body)
             if is_markdown:
-                waiting.append((found[real], depth + 1))
+                queue.append((found[real], depth + 1))
     return [each for each in found.values() if each.body]
 
 

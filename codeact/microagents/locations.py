@@ -15,7 +15,7 @@ MAX_ENTRIES = 5000
 
 
 class Format(Enum):
-    """How the files in a place are to be read."""
+    """The format of a place says how the files in it are to be read."""
 
     INSTRUCTIONS = auto()
     """Plain text that always holds, such as AGENTS.md."""
@@ -123,14 +123,14 @@ _SUFFIXES = {
 
 @dataclass(frozen=True)
 class Source:
-    """A file of guidance that has been found, and not yet read."""
+    """A source is a file of guidance that has been found, and not yet read."""
 
     path: Path
     format: Format
     place: Path
     """The folder in which the search began."""
     base: Path
-    """The folder that the file speaks of. Its globs are relative to this."""
+    """The folder that the file applies to. Its globs are relative to this."""
     boundary: Boundary
 
     @property
@@ -153,7 +153,7 @@ def users_sources(project: Boundary, problems: Problems) -> Iterator[Source]:
 
 
 def project_sources(folder: Path, boundary: Boundary, problems: Problems) -> Iterator[Source]:
-    """Yield the files that speak of one folder of the project."""
+    """Yield the files that apply to one folder of the project."""
     names = _names_in(folder, boundary, problems)
     folded = {name.casefold() for name in names}
     for usual_name in _PROJECT_FILES:
@@ -163,7 +163,7 @@ def project_sources(folder: Path, boundary: Boundary, problems: Problems) -> Ite
             if name.casefold() != usual_name.casefold() or os.path.isdir(folder / name):
                 continue
             source = Source(folder / name, Format.INSTRUCTIONS, folder, folder, boundary)
-            if name[0].islower() and boundary.workspace in folder.parents:  # Such as docs/agents.md.
+            if name[0].islower() and boundary.workspace in folder.parents:  # An example is docs/agents.md.
                 problems.add(
                     source.label, f"{source.label} looks like a page. If it is guidance, name it {usual_name}."
                 )
@@ -186,12 +186,13 @@ def _search(place: Path, format: Format, base: Path, boundary: Boundary, problem
     if format is Format.INSTRUCTIONS:
         return
     elsewhere = {base / name for name in (*_PROJECT_PLACES, *_UNUSED_PLACES)}
-    waiting = [place]
+    pending = [place]
     visited: set[Path] = set()
     entries = 0
-    while waiting:
-        folder = waiting.pop()
-        if (real := Path(os.path.realpath(folder))) in visited:  # Links can form a loop.
+    while pending:
+        folder = pending.pop()
+        real = Path(os.path.realpath(folder))
+        if real in visited:  # Links can form a loop.
             continue
         visited.add(real)
         names = [name for name in _names_in(folder, boundary, problems) if not name.startswith(".")]
@@ -209,10 +210,10 @@ def _search(place: Path, format: Format, base: Path, boundary: Boundary, problem
             is_reference = format is Format.SKILL and folder != place and not skills  # Skills often share pages.
             if os.path.isdir(path):
                 continue
-            if (is_guidance and not is_reference) or not os.path.exists(path):  # A broken link is to be named.
+            if (is_guidance and not is_reference) or not os.path.exists(path):  # A broken link is to be reported.
                 yield Source(path, format, place, base, boundary)
         subfolders = [folder / name for name in reversed(names) if os.path.isdir(folder / name)]
-        waiting += [each for each in subfolders if each not in elsewhere]
+        pending += [each for each in subfolders if each not in elsewhere]
 
 
 def _names_in(folder: Path, boundary: Boundary, problems: Problems) -> list[str]:

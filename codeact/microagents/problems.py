@@ -7,7 +7,7 @@ _MAX_NAMED = 20
 
 
 class Problems:
-    """The warnings about guidance that the user has yet to see."""
+    """This collects the warnings about guidance that the user has yet to see."""
 
     def __init__(self, disabled: Iterable[str]) -> None:
         self._disabled = {name.casefold().rstrip("/") for name in disabled}
@@ -21,12 +21,12 @@ class Problems:
 
     def add(self, label: str, explanation: str) -> None:
         """Note a file that was left out for a fault of its own."""
-        if self._is_news(label, explanation):
+        if self._is_new(label, explanation):
             self._faults.append((label, explanation))
 
     def add_unused(self, label: str, reason: str) -> None:
         """Note one of several things that are to be listed after the same reason."""
-        if self._is_news(label, reason):
+        if self._is_new(label, reason):
             self._unused.setdefault(reason, []).append(label)
 
     def take(self) -> list[str]:
@@ -40,10 +40,10 @@ class Problems:
             warnings.append(f"More guidance was left out: {_listed(others)}.")
         return warnings + [f"{reason}: {_listed(labels)}." for reason, labels in unused.items()]
 
-    def _is_news(self, label: str, text: str) -> bool:
-        is_news = (label, text) not in self._seen and not self.is_disabled(label)
+    def _is_new(self, label: str, text: str) -> bool:
+        is_new = (label, text) not in self._seen and not self.is_disabled(label)
         self._seen.add((label, text))
-        return is_news
+        return is_new
 
 
 def _listed(labels: Collection[str]) -> str:

@@ -13,27 +13,29 @@ from codeact.llm.prompt import Item, Message, Prompt
 from codeact.prompts import render
 from codeact.text import well_formed
 
-# Stands between two messages that a provider or a chat template will not take side by side.
+# This text stands between two messages that a provider or a chat template will not take side by side.
 FILLER = "(waiting)"
-_MAX_DEPTH = 64  # Well inside what the log can read back.
+_MAX_DEPTH = 64  # This is well within the nesting that the log can read back.
 
 
 @dataclass(frozen=True)
 class Reader:
-    """The model that a request is written for."""
+    """The reader is the model that a request is written for."""
 
     name: str
     can_see: bool
 
 
 class CallFormat(Protocol):
+    """A call format writes a prompt as a request, and reads the calls out of the reply."""
+
     name: str
 
     def encode(self, prompt: Prompt, reader: Reader) -> dict[str, Any]:
-        """The request's `messages`, and its `tools` if it has any."""
+        """Return the request's `messages`, and its `tools` if it has any."""
 
     def decode(self, message: Message, was_cut: bool) -> Reply:
-        """`was_cut` tells that the reply ran into the limit on its length."""
+        """Read a message as a reply. `was_cut` tells whether the reply ran into the limit on its length."""
 
     def has_call_by(self, text: str, position: int) -> bool:
         """Tell whether a call in this format begins at or before this position in a reply's text."""
@@ -46,7 +48,11 @@ def text_of(item: UserMessage | Feedback) -> str:
 
 
 def joins_the_request(item: Item) -> bool:
-    """The briefing follows the first request of every conversation, and many chat templates take no two in a row."""
+    """Tell whether the item is appended to the user's message before it, as the workspace briefing is.
+
+    The briefing follows the first request of every conversation, and many chat templates refuse two messages of the
+    user in a row.
+    """
     return isinstance(item, Feedback) and item.reason == "workspace"
 
 
@@ -60,22 +66,21 @@ def call_id_from(text: str) -> str:
 
 
 def result_text(result: Observation, can_see: bool) -> str:
-    """Never empty, since providers refuse that."""
+    """Return the text of a result for the model. It is never empty, since providers refuse that."""
     text = result.text if result.text.strip() else "[No output]"
     return text if can_see or not result.images else f"{text}\n[You cannot see images; the user got this one]"
 
 
 def tool_name(written: str) -> str:
     """Return a tool's name without the namespace, the counter or the stray tokens that some models add to it."""
-    return (
-        re.sub(r"^(functions|default_api)\.|:\d+$|<.*", "", well_formed(written).strip(), flags=re.DOTALL) or "unnamed"
-    )
+    name = re.sub(r"^(functions|default_api)\.|:\d+$|<.*", "", well_formed(written).strip(), flags=re.DOTALL)
+    return name or "unnamed"
 
 
 def arguments_of(text: str) -> dict[str, Any] | str:
     """Return a call's arguments, or the text itself if it is no JSON object."""
     with contextlib.suppress(ValueError, RecursionError):
-        # Not strict, since models write real line breaks inside strings.
+        # Parsing is not strict, since models write real line breaks inside strings.
         parsed = json.loads(text.strip() or "{}", strict=False)
         if isinstance(parsed, str):  # Some servers encode them twice.
             parsed = json.loads(parsed, strict=False)
@@ -85,5 +90,8 @@ def arguments_of(text: str) -> dict[str, Any] | str:
 
 
 def _depth(value: Any) -> int:
-    inner = value.values() if isinstance(value, dict) else value if isinstance(value, list) else ()
-    return 1 + max(map(_depth, inner), default=0)
+    if isinstance(value, dict):
+        return 1 + max(map(_depth, value.values()), default=0)
+    if isinstance(value, list):
+        return 1 + max(map(_depth, value), default=0)
+    return 1

@@ -3,6 +3,7 @@
 # ruff: noqa: RUF001 - DeepSeek's tokens have the wide bar.
 
 import ast
+import itertools
 import json
 import re
 from collections.abc import Callable
@@ -33,7 +34,7 @@ WRAPPERS = re.compile(rf"(?:{_CLOSING}|{_OPENING}|[\s;,])+")
 """What stands round and between calls."""
 
 _NAME = r"(?P<name>[\w.:-]+?)"
-# Llama, gpt-oss, DeepSeek V3, and then Mistral, DeepSeek V3.1 and Kimi.
+# The first three are the forms of Llama, gpt-oss and DeepSeek V3. Mistral, DeepSeek V3.1 and Kimi share the last.
 _NAME_BEFORE_JSON = [
     re.compile(rf"{pattern}\s*(?=\{{)")
     for pattern in (
@@ -56,7 +57,13 @@ _MAX_PYTHON_ENDS = 200
 
 def read_calls(text: str, start: int) -> tuple[Calls, int]:
     """Return the call, or the list of calls, that begins exactly here, and where it ends."""
-    readers: tuple[Callable[[str, int], tuple[Calls, int]], ...] = (_gemma, _json, _named_json, _tags, _python)
+    readers: tuple[Callable[[str, int], tuple[Calls, int]], ...] = (
+        _read_gemma,
+        _read_json,
+        _read_named_json,
+        _read_tags,
+        _read_python,
+    )
     for read in readers:
         try:
             calls, end = read(text, start)
@@ -67,17 +74,18 @@ def read_calls(text: str, start: int) -> tuple[Calls, int]:
     return [], start
 
 
-def _json(text: str, start: int) -> tuple[Calls, int]:
+def _read_json(text: str, start: int) -> tuple[Calls, int]:
     value, end = json.JSONDecoder(strict=False).raw_decode(text, start)
     if isinstance(value, dict) and "tool_calls" in value:
         value = value["tool_calls"]
-    return [_described(each) for each in (value if isinstance(value, list) else [value])], end
+    calls = value if isinstance(value, list) else [value]
+    return [_call_from_json(each) for each in calls], end
 
 
-def _described(call: Any) -> tuple[str, dict[str, Any] | str]:
+def _call_from_json(call: Any) -> tuple[str, dict[str, Any] | str]:
     match call:
         case {"function": dict(inner)}:
-            return _described(inner)
+            return _call_from_json(inner)
         case {"name": str(name)} | {"tool_name": str(name)} | {"tool": str(name)} | {"function": str(name)}:
             given = [call[key] for key in ("arguments", "parameters", "args", "input") if key in call]
             if given or len(call) == 1:
@@ -86,7 +94,7 @@ def _described(call: Any) -> tuple[str, dict[str, Any] | str]:
     raise ValueError("The value is no call.")
 
 
-def _named_json(text: str, start: int) -> tuple[Calls, int]:
+def _read_named_json(text: str, start: int) -> tuple[Calls, int]:
     for pattern in _NAME_BEFORE_JSON:
         if heading := pattern.match(text, start):
             _, end = json.JSONDecoder(strict=False).raw_decode(text, heading.end())
@@ -94,7 +102,7 @@ def _named_json(text: str, start: int) -> tuple[Calls, int]:
     return [], start
 
 
-def _tags(text: str, start: int) -> tuple[Calls, int]:
+def _read_tags(text: str, start: int) -> tuple[Calls, int]:
     if text.startswith("<function=", start):
         found = next(TextFormat().find_calls(text[start:]), None)
         if found and found.start == 0 and (found.arguments or found.is_closed):
@@ -105,31 +113,33 @@ def _tags(text: str, start: int) -> tuple[Calls, int]:
     return [], start
 
 
-def _gemma(text: str, start: int) -> tuple[Calls, int]:
+def _read_gemma(text: str, start: int) -> tuple[Calls, int]:
     if not (call := _GEMMA.match(text, start)):
         return [], start
     body = _GEMMA_TOKEN.sub(lambda token: json.dumps(token["key"] or token["text"]), call["body"])
     return [(call["name"], arguments_of(body))], call.end()
 
 
-def _python(text: str, start: int) -> tuple[Calls, int]:
-    """Only parsing tells which of the closing brackets ends the call."""
-    ends = _PYTHON_END.finditer(text, start) if _PYTHON_START.match(text, start) else ()
-    for _, end in zip(range(_MAX_PYTHON_ENDS), ends, strict=False):
+def _read_python(text: str, start: int) -> tuple[Calls, int]:
+    """Read calls in Python's syntax. Only parsing tells which closing bracket ends them, so each is tried in turn."""
+    if not _PYTHON_START.match(text, start):
+        return [], start
+    for end in itertools.islice(_PYTHON_END.finditer(text, start), _MAX_PYTHON_ENDS):
         try:
             tree = ast.parse(text[start : end.end()].strip(), mode="eval").body
         except SyntaxError:
             continue
-        return [_evaluated(each) for each in (tree.elts if isinstance(tree, ast.List) else [tree])], end.end()
+        nodes = tree.elts if isinstance(tree, ast.List) else [tree]
+        return [_call_from_ast(each) for each in nodes], end.end()
     return [], start
 
 
-def _evaluated(node: ast.expr) -> tuple[str, dict[str, Any] | str]:
+def _call_from_ast(node: ast.expr) -> tuple[str, dict[str, Any] | str]:
     match node:
-        case ast.Dict():  # JSON with Python's quotes or its `True`.
-            return _described(ast.literal_eval(node))
+        case ast.Dict():  # This is JSON with Python's quotes or its `True`.
+            return _call_from_json(ast.literal_eval(node))
         case ast.Call(func=ast.Name(id="print"), args=[inner]):
-            return _evaluated(inner)
+            return _call_from_ast(inner)
         case ast.Call(args=[]):
             arguments = {each.arg: ast.literal_eval(each.value) for each in node.keywords}
             return ast.unparse(node.func), arguments_of(json.dumps(arguments))

@@ -11,7 +11,7 @@ from codeact.llm.quoting import CODE_SPAN, FENCE, FLAGS, QUOTED_LINE, search_out
 
 _QUOTATION = rf"{FENCE}|{CODE_SPAN}|{QUOTED_LINE}"
 _START = re.compile(rf"{_QUOTATION}|(?P<wanted>(?P<marker>{MARKER})|^[ \t]*(?=[\[{{]|[\w.]+[({{]))", FLAGS)
-# The forms of other agents' prompts, which we do not read: a tool's name as a tag, ReAct's, and a patch on its own.
+# Other agents' prompts teach these forms, which we do not read: a tool's name as a tag, ReAct's, and a bare patch.
 _FOREIGN = re.compile(
     rf"{_QUOTATION}|^(?P<wanted>(?:<|Action: *)(?P<tool>\w+)\b|\*\*\* Begin Patch)",
     FLAGS,
@@ -28,11 +28,11 @@ _MAX_UNMARKED_TRIES = 200  # Each line of a long text of data could be one, and 
 
 
 class Leak(NamedTuple):
-    """Something in a reply's text that is a call, or may be meant as one."""
+    """A leak is a part of a reply's text that is a call, or may be meant as one."""
 
     start: int
     calls: tuple[Call, ...] = ()
-    """Empty if it cannot be read, or may be only a quotation."""
+    """This is empty if the leak cannot be read, or may be only a quotation."""
     is_doubtful: bool = False
     """Whether it may be only a quotation."""
 
@@ -43,13 +43,14 @@ def find_leak(text: str, tools: Collection[str]) -> Leak | None:
     unmarked_tries = 0
     while start := search_outside(_START, text, position):
         is_marked = start["marker"] is not None
-        unmarked_tries += not is_marked
+        if not is_marked:
+            unmarked_tries += 1
         if unmarked_tries > _MAX_UNMARKED_TRIES and not is_marked:
             position = start.end() + 1
             continue
         calls, end = _calls_at(text, start.start(), None if is_marked else tools)
         is_announced = is_marked or (not calls and _looks_like_a_call(text, start.start(), tools))
-        if leak := _judged(text, start.start(), end, calls, is_announced):
+        if leak := _classify(text, start.start(), end, calls, is_announced):
             return leak
         position = max(end, start.end() + 1)
     for found in _FOREIGN.finditer(text):
@@ -60,7 +61,7 @@ def find_leak(text: str, tools: Collection[str]) -> Leak | None:
             return Leak(block.start(), is_doubtful=True)
     if _is_only_a_call(text, tools):
         return Leak(0, is_doubtful=True)
-    return _in_last_block(text, tools)
+    return _leak_in_last_block(text, tools)
 
 
 def _is_only_a_call(text: str, tools: Collection[str]) -> bool:
@@ -78,7 +79,8 @@ def _looks_like_a_call(text: str, start: int, tools: Collection[str]) -> bool:
     return name is not None and name[1] in tools
 
 
-def _judged(text: str, start: int, end: int, calls: tuple[Call, ...], is_marked: bool) -> Leak | None:
+def _classify(text: str, start: int, end: int, calls: tuple[Call, ...], is_marked: bool) -> Leak | None:
+    """Decide from the text around a possible call whether it is a leak, a doubtful leak, or only a mention."""
     before = text[:start]
     after = text[end:].strip()
     is_in_a_sentence = bool(re.search(r"[\w,] +[\"'(]?\Z", before[-20:]))
@@ -95,8 +97,11 @@ def _judged(text: str, start: int, end: int, calls: tuple[Call, ...], is_marked:
     return Leak(start, is_doubtful=True)
 
 
-def _in_last_block(text: str, tools: Collection[str]) -> Leak | None:
-    """A reply that is one fenced call and nothing else means it. After prose, such a block may be an example."""
+def _leak_in_last_block(text: str, tools: Collection[str]) -> Leak | None:
+    """Return the leak in a fenced block that ends the reply, if there is one.
+
+    A reply that is one fenced call and nothing else is meant as a call. After prose, such a block may be an example.
+    """
     block = _LAST_BLOCK.search(text)
     if not block:
         return None
@@ -114,7 +119,8 @@ def _calls_at(text: str, position: int, tools: Collection[str] | None) -> tuple[
     calls: list[Call] = []
     while True:
         wrappers = WRAPPERS.match(text, position)
-        position = wrappers.end() if wrappers else position
+        if wrappers:
+            position = wrappers.end()
         found, end = read_calls(text, position)
         if not found or (tools is not None and any(name not in tools for name, _ in found)):
             break

@@ -21,8 +21,8 @@ from codeact.llm.prompt import Item, Message, Prompt, ToolSpec
 from codeact.llm.streamed_calls import SIGNATURES
 from codeact.text import well_formed
 
-# Reasoning and its signatures. Providers check them, and refuse those of another model.
-_SIGNED = (
+# These fields hold reasoning and its signatures. Providers check them, and refuse those of another model.
+_SIGNED_FIELDS = (
     "thinking_blocks",
     "reasoning_content",
     "reasoning_items",
@@ -31,12 +31,12 @@ _SIGNED = (
     "reasoning_opaque",
     "extra_content",
 )
-# Where `Reply.verbatim` lists each call's field of that name.
-_OF_CALLS = dict(zip(SIGNATURES, ("of_calls", "extra_content_of_calls"), strict=True))
+# For each signature field of a call, this gives the key under which `Reply.verbatim` lists the calls' values.
+_CALL_SIGNATURE_KEYS = dict(zip(SIGNATURES, ("of_calls", "extra_content_of_calls"), strict=True))
 
 
 class NativeFormat:
-    """Serves one reader."""
+    """This format uses the provider's own tool calls. It caches what it encodes, so each reader needs its own."""
 
     name = "native"
 
@@ -63,16 +63,20 @@ class NativeFormat:
             else:
                 messages.append(message)
         request: dict[str, Any] = {"messages": messages + self._image_message(images, reader)}
-        return request | ({"tools": [function_of(tool) for tool in prompt.tools]} if prompt.tools else {})
+        if prompt.tools:
+            request["tools"] = [function_of(tool) for tool in prompt.tools]
+        return request
 
     def decode(self, message: Message, was_cut: bool) -> Reply:
-        calls, raw_calls = tuple(_calls(message)), message.get("tool_calls") or []
-        if was_cut and calls and not calls[-1].arguments:  # It was cut before they began.
+        calls = tuple(_calls(message))
+        raw_calls = message.get("tool_calls") or []
+        if was_cut and calls and not calls[-1].arguments:  # The reply was cut before the last call's arguments.
             calls = (*calls[:-1], calls[-1].model_copy(update={"arguments": ""}))
-        signed = {key: message[key] for key in _SIGNED if message.get(key)}
-        for field, key in _OF_CALLS.items():
-            if any(of_calls := [call.get(field) for call in raw_calls]):
-                signed[key] = of_calls
+        signed = {key: message[key] for key in _SIGNED_FIELDS if message.get(key)}
+        for field, key in _CALL_SIGNATURE_KEYS.items():
+            signatures = [call.get(field) for call in raw_calls]
+            if any(signatures):
+                signed[key] = signatures
         verbatim = json.loads(well_formed(json.dumps(signed, ensure_ascii=False)))
         return Reply(text=message["content"], calls=calls, verbatim=verbatim)
 
@@ -80,7 +84,10 @@ class NativeFormat:
         return False
 
     def _image_message(self, images: list[Image], reader: Reader) -> list[Message]:
-        """OpenAI takes no image in a tool message, and nothing else between two of them."""
+        """Return a message of the user with the results' images, or no message if there are none to show.
+
+        OpenAI takes no image in a tool message, and no other message between two tool messages.
+        """
         if not (images and reader.can_see):
             return []
         heading = {"type": "text", "text": "The images from those results:"}
@@ -88,7 +95,7 @@ class NativeFormat:
 
 
 def function_of(tool: ToolSpec) -> dict[str, Any]:
-    # A copy, because litellm rewrites schemas in place for some providers.
+    # The schema is copied, because litellm rewrites schemas in place for some providers.
     parameters = json.loads(json.dumps(tool.parameters))
     return {
         "type": "function",
@@ -105,10 +112,11 @@ def _message(item: Item, reader: Reader) -> Message:
     message: Message = {"role": "assistant", "content": item.text if item.text.strip() else None}
     if item.calls:
         message["tool_calls"] = [_tool_call(call) for call in item.calls]
-        for field, key in _OF_CALLS.items():
+        for field, key in _CALL_SIGNATURE_KEYS.items():
             for call, value in zip(message["tool_calls"], signed.get(key, ()), strict=False):
-                call |= {field: value} if value else {}
-    return message | {key: signed[key] for key in _SIGNED if key in signed}
+                if value:
+                    call[field] = value
+    return message | {key: signed[key] for key in _SIGNED_FIELDS if key in signed}
 
 
 def _tool_call(call: Call) -> dict[str, Any]:

@@ -21,6 +21,8 @@ _PROSE_AFTER_A_FENCE = re.compile(r"\s*```[ \t]*\r?\n\s*(?!\[Result of )\S")
 
 
 class TextFormat(WrittenFormat):
+    """In this format the model writes its calls as `<function=NAME>` tags in the text of its reply."""
+
     name = "text"
     result_marker = "[Result of "
 
@@ -37,7 +39,8 @@ class TextFormat(WrittenFormat):
                 arguments[parameter[1]] = _unpadded(text[parameter.end() : end.start() if end else None])
                 position = end.end() if end else len(text)
             closing = _END_OF_CALL.match(text, position)
-            position = closing.end() if closing else position
+            if closing:
+                position = closing.end()
             yield Found(function["wanted"], arguments, function.start(), position, closing is not None)
 
     def may_be_an_example(self, rest: str) -> bool:
@@ -54,17 +57,20 @@ class TextFormat(WrittenFormat):
 
 
 def _end_of_value(text: str, start: int) -> re.Match[str] | None:
-    """A forgotten tag must not make one value swallow the next."""
+    """Find the end of a parameter's value. A forgotten closing tag must not make one value swallow the next."""
     end = _END_OF_VALUE.search(text, start)
     while end and text.count("<parameter ", start, end.start()) > text.count("</parameter>", start, end.start()):
-        if not (later := _END_OF_VALUE.search(text, end.end())):  # The value is XML with such elements of its own.
+        later = _END_OF_VALUE.search(text, end.end())  # The value is XML with such elements of its own.
+        if not later:
             break
         end = later
-    return end if end and "<parameter=" not in text[start : end.start()] else _LOOSE_END.search(text, start) or end
+    if end and "<parameter=" not in text[start : end.start()]:
+        return end
+    return _LOOSE_END.search(text, start) or end
 
 
 def _unpadded(value: str) -> str:
-    """A value that starts on a line of its own has one line break of layout at each end."""
+    """Remove the line break at each end of a value that starts on a line of its own, since those are layout."""
     return value[1:].removesuffix("\n") if value.startswith("\n") else value
 
 

@@ -11,7 +11,7 @@ from codeact.llm.prompt import Item, Message, Prompt
 
 
 class Found(NamedTuple):
-    """A call, and where in the text it stands."""
+    """This is a call that was found in a reply's text, with its position there."""
 
     name: str
     arguments: dict[str, Any]
@@ -21,6 +21,8 @@ class Found(NamedTuple):
 
 
 class WrittenFormat(ABC):
+    """This is the base class of the formats in which calls and results are plain text in the messages."""
+
     name: str
     result_marker: str
     """How the heading of every result begins."""
@@ -33,7 +35,7 @@ class WrittenFormat(ABC):
 
     @abstractmethod
     def write_call(self, call: Call) -> str:
-        """For a call that was made in another format."""
+        """Return the text of a call that was made in another format."""
 
     @abstractmethod
     def heading(self, result: Observation) -> str: ...
@@ -48,7 +50,8 @@ class WrittenFormat(ABC):
     def encode(self, prompt: Prompt, reader: Reader) -> dict[str, Any]:
         messages: list[Message] = [{"role": "system", "content": self.instructions(prompt)}]
         for item in prompt.items:
-            role, text = "assistant" if isinstance(item, Reply) else "user", self._text(item, reader.can_see)
+            role = "assistant" if isinstance(item, Reply) else "user"
+            text = self._text(item, reader.can_see)
             parts = [{"type": "text", "text": text}]
             if isinstance(item, Observation) and reader.can_see:
                 parts += self._images.of(item.images)
@@ -59,15 +62,20 @@ class WrittenFormat(ABC):
                 # The last message may have been sent already, and changing it would lose the cache.
                 messages.append({"role": "assistant", "content": [{"type": "text", "text": FILLER}]})
             messages.append({"role": role, "content": parts})
-        for message in messages[1:]:  # And servers for models that cannot see take only plain text.
+        for message in messages[1:]:  # Servers for models that cannot see take only plain text.
             if all(part["type"] == "text" for part in message["content"]):
                 message["content"] = "\n\n".join(part["text"] for part in message["content"])
         return {"messages": messages}
 
     def decode(self, message: Message, was_cut: bool) -> Reply:
-        """A model may go on to guess a call's result. That, and all that it builds on the guess, is dropped."""
+        """Read the calls out of a message's text.
+
+        A model may go on to guess a call's result. That, and all that it builds on the guess, is dropped.
+        """
         text = message["content"]
-        prose, calls, end = [], list[Call](), 0
+        prose = []
+        calls: list[Call] = []
+        end = 0
         for found in self.find_calls(text):
             if calls and f"\n{self.result_marker}" in text[end : found.start]:
                 break
