@@ -22,7 +22,7 @@ def choose_model(settings: ModelSettings, workspace: Path = Path()) -> tuple[str
         raise ConfigError("A key or an endpoint is set, but no model. Set LLM_MODEL, or pass --model provider/name.")
     for variable, model in MODEL_FOR_KEY.items():
         if os.environ.get(variable):
-            return model, f"No model is set. Using {model}, since {variable} is."
+            return model, f"No model is set. Using {model}, since {variable} is set."
     return FIRST_TRY_MODEL, (
         f"No model or key is set, so {FIRST_TRY_MODEL.removeprefix(LOCAL_PREFIX)} will run on this machine. "
         "On first use 3.4 GB are downloaded from huggingface.co. It is slow, and only fit for a first try: "

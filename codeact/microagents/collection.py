@@ -37,7 +37,9 @@ class Microagents:
         self.skills = [*too_long, *(each for each in self.all if each.kind == "skill")]
         self._for_model = [each for each in self.skills if each.is_for_model]
         for skill in self._for_model[MAX_LISTED_SKILLS:]:
-            self.problems.add_unused(skill.name, f"The model is told of only {MAX_LISTED_SKILLS} skills, and not of")
+            self.problems.add_unused(
+                skill.name, f"Only {MAX_LISTED_SKILLS} skills are listed for the model, so these are left out"
+            )
         self.warnings = self.problems.take()
 
     @property

@@ -191,7 +191,7 @@ def _split_toml(text: str, label: str) -> tuple[FrontMatter, str]:
     try:
         fields = tomllib.loads(text)
     except (tomllib.TOMLDecodeError, RecursionError) as error:
-        raise ConfigError(f"{label} is not valid TOML: {error}. Mend it.") from None
+        raise ConfigError(f"{label} is not valid TOML: {error}. Fix it.") from None
     prompt = fields.get("prompt")
     if not isinstance(prompt, str):
         raise ConfigError(f'{label} has no prompt. Add a line such as `prompt = "Review {{{{args}}}}"`.')

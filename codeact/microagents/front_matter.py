@@ -86,7 +86,7 @@ def _parsed_key_by_key(front_matter: str, label: str) -> dict[str, Any] | None:
             if key[1].casefold() in _STRUCTURED_KEYS:
                 line = front_matter.count("\n", 0, key.start()) + 2
                 raise ConfigError(
-                    f"{label} has front matter that is not valid YAML at line {line}. Mend it, or quote the value."
+                    f"{label} has front matter that is not valid YAML at line {line}. Fix it, or quote the value."
                 ) from None
             is_list = value.lstrip(" \t").startswith("\n") and value.lstrip().startswith("- ")
             fields[key[1]] = re.findall(r"^[ \t]*- +(.+)", value, re.MULTILINE) if is_list else value

@@ -165,7 +165,7 @@ def project_sources(folder: Path, boundary: Boundary, problems: Problems) -> Ite
             source = Source(folder / name, Format.INSTRUCTIONS, folder, folder, boundary)
             if name[0].islower() and boundary.workspace in folder.parents:  # An example is docs/agents.md.
                 problems.add(
-                    source.label, f"{source.label} looks like a page. If it is guidance, name it {usual_name}."
+                    source.label, f"{source.label} looks like documentation. If it is guidance, name it {usual_name}."
                 )
             else:
                 yield source

@@ -27,7 +27,7 @@ def connect() -> docker.APIClient:
         if is_over_ssh():
             raise SandboxError(
                 f"No Docker engine answers at {endpoint()}: {str(error).rstrip('.')}. "
-                "Check that ssh logs in there with a key and no question, and can run `docker version`."
+                "Check that ssh logs in there with a key and without a prompt, and can run `docker version`."
             ) from None
         raise SandboxError(f"No Docker engine answers at {endpoint()}: {_diagnosis(error)}") from None
     api.timeout = _WORK_SECONDS

@@ -28,7 +28,7 @@ def change_git_config(layout: Layout, settings: Settings, config: object, change
     except (KeyError, ValidationError):
         raise Refusal("The git config is unchanged: it is not one that the sandbox may change.") from None
     if Masker(settings).masked(wanted) != wanted:
-        raise Refusal("The git config is unchanged: it would save a secret. Give that in the command that needs it.")
+        raise Refusal("The git config is unchanged: it would save a secret. Pass it to the command that needs it.")
     layout.git.change(path, wanted)
     return [
         f"The agent set {key} to {', '.join(values)} in {path}." if values else f"The agent removed {key} from {path}."

@@ -49,7 +49,7 @@ class KeptSandbox:
             descriptor = os.open(self.folder, os.O_RDONLY)
         except OSError as error:
             raise SandboxError(
-                f"The sandbox cannot be kept in {self.folder}: {error.strerror}. Mend that, or pass --no-persist."
+                f"The sandbox cannot be kept in {self.folder}: {error.strerror}. Fix that, or pass --no-persist."
             ) from None
         try:
             fcntl.flock(descriptor, fcntl.LOCK_SH)

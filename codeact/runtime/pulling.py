@@ -40,7 +40,7 @@ def find_or_pull(api: docker.APIClient, name: str, report: Callable[[str], None]
 
 def foreign_platform(api: docker.APIClient, image: dict[str, Any]) -> str | None:
     """Return the image's platform, such as linux/amd64, if the engine can only emulate it."""
-    with explaining("tell its processor"):
+    with explaining("report its processor architecture"):
         is_native = image["Architecture"] in ("", api.version()["Arch"])
     return None if is_native else f"linux/{image['Architecture']}"
 

@@ -32,7 +32,7 @@ class GitAccess:
         if self._repositories and os.path.lexists(workspace / ".GIT") and ".GIT" not in os.listdir(workspace):
             self.warnings.append(
                 "This disk ignores case, so the sandbox may reach .git/config and .git/hooks under another spelling. "
-                "Look at both before you run git, or keep the checkout on a disk that tells case apart."
+                "Look at both before you run git, or keep the checkout on a case-sensitive disk."
             )
 
     def inside(self, path: Path) -> str | None:

@@ -49,7 +49,7 @@ class Gateway:
         For plain HTTP, `request` is the method, path and version. The worker sends the rest.
         """
         if not (_HOST_NAME.fullmatch(name) and port in range(1, 65536) and type(number) is int and 0 <= number < 2**32):
-            raise Refusal("That is no host and port.")
+            raise Refusal("That is not a valid host and port.")
         try:
             async with self._dial_slots:
                 connection = await in_thread(self._dial, name, port, request)

@@ -72,7 +72,7 @@ def explaining(store: Store) -> Iterator[None]:
         place = getattr(error, "filename", None) or store.folder
         raise StorageError(
             f"{cause[:1].upper()}{cause[1:]} ({place}). Free some space or check the permissions there; "
-            "`codeact clean` shows what codeact takes."
+            "`codeact clean` shows how much space codeact uses."
         ) from None
 
 

@@ -60,9 +60,9 @@ def _file_diff(store: Store, name: str, change: Change[Entry], mask: Callable[[s
         yield f"+++ b/{name}" if new else "+++ /dev/null"
         yield from hunks
     elif old_data.removesuffix(b"\n") == new_data.removesuffix(b"\n"):
-        yield f"Only the line break at the end: {name}"
+        yield f"Only the line break at the end of {name} changed"
     else:
-        yield f"Only a masked secret: {name}"
+        yield f"Only a masked secret in {name} changed"
 
 
 def _content_of(store: Store, entry: Entry | None) -> bytes:
