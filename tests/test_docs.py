@@ -1,34 +1,163 @@
+"""The docs are true. Each Python example has a test here, marked `@checks`, that runs it and checks its results."""
+
 import re
 import runpy
 
+import opentelemetry.trace
 import pytest
+from opentelemetry.sdk.trace import TracerProvider
+from opentelemetry.sdk.trace.export import SimpleSpanProcessor
+from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
 
+from codeact import Sandbox, ToolManager, chain
 from codeact.config.keys import KEYS
+from evaluation.speed.server import bash, call, cell
 from tests.support.commands import ROOT, codeact
+from tests.support.examples import ENTRIES, EXAMPLES, PAGES, blocks, checks, run
 from tests.support.undoing import shell, turn
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+SUCCESS = "[Command finished with exit code 0]"
 
 
-def examples(language):
-    return [
-        pytest.param(code, id=f"{page.stem}-{number}")
-        for page in PAGES
-        for number, code in enumerate(
-            re.findall(rf"^```{language}\n(.*?)^```", page.read_text(), re.DOTALL | re.MULTILINE)
+@pytest.fixture
+def run_example(request, model, capsys):
+    """Give a function that runs the test's example in an empty workspace, with its arguments as the model's replies."""
+    example = request.param.example()
+
+    def run_with(*replies):
+        model.script(*replies)
+        outcome = run(example, capsys)
+        assert len(model.requests) == len(replies), "The example must ask for each scripted reply, and for no more."
+        return outcome
+
+    return run_with
+
+
+def repeat_last_result(request):
+    """Answer with the last tool result, so that the answer is right only if that result reached the model."""
+    return request["messages"][-1]["content"]
+
+
+@pytest.mark.parametrize("example", EXAMPLES, ids=str)
+def test_example_has_an_entry(example):
+    if not any(entry.matches(example) for entry in ENTRIES):
+        page = example.path.relative_to(ROOT)
+        pytest.fail(
+            f"Nothing checks the example at {example}. Add one test to tests/test_docs.py that is marked "
+            f'@checks("{page}", "a piece of its code"), calls run_example(*replies) and asserts on the results.'
         )
-    ]
 
 
-@pytest.mark.parametrize("code", examples("python"))
-def test_python_example_runs(code, model):
-    model.always("Done.")
-    exec(code, {"__name__": "__main__"})
+@checks("README.md", "Which of NVDA and AMZN is dearer?")
+def test_agent_compares_prices_from_the_users_function(run_example, model):
+    ran = run_example(cell("print(*max((price(each), each) for each in ['NVDA', 'AMZN']))"), repeat_last_result)
+    assert "def price(ticker: str) -> float" in model.requests[0]["messages"][0]["content"]
+    assert ran.calls("price") == [{"ticker": "NVDA"}, {"ticker": "AMZN"}]
+    assert ran.printed == "231.0 AMZN\n"
 
 
-@pytest.mark.parametrize("text", examples("toml"))
-def test_settings_example_loads_without_a_warning(text, workspace, home):
-    (home / "config.toml").write_text(text)
+@checks("docs/library.md", "Write hello.py and run it")
+def test_second_run_goes_on_from_the_first_and_streams_its_calls(run_example, model, workspace):
+    write = call("str_replace_editor", command="create", path="hello.py", file_text="print('Hello')\n")
+    add_test = "echo 'python hello.py | grep Hello' > test.sh; sh test.sh"
+    ran = run_example(write, bash("python hello.py"), "It greets.", bash(add_test), "The test passes.")
+    assert ran.names["result"].answer == "It greets."
+    assert (workspace / "hello.py").read_text() == "print('Hello')\n"
+    assert (workspace / "test.sh").read_text() == "python hello.py | grep Hello\n"
+    assert model.results()[1:] == [f"Hello\n{SUCCESS}", f"Hello\n{SUCCESS}"]
+    assert ran.printed == f"execute_bash {{'command': {add_test!r}}}\n"
+
+
+@checks("docs/library.md", "Which is the largest?")
+def test_async_agent_answers_and_streams(run_example, model, workspace):
+    (workspace / "a.txt").write_text("short")
+    (workspace / "b.txt").write_text("much longer")
+    ran = run_example(bash("echo *"), repeat_last_result, bash("ls -S | head -1"), "b.txt")
+    listing, status, *types = ran.printed.splitlines()
+    assert (listing, status) == ("a.txt b.txt", SUCCESS)
+    steps = ["user", "reply", "tool_call", "tool_result", "reply", "result"]
+    assert [each for each in types if each in steps] == steps
+    assert model.results()[-1] == f"b.txt\n{SUCCESS}"
+
+
+@checks("docs/library.md", "output_type=Count")
+def test_scripted_model_gives_a_typed_answer_while_the_tools_run(run_example):
+    ran = run_example()
+    assert ran.names["model"].requests[1]["messages"][-1]["content"] == f"3\n{SUCCESS}"
+    assert [event.answer for event in ran.events if event.type == "result"] == [{"lines": 3}]
+
+
+@checks("docs/library.md", 'box.editor("create", "n.txt"')
+def test_sandbox_works_in_the_current_folder(run_example, workspace):
+    run_example()
+    assert (workspace / "n.txt").read_text() == "6\n"
+
+
+@checks("docs/own-tools.md", "def quote(")
+def test_typed_function_is_an_import_and_stays_callable(run_example):
+    quote = run_example().names["quote"]
+    assert quote("AMD").model_dump() == {"ticker": "AMD", "price": 3}
+    with Sandbox(tools=[quote]) as box:
+        imported = box.bash("python -c 'from codeact_tools import quote; print(quote(\"AMD\").price)'")
+    assert imported.output == "3.0\n"
+
+
+@checks("docs/own-tools.md", "chain(look_up, count_words")
+def test_chain_reads_a_dependency_that_the_model_never_sees(run_example):
+    names = run_example().names
+    manager = ToolManager([chain(names["look_up"], names["count_words"], name="length")])
+    [schema] = manager.generate_schema()
+    assert list(schema["function"]["parameters"]["properties"]) == ["key"]
+    names["notes"].set({"friday": "rest"})
+    assert manager.execute("length", {"key": "friday"}) == 1
+
+
+@checks("docs/own-tools.md", "class Greet(")
+def test_class_is_registered_with_its_default_setting(run_example):
+    run_example()
+    assert ToolManager(["Greet"]).execute("Greet", {"who": "Ada"}) == "Hello, Ada"
+
+
+@checks("docs/planned-apps.md", "How long is the memo?")
+def test_planned_app_prints_the_result_of_each_step(run_example):
+    assert run_example().printed == "0 one two three\n1 3\n"
+
+
+@checks("docs/planned-apps.md", "set_tracer(OpenTelemetryTracer())")
+def test_traced_function_reports_until_the_tracer_is_unset(run_example, monkeypatch):
+    exporter = InMemorySpanExporter()
+    provider = TracerProvider()
+    provider.add_span_processor(SimpleSpanProcessor(exporter))
+    # OpenTelemetry's own setter cannot be undone, so it would reach every later test.
+    monkeypatch.setattr(opentelemetry.trace, "get_tracer_provider", lambda: provider)
+    assert run_example().names["double"](5) == 10
+    [span] = exporter.get_finished_spans()
+    assert (span.name, dict(span.attributes)) == ("double", {"input.value": '{"n":2}', "output.value": "4"})
+
+
+@checks("examples/tool_class.py", "class AddTax(")
+def test_class_tool_takes_its_setting_from_the_managers_file(run_example, monkeypatch):
+    monkeypatch.delenv("TAX_PERCENT", raising=False)
+    ran = run_example(cell("AddTax(net=float(Calculator(code='3.50 + 12 + 40')))"), repeat_last_result)
+    assert ran.calls("AddTax") == [{"net": 55.5}]
+    assert ran.printed == "120.0\n66.6\n"
+
+
+@checks("examples/tool_function.py", "def census(")
+def test_agent_loops_over_functions_that_query_the_hosts_database(run_example):
+    code = """
+for city in sorted(cities()):
+    first, last = census(city)
+    print(city, f"{last.people / first.people - 1:.0%}")
+"""
+    ran = run_example(cell(code), repeat_last_result)
+    assert ran.calls("census") == [{"city": "Eastfield"}, {"city": "Northport"}]
+    assert ran.printed == "Eastfield 48%\nNorthport 20%\n"
+
+
+@pytest.mark.parametrize("example", list(blocks("toml")), ids=str)
+def test_settings_example_loads_without_a_warning(example, workspace, home):
+    (home / "config.toml").write_text(example.code)
     done = codeact("config")
     assert (done.returncode, done.stderr) == (0, "")
 
@@ -54,10 +183,3 @@ def test_links_lead_somewhere():
             assert path.exists(), (page, target)
             headings = re.findall(r"^#+ (.*)", path.read_text(), re.MULTILINE) if anchor else []
             assert anchor in ["", *(re.sub(r"[^\w -]", "", each).lower().replace(" ", "-") for each in headings)]
-
-
-@pytest.mark.parametrize("path", sorted((ROOT / "examples").glob("tool_*.py")), ids=lambda path: path.stem)
-def test_tool_example_runs(path, model, capsys):
-    model.always("Done.")
-    runpy.run_path(path, run_name="__main__")
-    assert capsys.readouterr().out.endswith("Done.\n")
