@@ -127,18 +127,28 @@ def test_subclasses_prompts_and_model_arguments(model):
 
 @pytest.mark.parametrize("eager", [True, False])
 def test_step_starts_before_the_plan_has_ended_only_if_eager(model, eager):
-    began, seen = threading.Event(), []
+    began = threading.Event()
+    was_read = {1: threading.Event(), 2: threading.Event()}
+    seen = []
 
-    def begin() -> None:
+    async def begin() -> None:
         began.set()
 
     def pieces():
-        yield plan(step("begin"))[:-2]
-        seen.append(began.wait(30 if eager else 0.2))
+        yield plan(step("begin")).removesuffix("]}")
+        assert was_read[1].wait(30)
+        yield ", " + json.dumps(step("fetch", name="a"))
+        assert was_read[2].wait(30)  # An eager first step has had this whole round trip in which to begin.
+        seen.append(began.wait(30) if eager else began.is_set())
         yield "]}"
 
+    async def main():
+        async for update in app_with(begin, eager=eager)("Q"):
+            if isinstance(update, PartialPlanResult) and update.result.steps:
+                was_read[len(update.result.steps)].set()
+
     model.script(trickle(pieces()), ANSWER)
-    list(app_with(begin, eager=eager)("Q"))
+    asyncio.run(main())
     assert (seen, began.is_set()) == ([eager], True)
 
 
@@ -216,15 +226,22 @@ def test_reader_finds_each_step_however_the_text_is_split(arguments, rationale, 
 
 
 def test_failure_skips_only_its_dependants_and_the_composer_is_told(model):
-    async def stall() -> None:
-        await asyncio.Event().wait()
-
-    steps = [step("fetch", name="bad"), step("measure", page=ref(0)), step("fetch", name="shaky"), step("stall")]
-    model.script(plan(*steps), ANSWER)
-    failed, skipped, retried, late = steps_of(app_with(stall, step_retries=2, step_timeout=0.3)("Q"))
-    assert (failed, retried.name, late) == ("OSError: no such page", "shaky", "It was given up after 0.3 s.")
+    model.script(plan(step("fetch", name="bad"), step("measure", page=ref(0)), step("fetch", name="shaky")), ANSWER)
+    failed, skipped, retried = steps_of(app_with(step_retries=2)("Q"))
+    assert (failed, retried.name) == ("OSError: no such page", "shaky")
     assert "needs step 0" in skipped
     assert "Step 0, fetch: OSError: no such page" in model.requests[1]["messages"][0]["content"]
+
+
+def test_step_that_outlasts_its_timeout_fails_like_any_other(model):
+    async def stall() -> Page:
+        await asyncio.Event().wait()
+
+    model.script(plan(step("stall"), step("measure", page=ref(0))), ANSWER)
+    late, skipped = steps_of(app_with(stall, step_retries=1, step_timeout=0.05)("Q"))
+    assert late == "It was given up after 0.05 s."
+    assert "needs step 0" in skipped
+    assert f"Step 0, stall: {late}" in model.requests[1]["messages"][0]["content"]
 
 
 def test_any_type_passes_between_steps(model):

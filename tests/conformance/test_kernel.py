@@ -8,8 +8,22 @@ import pytest
 from matplotlib.figure import Figure
 
 from codeact import Sandbox
+from tests.support.cancelling import cancel_when
 
 PIXEL = "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mNk+M9QDwADhgGAWjR9awAAAABJRU5ErkJggg=="
+
+
+def time_out(box, folder, code):
+    """Return the result of an endless cell that timed out after it had made `began`.
+
+    A busy machine may spend the whole timeout before the cell gets that far. The cell then runs again, for longer.
+    """
+    for timeout in (0.1, 0.5, 2, 10, 60):
+        result = box.python(code, timeout=timeout)
+        if (folder / "began").exists():
+            assert result.state == "interrupted"
+            return result
+    pytest.fail(f"The cell never began: {result.text}")
 
 
 def test_state_magics_commands_and_await(box):
@@ -134,45 +148,46 @@ def test_exit_keeps_the_variables(box):
 
 def test_dead_kernel_is_restarted(box):
     result = box.python("x = 1; print('last words'); import os; os._exit(9)")
-    assert result.output == "last words\n"
+    assert (result.output, result.state) == ("last words\n", "lost")
     assert "status 9" in result.text
     assert "variables and imports are gone" in result.text
     assert box.python("'x' in dir()").output == "False\n"
 
 
 def test_kernel_killed_between_cells(box):
-    box.bash(f"kill -9 {box.python('import os; os.getpid()').output.strip()}; sleep 0.2")
+    pid = int(box.python("import os; os.getpid()").output)
+    assert box.bash(f"kill -9 {pid}; while [ -e /proc/{pid} ]; do sleep 0.02; done").exit_code == 0
     result = box.python("1 + 1")
     assert result.output == "2\n"
     assert "variables are gone" in result.text
 
 
-def test_timeout_keeps_output_and_variables(box):
-    result = box.python("x = 5\nwhile True: print(1)", timeout=0.5)
+def test_timeout_keeps_output_and_variables(box, folder):
+    code = "import os\nx = 5\nprint('1\\n' * 20_000, end='')\nos.mkdir('began')\nwhile True: print(1)"
+    result = time_out(box, folder, code)
     assert result.output.startswith("1\n1\n")
     assert len(result.output) <= 30_000
     assert "Variables are kept" in result.text
     assert box.python("x").output == "5\n"
 
 
-def test_timeout_interrupts_an_await(box):
-    assert "Variables are kept" in box.python("import asyncio; await asyncio.sleep(900)", timeout=0.2).text
+def test_timeout_interrupts_an_await(box, folder):
+    code = "import asyncio, os; asyncio.get_running_loop().call_soon(os.mkdir, 'began'); await asyncio.sleep(900)"
+    assert "Variables are kept" in time_out(box, folder, code).text
 
 
-def test_call_that_ignores_interrupts_costs_the_kernel(box):
-    result = box.python("print('before'); import itertools; sum(itertools.repeat(0))", timeout=0.2)
+def test_call_that_ignores_interrupts_costs_the_kernel(box, folder):
+    # One call into C both makes the folder and spins, so no interrupt can land between the two.
+    spin = "any(itertools.chain(map(os.mkdir, ['began']), itertools.repeat(0)))"
+    result = time_out(box, folder, f"print('before'); import itertools, os; {spin}")
     assert result.output == "before\n"
     assert "kernel was killed" in result.text
     assert box.python("1 + 1").output == "2\n"
 
 
-def test_cancelling_stops_the_cell(box):
-    async def give_up():
-        with pytest.raises(TimeoutError):
-            await asyncio.wait_for(box.acall("execute_ipython_cell", code="x = 3; time.sleep(900)"), 0.3)
-
-    box.python("import time")
-    asyncio.run(give_up())
+def test_cancelling_stops_the_cell(box, folder):
+    code = "import os, time; x = 3; os.mkdir('began'); time.sleep(900)"
+    cancel_when((folder / "began").exists, box.acall("execute_ipython_cell", code=code))
     assert box.python("x").output == "3\n"
 
 

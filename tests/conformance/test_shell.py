@@ -7,12 +7,17 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import pytest
 
 from codeact import Sandbox
+from tests.support.cancelling import cancel_when
+from tests.support.commands import wait_until
 
 POLLING = """printf 'go on? '
 python -c 'import select; p = select.{}(); p.register(0, 1); p.poll(); print("got", input())'"""
 CURSES = """python -c 'import curses
 keys = curses.wrapper(lambda screen: [screen.getkey() for _ in range(3)])
 print("got", *keys)'"""
+# The child prints, so once the word has arrived a signal cannot fall between the shell's fork and its exec.
+SLEEPER = "sh -c 'echo began; exec sleep 900'"
+UNTIL_GO = "until [ -e go ]; do sleep 0.02; done"
 # Each is silent for three times the quiet timeout, and shows only one sign of work.
 BUSY_JOBS = {
     "computing": "timeout --foreground 1.8 bash -c 'while :; do :; done' | tail",
@@ -40,6 +45,17 @@ def slow() -> None:
 
 def outcome(result):
     return result.output, result.exit_code
+
+
+def start(box, command, until="began"):
+    """Start a command, and return the first result whose output has the text `until`. The command must still run."""
+    deadline = time.monotonic() + 60
+    result = box.bash(command, timeout=0.05)
+    while result.state == "running" and until not in result.output:
+        assert time.monotonic() < deadline, f"The command never printed {until!r}."
+        result = box.bash("", timeout=0.05)
+    assert (result.state, result.exit_code) == ("running", -1), result.text
+    return result
 
 
 def test_result_is_output_then_status(box):
@@ -104,8 +120,8 @@ def test_directory_at_exit_is_kept(box):
 
 
 def test_shell_killed_between_commands(box):
-    box.bash("(sleep 0.1; kill -9 $$) &")
-    box.python("import time; time.sleep(0.4)")
+    pid = int(box.bash("echo $$").output)
+    box.python(f"import os, time\nos.kill({pid}, 9)\nwhile os.path.exists('/proc/{pid}'): time.sleep(0.01)")
     result = box.bash("echo next")
     assert outcome(result) == ("next\n", 0)
     assert "had exited" in result.text
@@ -167,6 +183,7 @@ def test_no_pager_or_editor_takes_the_terminal(box):
 def test_question_comes_back_and_takes_an_answer(box, question):
     asked = box.bash(question)
     assert outcome(asked) == ("go on? ", -1)
+    assert asked.state == "waiting_for_input"
     assert "waiting for input" in asked.text
     answered = box.bash("y", is_input=True)
     assert (answered.output.strip(), answered.exit_code) == ("got y", 0)
@@ -214,11 +231,11 @@ def test_cursor_keys_follow_the_mode(box, earlier, switch, sent):
 def test_unread_input_does_not_reach_the_next_command(box):
     box.bash("read a")
     box.bash("one\ntwo", is_input=True)
-    assert box.bash("read b").exit_code == -1
+    assert box.bash("read b").state == "waiting_for_input"
 
 
 def test_timeout_leaves_it_running_and_nothing_is_typed_into_it(box, folder):
-    assert outcome(box.bash("echo a; until [ -e go ]; do sleep 0.05; done; echo b", timeout=0.3)) == ("a\n", -1)
+    assert start(box, f"echo a; {UNTIL_GO}; echo b", until="a\n").output == "a\n"
     refused = box.bash("touch oops")
     assert refused.is_error
     assert "still running" in refused.text
@@ -227,10 +244,16 @@ def test_timeout_leaves_it_running_and_nothing_is_typed_into_it(box, folder):
     assert not (folder / "oops").exists()
 
 
-def test_command_that_ended_unseen_is_still_reported(box):
-    box.bash("sleep 0.2; echo late; false", timeout=0.05)
-    box.python("import time; time.sleep(0.6)")
-    assert re.fullmatch(r"late\n+\[.*status 1\]\nnew\n", box.bash("echo new").output)
+def test_command_that_ended_unseen_is_still_reported(box, folder):
+    def is_next_command_accepted():
+        results.append(box.bash("echo new"))
+        return not results[-1].is_error
+
+    results = []
+    assert box.bash(f"{UNTIL_GO}; echo late; false", timeout=0.05).state == "running"
+    (folder / "go").touch()
+    wait_until(is_next_command_accepted)
+    assert re.fullmatch(r"late\n+\[.*status 1\]\nnew\n", results[-1].output)
 
 
 def test_quiet_timeout_yields_to_a_chosen_timeout(backend, tmp_path):
@@ -244,12 +267,14 @@ def test_only_an_idle_job_returns_early(isolating, tmp_path):
         settings = {"sandbox.quiet_timeout": 0.6, "sandbox.allow_hosts": [f"127.0.0.1:{port}"]}
         async with Sandbox(tmp_path, backend=isolating, tools=[slow], settings=settings) as box:
             await box.acall("execute_bash", command=earlier)
+            await all_started.wait()  # A sandbox that is still starting would starve the others' jobs.
             return await box.acall("execute_bash", command=command)
 
     async def run_all():
         idle = run("python -m http.server -b 127.0.0.1 0", earlier="while :; do sleep 0.1; done &")
         return await asyncio.gather(idle, *(run(job.format(port=port)) for job in BUSY_JOBS.values()))
 
+    all_started = asyncio.Barrier(1 + len(BUSY_JOBS))
     with ThreadingHTTPServer(("127.0.0.1", 0), SlowDownload) as server:
         port = server.server_port
         threading.Thread(target=server.serve_forever, daemon=True).start()
@@ -265,10 +290,14 @@ def test_input_with_nothing_running_is_not_run(box, folder):
 
 
 @pytest.mark.parametrize("key", ["C-c", "ctrl+c"])
-@pytest.mark.parametrize("script", ["sleep 900", "while :; do :; done", "while :; do sleep 9; done; echo on"])
+@pytest.mark.parametrize(
+    "script",
+    [SLEEPER, "echo began; while :; do :; done", f"while :; do {SLEEPER}; done; echo on"],
+    ids=["child", "loop", "child in a loop"],
+)
 def test_interrupt_keeps_shell_and_servers(box, script, key):
     box.bash("x=kept; sleep 900 & server=$!")
-    assert box.bash(script, timeout=0.15).exit_code == -1
+    start(box, script)
     result = box.bash(key)
     assert (result.output.strip(), result.exit_code) == ("", 130)
     assert outcome(box.bash("kill -0 $server && echo $x")) == ("kept\n", 0)
@@ -276,7 +305,7 @@ def test_interrupt_keeps_shell_and_servers(box, script, key):
 
 def test_second_interrupt_ends_a_child_that_ignores_the_first(box, folder):
     box.bash("x=kept; sleep 900 & server=$!")
-    box.bash("bash -c 'trap \"\" INT; read'\ntouch oops")
+    assert box.bash("bash -c 'trap \"\" INT; read'\ntouch oops").state == "waiting_for_input"
     assert box.bash("C-c").exit_code == -1
     assert box.bash("C-c").exit_code in (130, 137)
     assert outcome(box.bash("kill -0 $server && echo $x")) == ("kept\n", 0)
@@ -284,22 +313,19 @@ def test_second_interrupt_ends_a_child_that_ignores_the_first(box, folder):
 
 
 def test_suspend(box):
-    box.bash("sleep 900", timeout=0.2)
+    start(box, SLEEPER)
     assert box.bash("C-z").exit_code == 148
     assert "Stopped" in box.bash("jobs").output
 
 
 def test_reset_gives_a_fresh_shell(box):
-    box.bash("x=1; sleep 900", timeout=0.1)
+    start(box, f"x=1; {SLEEPER}")
     assert outcome(box.bash("echo ${x-unset}", reset=True)) == ("unset\n", 0)
 
 
-def test_cancelling_stops_the_command(box):
-    async def give_up():
-        with pytest.raises(TimeoutError):
-            await asyncio.wait_for(box.acall("execute_bash", command="x=kept; sleep 900"), 0.3)
-
-    asyncio.run(give_up())
+def test_cancelling_stops_the_command(box, folder):
+    command = "x=kept; sh -c ': > began; exec sleep 900'"
+    cancel_when((folder / "began").exists, box.acall("execute_bash", command=command))
     assert box.bash("echo $x").output.strip() == "kept"
 
 
@@ -342,15 +368,20 @@ def test_100_megabytes_take_bounded_disk(box):
 
 
 def test_endless_output(box):
-    result = box.bash("yes", timeout=0.5)
-    assert result.exit_code == -1
+    result = start(box, "yes", until="cut from")
     assert len(result.output) <= 30_000
     assert box.bash("C-c").exit_code == 130
 
 
 def test_orphans_leave_no_zombies(box, isolating):
-    box.bash("for n in $(seq 40); do (sleep 0.05 &); done; sleep 0.5")
-    assert box.bash("grep -l '^State:.Z' /proc/[0-9]*/status").output == ""
+    def zombies():
+        return box.bash("grep -ls '^State:.Z' /proc/[0-9]*/status").output
+
+    pids = box.bash("for n in $(seq 40); do (sleep 900 & echo $!); done").output.split()
+    assert len(pids) == 40
+    assert box.bash(f"kill -9 {' '.join(pids)}").exit_code == 0
+    wait_until(lambda: set(pids).isdisjoint(box.bash("ls /proc").output.split()))  # A zombie stays listed there.
+    wait_until(lambda: not zombies())
 
 
 def test_nul_byte_is_refused(box):
