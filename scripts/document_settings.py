@@ -1,4 +1,4 @@
-"""Rewrites the tables of docs/settings.md from codeact/config/schema.py."""
+"""Rewrite the tables of docs/settings.md from codeact/config/schema.py."""
 
 import ast
 import inspect

@@ -1,4 +1,4 @@
-"""Prints what `codeact run` with these arguments needs installed: `local`, `bubblewrap`, both or nothing."""
+"""Print what `codeact run` with these arguments needs installed: `local`, `bubblewrap`, both or nothing."""
 
 import contextlib
 import dataclasses
@@ -20,7 +20,8 @@ def main() -> None:
     given = run.make_context("run", sys.argv[1:], resilient_parsing=True).params
     if given.get("task") is None and given.get("file") is None:
         return
-    settings = Flags(**{field.name: given.get(field.name) for field in dataclasses.fields(Flags)}).configure().settings
+    flags = Flags(**{field.name: given.get(field.name) for field in dataclasses.fields(Flags)})
+    settings = flags.configure().settings
     if sys.platform == "linux" and settings.sandbox.backend != "docker" and not shutil.which("bwrap"):
         try:
             choose_launcher(settings)

@@ -1,1 +1,1 @@
-"""Measures our own overhead: python -m evaluation.speed [GROUP...]"""
+"""These benchmarks measure our own overhead. Run them with `python -m evaluation.speed [GROUP...]`."""

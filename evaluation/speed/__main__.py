@@ -1,4 +1,4 @@
-"""Measures codeact's own overhead, through Docker. Run it on an idle machine, and compare only within one run."""
+"""Measure codeact's own overhead, through Docker. Run it on an idle machine, and compare only within one run."""
 
 import argparse
 import importlib
@@ -15,6 +15,7 @@ if unknown := set(groups).difference(_GROUPS):
 os.environ.setdefault("SANDBOX_BACKEND", "docker")
 os.environ.setdefault("AGENT_DISABLED_MICROAGENTS", "~")  # The developer's own guidance would lengthen the prompt.
 for group in groups:
-    with tempfile.TemporaryDirectory() as os.environ["CODEACT_HOME"], tempfile.TemporaryDirectory() as workspace:
+    with tempfile.TemporaryDirectory() as home, tempfile.TemporaryDirectory() as workspace:
+        os.environ["CODEACT_HOME"] = home
         for figure in importlib.import_module(f"{__package__}.{group}").measure(workspace):
             print(figure, flush=True)

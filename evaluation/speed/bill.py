@@ -1,4 +1,4 @@
-"""The input bill of real conversations' sizes, for us and for the OpenHands SDK, with a simulated prefix cache.
+"""Measure our input bill and the OpenHands SDK's on real conversations' sizes, with a simulated prefix cache.
 
 Each agent really runs, with its own prompt and condenser. The server plays the model and keeps the bill.
 """
@@ -31,13 +31,13 @@ _AGENTS = {
 
 
 class _Replay:
-    """Plays one conversation, and adds up what its requests would cost, in plain input tokens."""
+    """A replay plays one conversation, and adds up what its requests would cost, in plain input tokens."""
 
     def __init__(self, steps: list[Json]) -> None:
         self.messages: list[str] = []
         self.bill = 0.0
         self.fixed_bill = 0.0
-        """The part of the bill that the system prompt and the tools make."""
+        """This is the part of the bill that the system prompt and the tools make."""
         self.replies: list[list[str | Json]] = []
         self._cached: set[bytes] = set()
         self._numbers = itertools.count()
@@ -49,17 +49,22 @@ class _Replay:
                 self.messages.append(self._text(step.get("user", 1)))
             is_users_turn = "user" not in step and not step["calls"]
             if "user" not in step:
-                self.replies.append([self._text(step["reply"] or is_users_turn), *map(self._call, step["calls"])])
+                least_size = 1 if is_users_turn else 0  # A reply with no calls needs some text.
+                self.replies.append([self._text(step["reply"] or least_size), *map(self._call, step["calls"])])
         if not is_users_turn:
             self.replies.append(["Stopped."])
 
     def answer(self, request: Json) -> Raw:
         tokens = self._charge(request)
         parts = self.replies.pop(0) if request.get("tools") else [self._text(_SUMMARY_CHARS)]
-        return (reply if request.get("stream") else whole)(*parts, usage=(tokens, 10))
+        respond = reply if request.get("stream") else whole
+        return respond(*parts, usage=(tokens, 10))
 
     def _charge(self, request: Json) -> int:
-        """Each message is read from the cache if any earlier request had it, with all that stands before it."""
+        """Add a request to the bill, and return its size in tokens.
+
+        A message is read from the cache if any earlier request had it, with all that stands before it.
+        """
         prefix = hashlib.sha256()
         total = 0.0
         parts = [json.dumps(request.get("tools", [])), *map(_content, request["messages"])]
@@ -69,7 +74,8 @@ class _Replay:
             cost = tokens * (_CACHE_READ if prefix.digest() in self._cached else _CACHE_WRITE)
             self._cached.add(prefix.digest())
             self.bill += cost
-            self.fixed_bill += cost if index < 2 and request.get("tools") else 0
+            if index < 2 and request.get("tools"):
+                self.fixed_bill += cost
             total += tokens
         return round(total)
 

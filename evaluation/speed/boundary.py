@@ -1,4 +1,4 @@
-"""Many sandboxes, and downloads through the filter."""
+"""Measure downloads through the filter, many sandboxes at once, and what killed hosts leave behind."""
 
 import os
 import socket
@@ -18,7 +18,9 @@ from codeact import Sandbox
 
 from .figures import Figure, times_of
 
-_AT_ONCE, _CYCLES, _MEGABYTES = 32, 200, 1000
+_AT_ONCE = 32
+_CYCLES = 200
+_MEGABYTES = 1000
 _MARK = "sleep 987654"
 _HOLD = f"""
 import sys, codeact
@@ -28,7 +30,8 @@ with codeact.Sandbox(sys.argv[1]) as box:
 """
 _DOWNLOAD = """
 import time, urllib.request
-started, page = time.time(), urllib.request.urlopen("http://host.docker.internal:%d")
+started = time.time()
+page = urllib.request.urlopen("http://host.docker.internal:%d")
 size = sum(map(len, iter(lambda: page.read(1 << 20), b"")))
 print(size / 1e6 / (time.time() - started))
 """
@@ -44,7 +47,8 @@ def download(workspace: str) -> Iterator[Figure]:
 
     with socket.create_server(("127.0.0.1", 0)) as listener:
         port = listener.getsockname()[1]
-        (server := threading.Thread(target=serve)).start()
+        server = threading.Thread(target=serve)
+        server.start()
         Path(workspace, "get.py").write_text(_DOWNLOAD % port)
         with Sandbox(workspace, settings={"sandbox.allow_hosts": f"localhost:{port}"}) as box:
             box.bash("python get.py > speed &")
@@ -65,20 +69,18 @@ def crowd(workspace: str) -> Iterator[Figure]:
             everyone.wait()
         return answer == "hi\n"
 
-    everyone, started = threading.Barrier(_AT_ONCE, timeout=300), time.perf_counter()
+    everyone = threading.Barrier(_AT_ONCE, timeout=300)
+    started = time.perf_counter()
     with ThreadPoolExecutor(_AT_ONCE) as pool:
-        yield Figure(
-            "of 32 sandboxes at once, those that did not answer",
-            _AT_ONCE - sum(pool.map(answers, range(_AT_ONCE))),
-            "",
-            0,
-        )
+        answered = list(pool.map(answers, range(_AT_ONCE)))
+        yield Figure("of 32 sandboxes at once, those that did not answer", answered.count(False), "", 0)
     yield Figure("the time for all 32", time.perf_counter() - started, "s")
 
 
 def kills(workspace: str) -> Iterator[Figure]:
     def cycle(_: int) -> None:
-        command, variables = [sys.executable, "-c", _HOLD, workspace], os.environ | {"TMPDIR": temporary}
+        command = [sys.executable, "-c", _HOLD, workspace]
+        variables = os.environ | {"TMPDIR": temporary}
         with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, env=variables) as host:
             assert host.stdout is not None
             assert host.stdout.readline() == b"0\n"
@@ -89,12 +91,8 @@ def kills(workspace: str) -> Iterator[Figure]:
         time.sleep(5)
         containers = docker.from_env().api.containers(all=True, filters={"label": f"codeact.workspace={workspace}"})
         processes = subprocess.run(["pgrep", "-fx", _MARK], capture_output=True, check=False).stdout.split()
-        yield Figure(
-            "containers, processes and files left by 200 kills",
-            len([*containers, *processes, *os.listdir(temporary)]),
-            "",
-            0,
-        )
+        left = [*containers, *processes, *os.listdir(temporary)]
+        yield Figure("containers, processes and files left by 200 kills", len(left), "", 0)
 
 
 def measure(workspace: str) -> Iterator[Figure]:

@@ -1,4 +1,4 @@
-"""Inputs that break shells and editors, each judged by what it leaves or answers, in the same way for everyone."""
+"""These inputs break shells and editors. Each is judged by what it leaves or answers, alike for every library."""
 
 import contextlib
 import json
@@ -11,17 +11,20 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-_HANG_SECONDS, _START_SECONDS = 12, 90
+_HANG_SECONDS = 12
+_START_SECONDS = 90
 
 
 class Answer(NamedTuple):
+    """An answer holds what a tool printed, its exit code if it has one, and how long it took."""
+
     output: str
     code: int | None
     seconds: float
 
 
 class Tools:
-    """A tool server. One that hangs is replaced for the next case."""
+    """This is the client of one library's tool server. A server that hangs is replaced for the next case."""
 
     def __init__(self, command: Sequence[str], workspace: str) -> None:
         self._command = command
@@ -38,9 +41,10 @@ class Tools:
 
     def begin(self) -> None:
         self.folder = Path(tempfile.mkdtemp(dir=self._workspace))
-        self._server = self._server or subprocess.Popen(
-            self._command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL
-        )
+        if self._server is None:
+            self._server = subprocess.Popen(
+                self._command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL
+            )
         self._ask({"folder": str(self.folder)}, _START_SECONDS)
         self.bash("true")
 
@@ -62,7 +66,9 @@ class Tools:
         assert self._server.stdout is not None
         self._server.stdin.write(f"{json.dumps(request)}\n".encode())
         self._server.stdin.flush()
-        if not (select.select([self._server.stdout], [], [], seconds)[0] and (line := self._server.stdout.readline())):
+        readable, _, _ = select.select([self._server.stdout], [], [], seconds)
+        line = self._server.stdout.readline() if readable else b""
+        if not line:
             raise TimeoutError
         return Answer(*json.loads(line))
 
@@ -90,7 +96,8 @@ def _survives(command: str, statuses: Sequence[int | None], commits: int = 0) ->
         if commits:
             subprocess.run(["bash", "-c", _REPOSITORY % commits], cwd=tools.folder, check=True)
         tools.bash("mkdir here; cd here")
-        code, after = tools.bash(command).code, tools.bash("touch after; (exit 7)")
+        code = tools.bash(command).code
+        after = tools.bash("touch after; (exit 7)")
         return code in statuses and after.code == 7 and (tools.folder / "here" / "after").exists()
 
     return case
@@ -113,19 +120,26 @@ def _stops(command: str, presses: int) -> Case:
 
 def _edits(before: bytes, after: bytes, is_linked: bool = False, **arguments: Any) -> Case:
     def case(tools: Tools) -> bool:
-        (path := tools.folder / ("target" if is_linked else "file")).write_bytes(before)
+        path = tools.folder / ("target" if is_linked else "file")
+        path.write_bytes(before)
         path.chmod(0o755)
         if is_linked:
             (tools.folder / "file").symlink_to("target")
         tools.edit(**{"command": "str_replace", "old_str": "old", "new_str": "new"} | arguments)
-        return path.read_bytes() in (after, after + b"\n" * ("insert_line" in arguments)) and os.access(path, os.X_OK)
+        accepted = [after]
+        if "insert_line" in arguments:
+            accepted.append(after + b"\n")
+        return path.read_bytes() in accepted and os.access(path, os.X_OK)
 
     return case
 
 
 def _views(content: bytes | None, shown: str, is_shown: bool) -> Case:
     def case(tools: Tools) -> bool:
-        os.mkfifo(tools.folder / "file") if content is None else (tools.folder / "file").write_bytes(content)
+        if content is None:
+            os.mkfifo(tools.folder / "file")
+        else:
+            (tools.folder / "file").write_bytes(content)
         return (shown in tools.edit(command="view")) == is_shown
 
     return case

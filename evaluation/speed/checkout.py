@@ -1,4 +1,4 @@
-"""What a real checkout and a kept sandbox add to a start. Times are medians."""
+"""Measure what a real checkout and a kept sandbox add to a start. Times are medians."""
 
 import statistics
 import subprocess
@@ -59,7 +59,6 @@ def measure(workspace: str) -> Iterator[Figure]:
     yield Figure("a bare start", bare, "s")
     yield Figure("a second start of a kept sandbox, over bare", kept - bare, "s", 1)
     yield Figure("a start that copies 100 MB of node_modules, over bare", fresh - bare, "s")
-    yield Figure(
-        "the exit of a kept sandbox with nothing to save", statistics.median(each[1][1] for each in rounds), "s"
-    )
+    kept_exit = statistics.median(each[1][1] for each in rounds)
+    yield Figure("the exit of a kept sandbox with nothing to save", kept_exit, "s")
     yield Figure("a trivial command in a kept sandbox", 1000 * statistics.median(times), "ms")

@@ -1,4 +1,4 @@
-"""Each peer in a virtual environment of its own."""
+"""Each peer runs in a virtual environment of its own."""
 
 import os
 import shutil
@@ -18,11 +18,16 @@ _PACKAGES = {
 
 
 def python_of(peer: str) -> str:
-    """Installs it on first use. Peers need Python 3.12: on PATH, or named by CODEACT_PEERS_PYTHON."""
+    """Return the Python of a peer's environment, which is installed on first use.
+
+    Peers need Python 3.12, either on PATH or named by CODEACT_PEERS_PYTHON.
+    """
     folder = platformdirs.user_cache_path("codeact") / "peers" / peer
-    python, stamp = folder / "bin" / "python", folder / "installed"
+    python = folder / "bin" / "python"
+    stamp = folder / "installed"
     if not stamp.exists() or stamp.read_text().split() != _PACKAGES[peer]:
-        if not (base := shutil.which(os.environ.get("CODEACT_PEERS_PYTHON", "python3.12"))):
+        base = shutil.which(os.environ.get("CODEACT_PEERS_PYTHON", "python3.12"))
+        if not base:
             raise SystemExit("The peers need Python 3.12. Put it on PATH, or name it in CODEACT_PEERS_PYTHON.")
         subprocess.run([base, "-m", "venv", "--clear", folder], check=True)
         subprocess.run([python, "-m", "pip", "install", "--quiet", *_PACKAGES[peer]], check=True)
@@ -44,7 +49,7 @@ def run_with_only_loopback(module: str, workspace: str) -> None:
 
 
 def variables(url: str) -> dict[str, str]:
-    """Points any of them at the scripted server, and at nothing else."""
+    """Return the environment variables that point us, or any peer, at the scripted server and at nothing else."""
     ours = {"LLM_MODEL": "openai/scripted", "LLM_BASE_URL": url, "LLM_API_KEY": "none"}
     theirs = {
         "OPENAI_BASE_URL": url,

@@ -1,4 +1,4 @@
-"""What the speed benchmarks share."""
+"""Every speed benchmark takes its measurements and reports them with these."""
 
 import time
 from collections.abc import Callable
@@ -6,15 +6,19 @@ from typing import NamedTuple
 
 
 class Figure(NamedTuple):
+    """A figure is one measurement, which prints as one line of the report."""
+
     name: str
     value: float
     unit: str
     target: float | None = None
-    """The most that it may be."""
+    """The target is met if the value is no greater than this."""
 
     def __str__(self) -> str:
-        is_met = self.target is None or self.value <= self.target
-        verdict = "" if self.target is None else f"target {self.target:.4g}: {'met' if is_met else 'MISSED'}"
+        verdict = ""
+        if self.target is not None:
+            outcome = "met" if self.value <= self.target else "MISSED"
+            verdict = f"target {self.target:.4g}: {outcome}"
         return f"{self.name:<56}{self.value:9.2f} {self.unit:<7}{verdict}"
 
 

@@ -1,4 +1,4 @@
-"""Us, in Docker, beside the peers, unsandboxed. All run in namespaces that have only loopback."""
+"""Compare us, in Docker, with the peers, unsandboxed. All run in namespaces that have only loopback."""
 
 import itertools
 import json
@@ -20,10 +20,14 @@ from .environments import program, python_of, run_with_only_loopback, variables
 from .figures import Figure, megabytes
 from .server import ModelServer, bash, call
 
-_ROUNDS, _STEPS, _COMMANDS = 3, 40, 30
+_ROUNDS = 3
+_STEPS = 40
+_COMMANDS = 30
 
 
 class Run(NamedTuple):
+    """A run holds the measurements of one agent on one task. `step` is in milliseconds, and `memory` in MB."""
+
     launch: float
     step: float
     exit: float
@@ -32,7 +36,7 @@ class Run(NamedTuple):
 
 
 def _agents() -> dict[str, tuple[list[str], Callable[[str], Any], Any]]:
-    """Each one's command, its step from a shell command, and its last reply."""
+    """Return each agent's command line, a function from a shell command to its model's reply, and its last reply."""
 
     def peer(environment: str, *arguments: str) -> list[str]:
         return [python_of(environment), program("one_task"), *arguments]
@@ -67,17 +71,19 @@ def _run(workspace: str, command: list[str], step: Callable[[str], Any], last: A
     memory: list[float] = []
     with ModelServer() as server:
         server.script(*(step(f"echo {number}") for number in range(_STEPS)), note_memory)
-        started, quiet = time.time(), subprocess.DEVNULL
+        quiet = subprocess.DEVNULL
+        started = time.time()
         process = subprocess.Popen(
             command, cwd=workspace, env=variables(server.url), stdin=quiet, stdout=quiet, stderr=quiet
         )
         status = process.wait()
-        ended, times, first = time.time(), server.times, server.requests[:1]
+        ended = time.time()
+    times = server.times
     assert (status, len(times)) == (0, _STEPS + 1), command
     assert not docker.from_env().api.containers(all=True, filters={"label": f"codeact.workspace={workspace}"})
-    tokens = load_litellm().token_counter(
-        "gpt-4o", text=json.dumps([first[0]["messages"], first[0].get("tools")], separators=(",", ":"))
-    )
+    first = server.requests[0]
+    prompt = json.dumps([first["messages"], first.get("tools")], separators=(",", ":"))
+    tokens = load_litellm().token_counter("gpt-4o", text=prompt)
     step_seconds = statistics.median(after - before for before, after in itertools.pairwise(times))
     return Run(times[0] - started, 1000 * step_seconds, ended - times[-1], tokens, memory[0])
 
@@ -87,22 +93,21 @@ def _whole_runs(workspace: str) -> Iterator[Figure]:
     runs = {
         name: Run(*map(statistics.median, zip(*(each[name] for each in rounds), strict=True))) for name in rounds[0]
     }
-    labels = (
-        ("launch to first request", "s"),
-        ("one step", "ms"),
-        ("last reply to exit", "s"),
-        ("first request", "tokens"),
-        ("memory", "MB"),
+    fields = (
+        ("launch to first request", "s", None),
+        ("one step", "ms", None),
+        ("last reply to exit", "s", 0.5),
+        ("first request", "tokens", 2000),
+        ("memory", "MB", None),
     )
-    for index, ((label, unit), target) in enumerate(zip(labels, (None, None, 0.5, 2000, None), strict=True)):
-        yield from (
-            Figure(f"{label}: {name}", run[index], unit, target if name == "codeact" else None)
-            for name, run in runs.items()
-        )
-    ours, floor, theirs = runs["codeact"], runs["litellm alone"], runs["OpenHands"]
-    yield Figure(
-        "our step over OpenHands' faster one", ours.step / min(theirs.step, runs["OpenHands, tmux"].step), "x", 1 / 3
-    )
+    for index, (label, unit, target) in enumerate(fields):
+        for name, run in runs.items():
+            yield Figure(f"{label}: {name}", run[index], unit, target if name == "codeact" else None)
+    ours = runs["codeact"]
+    floor = runs["litellm alone"]
+    theirs = runs["OpenHands"]
+    their_faster_step = min(theirs.step, runs["OpenHands, tmux"].step)
+    yield Figure("our step over OpenHands' faster one", ours.step / their_faster_step, "x", 1 / 3)
     yield Figure("our step over mini-swe-agent's", ours.step / runs["mini-swe-agent"].step, "x", 1)
     yield Figure("our launch less litellm's", ours.launch - floor.launch, "s", 0.5)
     yield Figure("our launch over OpenHands'", ours.launch / theirs.launch, "x", 0.75)
@@ -122,14 +127,17 @@ def _tools(workspace: str) -> Iterator[Figure]:
         tools.begin()
         times[name] = 1000 * statistics.median(tools.bash("echo hi").seconds for _ in range(_COMMANDS))
         yield Figure(f"a trivial command: {name}", times[name], "ms")
-        for kind, each in (("shell", cases.SHELL), ("editor", cases.EDITOR))[
-            : 2 if name in ("codeact", "OpenHands") else 1
-        ]:
+        kinds = {"shell": cases.SHELL}
+        if name in ("codeact", "OpenHands"):
+            kinds["editor"] = cases.EDITOR
+        for kind, each in kinds.items():
             wrong = [title for title, case in each.items() if not tools.passes(case)]
             yield Figure(f"wrong of {len(each)} {kind} cases: {name}", len(wrong), "", 0 if name == "codeact" else None)
-            print(f"    {'; '.join(wrong)}\n" * bool(wrong), end="")
+            if wrong:
+                print(f"    {'; '.join(wrong)}")
         tools.close()
-    yield Figure("our command over the fastest lasting shell's", times.pop("codeact") / min(times.values()), "x", 0.1)
+    ours = times.pop("codeact")
+    yield Figure("our command over the fastest lasting shell's", ours / min(times.values()), "x", 0.1)
 
 
 def measure(workspace: str) -> Iterator[Figure]:

@@ -1,4 +1,4 @@
-"""Planned apps, beside autoplan: the same program runs on both, against the same server."""
+"""Compare our planned apps with autoplan's. The same program runs on both, against the same server."""
 
 import itertools
 import json
@@ -14,20 +14,24 @@ from .figures import Figure
 from .server import Json, ModelServer, trickle
 
 _ROUNDS = 5
-_STEP_SECONDS, _CHAIN = 0.02, 20
-_STREAMED_STEPS, _SECONDS_TO_WRITE, _SECONDS_TO_RUN = 10, 0.1, 0.15
+_STEP_SECONDS = 0.02
+_CHAIN = 20
+_STREAMED_STEPS = 10
+_SECONDS_TO_WRITE = 0.1
+_SECONDS_TO_RUN = 0.15
 
 
 def _pieces(count: int, seconds: float) -> list[str]:
     def step(index: int) -> str:
         after = {"step_index_zero_indexed": index - 1} if index else ""
-        return ", " * bool(index) + json.dumps({"tool_call": {"type": "wait", "seconds": seconds, "after": after}})
+        separator = ", " if index else ""
+        return separator + json.dumps({"tool_call": {"type": "wait", "seconds": seconds, "after": after}})
 
     return ['{"rationale": "", "steps": [', *map(step, range(count)), "]}"]
 
 
 def _runs(python: str, library: str, pieces: list[str], pause: float = 0) -> list[tuple[float, float, float]]:
-    """For each run but the first: when the plan was asked for, its first step began, and its last one ended."""
+    """For each run but the first, return when the plan was asked for, its first step began, and its last ended."""
 
     def slowly() -> Iterator[str]:
         for index, piece in enumerate(pieces):
@@ -39,7 +43,8 @@ def _runs(python: str, library: str, pieces: list[str], pause: float = 0) -> lis
 
     with ModelServer() as server:
         server.answers = itertools.cycle([plan, '{"text": ""}'])
-        command, lines = [python, program("planned_app"), library], "\n" * (_ROUNDS + 1)
+        command = [python, program("planned_app"), library]
+        lines = "\n" * (_ROUNDS + 1)
         output = subprocess.check_output(command, input=lines, text=True, env=variables(server.url), timeout=300)
     runs = [json.loads(line.removeprefix("times")) for line in output.splitlines() if line.startswith("times")]
     assert all(len(steps) == len(pieces) - 2 for steps in runs)

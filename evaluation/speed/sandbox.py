@@ -1,4 +1,4 @@
-"""The sandbox's own overhead. Times are medians."""
+"""Measure the sandbox's own overhead. Times are medians."""
 
 import itertools
 import json
@@ -18,9 +18,11 @@ from codeact.testing import ScriptedModel, call
 from .cases import FLOOD, FLOOD_BYTES
 from .figures import Figure, megabytes, times_of
 
-_ROUNDS, _CALLS_A_ROUND, _LAUNCHES = 5, 100, 7
+_ROUNDS = 5
+_CALLS_A_ROUND = 100
+_LAUNCHES = 7
 
-# The same kernel with none of our code, driven from inside the same sandbox.
+# This drives the same kernel with none of our code, from inside the same sandbox.
 _BARE_KERNEL = """
 import json, sys, time
 from jupyter_client import KernelManager
@@ -54,7 +56,8 @@ def cells(box: Sandbox) -> Iterator[Figure]:
     """Ours and the bare kernel take turns, so that both meet the same machine."""
     assert box.python("1 + 1").output == "2\n"
     box.bash(f"PYTHONPATH=/opt/codeact/lib python -c {shlex.quote(_BARE_KERNEL % _CALLS_A_ROUND)}")
-    ours, bare = [], []
+    ours = []
+    bare = []
     for _ in range(_ROUNDS):
         ours += times_of(lambda: box.python("1 + 1"), _CALLS_A_ROUND)
         bare += json.loads(box.bash("go", is_input=True).output.splitlines()[-1])
@@ -65,7 +68,7 @@ def cells(box: Sandbox) -> Iterator[Figure]:
 
 
 def _flood_a_bare_terminal() -> None:
-    """The floor. It is thousands of wake-ups, which a busy virtual machine makes several times slower."""
+    """This sets the floor. It takes thousands of wake-ups, which a busy virtual machine makes several times slower."""
     master, slave = os.openpty()
     tty.setraw(slave)
     with subprocess.Popen(["bash", "-c", FLOOD], stdout=slave):
@@ -78,14 +81,19 @@ def _flood_a_bare_terminal() -> None:
 
 def big_output(box: Sandbox) -> Iterator[Figure]:
     def peaks() -> tuple[float, float]:
-        host, worker = Path("/proc/self/status").read_text(), box.bash("cat /proc/$PPID/status").output
+        host = Path("/proc/self/status").read_text()
+        worker = box.bash("cat /proc/$PPID/status").output
         return megabytes(host, "VmHWM"), megabytes(worker, "VmHWM")
 
     def flood() -> None:
         assert box.bash(FLOOD).exit_code == 0
 
     before = peaks()
-    ours, bare = zip(*(times_of(flood, 1) + times_of(_flood_a_bare_terminal, 1) for _ in range(3)), strict=True)
+    ours = []
+    bare = []
+    for _ in range(3):
+        ours += times_of(flood, 1)
+        bare += times_of(_flood_a_bare_terminal, 1)
     yield Figure("100 MB of output", statistics.median(ours), "s", 2.5)
     yield Figure("100 MB of output, bare terminal", statistics.median(bare), "s")
     for side, old, new in zip(("host", "worker"), before, peaks(), strict=True):
@@ -108,7 +116,7 @@ def text_of(size: int) -> str:
 
 
 def imported_tools(workspace: str) -> Iterator[Figure]:
-    """In a conversation, so that every call is logged."""
+    """The cells run in a conversation, so that every call is logged."""
     cells = {
         "1,000 tool calls from one cell": ("assert sum(map(add_one, range(1000))) == 500500", 1.5),
         "a 10 MB result of a tool": ("assert len(text_of(10_000_000)) == 10_000_000", 0.5),
@@ -122,7 +130,8 @@ def imported_tools(workspace: str) -> Iterator[Figure]:
 
 
 def launches(workspace: str) -> Iterator[Figure]:
-    in_process, whole = [], []
+    in_process = []
+    whole = []
     for _ in range(_LAUNCHES):
         started = time.perf_counter()
         with Sandbox(workspace) as box:

@@ -1,4 +1,4 @@
-"""How our own cost grows with a run's length.
+"""Measure how our own cost grows with a run's length.
 
 The model is scripted in process, so no time is litellm's or a provider's. Each step runs a real
 command with 1 kB of output, and the window is the default one, so the run is condensed on its way.
@@ -21,6 +21,8 @@ _EVENTS_A_STEP = 4
 
 
 class _Run:
+    """A run takes a given number of steps as it is created, and notes the time and the memory at each."""
+
     def __init__(self, workspace: str, steps: int) -> None:
         self.times: list[float] = []
         self.memory: list[float] = []

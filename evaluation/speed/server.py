@@ -1,4 +1,4 @@
-"""A scripted model behind HTTP on loopback, so that litellm really runs. The tests use it too."""
+"""This serves a scripted model over HTTP on loopback, so that litellm really runs. The tests use it too."""
 
 import itertools
 import json
@@ -17,7 +17,7 @@ _HEAD = {"id": "reply", "created": 1, "model": "scripted"}
 
 @dataclass
 class Raw:
-    """A response, exactly as given. A body in parts is sent as they come."""
+    """A raw response is sent exactly as given. If its body is in parts, each is sent as it comes."""
 
     body: str | Iterable[str | bytes]
     status: int = 200
@@ -38,7 +38,7 @@ def cell(code: str) -> Json:
 
 
 def reply(*parts: str | Json, finish: str | None = None, usage: tuple[int, int] = (100, 10), **fields: Any) -> Raw:
-    """A streamed reply in OpenAI's shape, from text and calls."""
+    """Return a streamed reply in OpenAI's shape, from text and calls."""
     text = "".join(part for part in parts if isinstance(part, str))
     calls = [{**part, "index": index} for index, part in enumerate(p for p in parts if isinstance(p, dict))]
     half = len(text) // 2
@@ -48,7 +48,7 @@ def reply(*parts: str | Json, finish: str | None = None, usage: tuple[int, int] 
 
 
 def trickle(pieces: Iterable[str]) -> Raw:
-    """A streamed text, each piece of which is sent when `pieces` gives it."""
+    """Return a streamed text, each piece of which is sent when `pieces` gives it."""
     return Raw(_events(({"role": "assistant", "content": piece} for piece in pieces), "stop", (100, 10)))
 
 
@@ -62,7 +62,7 @@ def _events(deltas: Iterable[Json], finish: str, usage: tuple[int, int]) -> Iter
 
 
 def whole(*parts: str | Json, usage: tuple[int, int] = (100, 10)) -> Raw:
-    """A reply in one piece, for the peers that do not stream."""
+    """Return a reply in one piece, for the peers that do not stream."""
     message: Json = {"role": "assistant", "content": "".join(part for part in parts if isinstance(part, str)) or None}
     if calls := [part for part in parts if isinstance(part, dict)]:
         message["tool_calls"] = calls
@@ -81,7 +81,10 @@ def error(status: int, message: str, headers: dict[str, str] | None = None, **fi
 
 
 class ModelServer(ThreadingHTTPServer):
-    """Each scripted answer is a `Raw`, text, a call, or a function from the request to one of those."""
+    """The server answers each request from its script, and records the requests.
+
+    Each scripted answer is a `Raw`, text, a call, or a function from the request to one of those.
+    """
 
     def __init__(self) -> None:
         super().__init__(("127.0.0.1", 0), _Handler)
@@ -103,7 +106,7 @@ class ModelServer(ThreadingHTTPServer):
         self.answers = itertools.repeat(answer)
 
     def results(self) -> list[str]:
-        """The tool results in the last request."""
+        """Return the tool results in the last request."""
         return [message["content"] for message in self.requests[-1]["messages"] if message["role"] == "tool"]
 
     def __exit__(self, *_: object) -> None:
@@ -115,6 +118,8 @@ class ModelServer(ThreadingHTTPServer):
 
 
 class _Handler(BaseHTTPRequestHandler):
+    """The handler answers a POST from the script, and a GET with the server's properties."""
+
     server: ModelServer
     disable_nagle_algorithm = True
 
@@ -126,13 +131,16 @@ class _Handler(BaseHTTPRequestHandler):
         self.server.headers.append({name.lower(): value for name, value in self.headers.items()})
         self.server.keys.append(self.headers.get("Authorization", "").removeprefix("Bearer "))
         answer = next(self.server.answers, error(400, "the script has ended"))
-        answer = answer(request) if callable(answer) else answer
-        answer = answer if isinstance(answer, Raw) else reply(answer) if request.get("stream") else whole(answer)
+        if callable(answer):
+            answer = answer(request)
+        if not isinstance(answer, Raw):
+            answer = reply(answer) if request.get("stream") else whole(answer)
         self.send_response(answer.status)
         for name, value in answer.headers.items():
             self.send_header(name, value)
         self.end_headers()
-        for part in [answer.body] if isinstance(answer.body, str) else answer.body:
+        parts = [answer.body] if isinstance(answer.body, str) else answer.body
+        for part in parts:
             self.wfile.write(part if isinstance(part, bytes) else part.encode())
 
     def do_GET(self) -> None:

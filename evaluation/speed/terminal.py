@@ -1,4 +1,4 @@
-"""How soon the prompt is there, and what checkpoints add to a turn."""
+"""Measure how soon the prompt is there, and what checkpoints add to a turn."""
 
 import os
 import statistics
@@ -13,12 +13,14 @@ from codeact.testing import ScriptedModel, call
 
 from .figures import Figure, times_of
 
-_ROUNDS, _FILES = 7, 20_000
+_ROUNDS = 7
+_FILES = 20_000
 
 
 def _until_prompt(workspace: str) -> float:
     master, slave = os.openpty()
-    command, started = [sys.executable, "-m", "codeact", "--model", "openai/none"], time.perf_counter()
+    command = [sys.executable, "-m", "codeact", "--model", "openai/none"]
+    started = time.perf_counter()
     with subprocess.Popen(
         command, stdin=slave, stdout=slave, stderr=slave, cwd=workspace, env=os.environ | {"TERM": "xterm"}
     ):
@@ -34,9 +36,8 @@ def _until_prompt(workspace: str) -> float:
 def measure(workspace: str) -> Iterator[Figure]:
     yield Figure("launch to the prompt", statistics.median(_until_prompt(workspace) for _ in range(_ROUNDS)), "s", 0.5)
     for number in range(_FILES):
-        (path := Path(workspace, str(number // 1000), str(number // 20), f"{number}.py")).parent.mkdir(
-            parents=True, exist_ok=True
-        )
+        path = Path(workspace, str(number // 1000), str(number // 20), f"{number}.py")
+        path.parent.mkdir(parents=True, exist_ok=True)
         path.write_text(f"value = {number}\n" * 100)
     model = ScriptedModel(*(call("execute_bash", command="date +%N | tee 0/0/*"), "Done.") * (_ROUNDS + 1))
     with Agent(model=model, workspace=workspace) as agent:

@@ -1,4 +1,4 @@
-"""What checkpoints cost in a clean clone of 100,000 files, and how long a diff takes."""
+"""Measure what checkpoints cost in a clean clone of 100,000 files, and how long a diff takes."""
 
 import os
 import random
@@ -25,7 +25,7 @@ _ACTION = "date +%s.%N | tee 0/0/0.py"
 
 
 class _Times(NamedTuple):
-    """The seconds from a turn's start to its first request, and to its first action."""
+    """These are the seconds from a turn's start to its first request, and to its first action."""
 
     request: float
     action: float

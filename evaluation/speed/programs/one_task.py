@@ -1,11 +1,13 @@
-"""Has the peer that its argument names do one task, in the current folder, against the scripted server."""
+"""Have the peer that its argument names do one task, in the current folder, against the scripted server."""
 
 import importlib
 import os
 import sys
 from typing import Any
 
-MODEL, URL, TASK = "openai/scripted", os.environ["LLM_BASE_URL"], "Go"
+MODEL = "openai/scripted"
+URL = os.environ["LLM_BASE_URL"]
+TASK = "Go"
 
 
 def openhands(terminal_type: str = "subprocess") -> None:
@@ -25,10 +27,10 @@ def openhands(terminal_type: str = "subprocess") -> None:
 
 
 def mini_swe_agent() -> None:
-    config, agents, environments, models = (
-        importlib.import_module(f"minisweagent.{name}")
-        for name in ("config", "agents.default", "environments.local", "models.litellm_model")
-    )
+    config = importlib.import_module("minisweagent.config")
+    agents = importlib.import_module("minisweagent.agents.default")
+    environments = importlib.import_module("minisweagent.environments.local")
+    models = importlib.import_module("minisweagent.models.litellm_model")
     templates = {
         key: text
         for key, text in config.get_config_from_spec("mini.yaml")["agent"].items()
@@ -43,7 +45,8 @@ def smolagents() -> None:
 
 
 def litellm() -> None:
-    complete, messages = importlib.import_module("litellm").completion, [{"role": "user", "content": TASK}]
+    complete = importlib.import_module("litellm").completion
+    messages = [{"role": "user", "content": TASK}]
     while complete(model=MODEL, messages=messages).choices[0].message.content != "Done.":
         pass
 

@@ -1,4 +1,4 @@
-"""One app on the library that its argument names. For each line on stdin it runs, and prints its steps' times."""
+"""Run one app on the library that the argument names, once for each line on stdin, and print its steps' times."""
 
 import asyncio
 import importlib
@@ -13,7 +13,12 @@ times: list[tuple[float, float]] = []
 
 
 class Answer(BaseModel):
+    """This is the app's output."""
+
     text: str
+
+
+Answer.__doc__ = None  # Pydantic would put it in the schema that the measured requests carry.
 
 
 async def wait(seconds: float, after: str) -> str:

@@ -1,4 +1,4 @@
-"""Has the agent that its argument names take the messages on stdin, with one more tool that gives text of any size."""
+"""Give the messages on stdin to the agent that the argument names, with one more tool that gives text of any size."""
 
 import importlib
 import json
@@ -6,7 +6,8 @@ import os
 import sys
 from typing import Any
 
-MODEL, URL = "openai/scripted", os.environ["LLM_BASE_URL"]
+MODEL = "openai/scripted"
+URL = os.environ["LLM_BASE_URL"]
 MAX_STEPS = 10_000
 WINDOW = 1_000_000
 
@@ -33,22 +34,29 @@ def openhands(messages: list[str], max_events: str = "") -> None:
     own: list[Any] = [importlib.import_module(f"openhands.tools.{name}") for name in ("terminal", "file_editor")]
 
     class WorkAction(sdk.Action):  # type: ignore[misc]
+        """These are the arguments of `work`."""
+
         command: str
         size: int
 
     class WorkObservation(sdk.Observation):  # type: ignore[misc]
-        pass
+        """This is the result of `work`."""
 
     class WorkExecutor(tool.ToolExecutor):  # type: ignore[misc]
+        """The executor calls `work`."""
+
         def __call__(self, action: WorkAction, conversation: object = None) -> Any:
             return WorkObservation.from_text(work(action.command, action.size))
 
     class WorkTool(tool.ToolDefinition):  # type: ignore[misc]
+        """The definition offers `work` to the model."""
+
         @classmethod
         def create(cls, conv_state: object) -> list[Any]:
             types = {"action_type": WorkAction, "observation_type": WorkObservation}
             return [cls(description=work.__doc__, executor=WorkExecutor(), **types)]
 
+    WorkAction.__doc__ = None  # Pydantic would put it in the tool's schema, which would add to the peer's bill.
     tool.register_tool(WorkTool.name, WorkTool)
     llm = sdk.LLM(model=MODEL, base_url=URL, api_key="none", max_input_tokens=WINDOW)
     summariser = llm.model_copy(update={"usage_id": "condenser"})

@@ -1,4 +1,4 @@
-"""Serves the shell and editor of the library that its argument names: one JSON request a line, and one answer."""
+"""Serve the shell and editor of the library that the argument names. Each request and answer is a line of JSON."""
 
 import asyncio
 import importlib
@@ -24,7 +24,8 @@ def codeact() -> Tools:
 
 
 def openhands(terminal_type: str = "subprocess") -> Tools:
-    terminal, editor = (importlib.import_module(f"openhands.tools.{name}") for name in ("terminal", "file_editor"))
+    terminal = importlib.import_module("openhands.tools.terminal")
+    editor = importlib.import_module("openhands.tools.file_editor")
     shell = terminal.TerminalExecutor(os.getcwd(), terminal_type=terminal_type)
     files = editor.FileEditorExecutor(os.getcwd())
 
@@ -36,10 +37,8 @@ def openhands(terminal_type: str = "subprocess") -> Tools:
 
 
 def swe_rex() -> Tools:
-    actions, runtime = (
-        importlib.import_module("swerex.runtime.abstract"),
-        importlib.import_module("swerex.runtime.local").LocalRuntime(),
-    )
+    actions = importlib.import_module("swerex.runtime.abstract")
+    runtime = importlib.import_module("swerex.runtime.local").LocalRuntime()
     run = asyncio.new_event_loop().run_until_complete
     run(runtime.create_session(actions.CreateBashSessionRequest()))
 
@@ -57,7 +56,11 @@ def answer(request: dict[str, Any]) -> tuple[str, int | None]:
             os.chdir(request["folder"])
             tools[:] = globals()[sys.argv[1]](*sys.argv[2:])
             return "", 0
-        return tools[0](request["bash"], request["is_input"]) if "bash" in request else (tools[1](**request), None)
+        bash, edit = tools
+        if "bash" in request:
+            output, code = bash(request["bash"], request["is_input"])
+            return output, code
+        return edit(**request), None
     except Exception as error:
         return repr(error), None
 
