@@ -51,6 +51,7 @@ def measure(prices: Prices) -> Figures:
 @with_planning(tools=[download, measure])
 async def compare(question: str) -> Comparison:
     """Compare stocks by their past prices."""
+    raise NotImplementedError  # The body never runs. Type checkers refuse an empty one.
 
 
 if __name__ == "__main__":

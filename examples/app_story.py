@@ -30,11 +30,13 @@ def draw_trait() -> str:
 @with_planning(tools=[draw_trait], combine_steps_temperature=0.9)
 async def invent_character(role: str, rival_of: Character | None = None) -> Character:
     """Invent a character for a role, with two random traits."""
+    raise NotImplementedError  # The body never runs. Type checkers refuse an empty one.
 
 
 @with_planning(tools=[invent_character], combine_steps_temperature=0.9)
 async def write_story(theme: str) -> Story:
     """Write a short story about a hero and a rival."""
+    raise NotImplementedError  # The body never runs. Type checkers refuse an empty one.
 
 
 if __name__ == "__main__":

@@ -161,7 +161,7 @@ def test_host_refuses_a_malformed_connection_to_an_allowed_port(ask_host, listen
     with Sandbox(backend="none", settings={"sandbox.allow_hosts": [f"127.0.0.1:{port}"]}) as box:
         assert refusal in ask_host(box, "connect", **params | fault)["error"]
         assert not was_contacted(listener)
-        assert "error" not in ask_host(box, "connect", **params)
+        assert ask_host(box, "connect", **params)["result"] is None
         assert was_contacted(listener, within=60)
 
 
@@ -169,5 +169,5 @@ def test_host_refuses_a_connection_to_a_port_that_is_not_allowed(ask_host, liste
     port = listener.getsockname()[1]
     with Sandbox(backend="none") as box:
         answer = ask_host(box, "connect", number=0, name="127.0.0.1", port=port, request=None)
-    assert f"The network filter refused 127.0.0.1:{port}" in answer["error"]
+    assert f"The network filter refused 127.0.0.1:{port}" in answer["result"]
     assert not was_contacted(listener)

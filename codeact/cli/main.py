@@ -277,7 +277,8 @@ def main() -> None:
     except CodeactError as error:
         _say_error(str(error))
         status = 2 if isinstance(error, ConfigError) else 1
-    atexit._run_exitfuncs()  # Tracers and the user's tools may have something to flush.
+    # Tracers and the user's tools may have something to flush.
+    atexit._run_exitfuncs()  # noqa: SLF001
     for stream in (sys.stdout, sys.stderr):
         with contextlib.suppress(OSError, KeyboardInterrupt):
             stream.flush()

@@ -10,13 +10,14 @@ from codeact.llm.json_reply import Unfit
 from codeact.llm.model import Model
 from codeact.llm.prompt import Prompt
 from codeact.masking import Masker
+from codeact.portal import in_thread
 from codeact.prompts import render
 
 T = TypeVar("T")
 
 
 async def ask(model: Model, prompt: Prompt, read: Callable[[str], T], max_repairs: int, masker: Masker) -> T:
-    """Ask the model, and return what `read` makes of its reply.
+    """Ask the model, and return what `read` makes of its reply. That runs in a thread, as it may run validators.
 
     If `read` raises `Unfit`, the template `bad_PURPOSE` tells the model what is wrong, and it is asked again up to
     `max_repairs` times.
@@ -31,7 +32,7 @@ async def ask(model: Model, prompt: Prompt, read: Callable[[str], T], max_repair
         try:
             if reply.was_cut:
                 raise Unfit("It was cut off at the length limit (llm.max_output_tokens).")
-            return read(reply.text)
+            return await in_thread(read, reply.text)
         except Unfit as problems:
             if repairs == max_repairs:
                 raise ModelError(f"After {repairs} repairs the {prompt.purpose} is still wrong: {problems}") from None

@@ -4,8 +4,8 @@ import dataclasses
 import functools
 import inspect
 import os
-from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from collections.abc import Callable, Coroutine, Mapping, Sequence
+from typing import Any, Generic, ParamSpec, Protocol, TypeVar, cast, overload
 
 from pydantic import PydanticUserError
 
@@ -19,28 +19,32 @@ from codeact.stream import Stream
 from codeact.tools.collect import collect
 from codeact.tools.dependency import Dependency
 from codeact.tools.function import callers_names, checked, describe, marked
+from codeact.tools.modules import files_of
 from codeact.tools.scope import current_scope
 from codeact.tools.tool import Tool
 from codeact.tracing.spans import span
 
+P = ParamSpec("P")
+T = TypeVar("T")
 
-class App:
-    """Call it as the function was declared, and iterate over the run with `async for` or `for`."""
+
+class App(Generic[P, T]):
+    """A planned app. Call it as the function was declared, and iterate over the run with `async for` or `for`."""
 
     def __init__(self, function: Callable[..., Any], definition: Definition) -> None:
         functools.update_wrapper(self, function)
         self._signature = inspect.signature(function)
         self._definition = definition
 
-    def __call__(self, /, *args: Any, **kwargs: Any) -> Stream[Update]:
+    def __call__(self, /, *args: P.args, **kwargs: P.kwargs) -> Stream[Update[T]]:
         return self._stream(self._signature.bind(*args, **kwargs), None)
 
-    def replay(self, plan: Plan | str | os.PathLike[str], /, *args: Any, **kwargs: Any) -> Stream[Update]:
+    def replay(self, plan: Plan | str | os.PathLike[str], /, *args: P.args, **kwargs: P.kwargs) -> Stream[Update[T]]:
         """Run a plan, or the file that it was saved to, without the planner. The arguments go to the composer."""
         saved = plan.model_dump(mode="json", by_alias=True) if isinstance(plan, Plan) else stored_plan(plan)
         return self._stream(self._signature.bind(*args, **kwargs), saved)
 
-    def _stream(self, bound: inspect.BoundArguments, saved: dict[str, Any] | None) -> Stream[Update]:
+    def _stream(self, bound: inspect.BoundArguments, saved: dict[str, Any] | None) -> Stream[Update[T]]:
         bound.apply_defaults()
         scope = current_scope()
 
@@ -54,6 +58,15 @@ class App:
             emit(FinalResult(traced.output))
 
         return Stream(work)
+
+
+class _Decorator(Protocol):
+    """Turns a sync or async function into an app that has its parameters and its output type."""
+
+    @overload
+    def __call__(self, function: Callable[P, Coroutine[Any, Any, T]], /) -> App[P, T]: ...
+    @overload
+    def __call__(self, function: Callable[P, T], /) -> App[P, T]: ...
 
 
 def with_planning(
@@ -75,8 +88,8 @@ def with_planning(
     step_timeout: float | None = None,
     step_retries: int = 0,
     max_repairs: int = 2,
-) -> Callable[[Callable[..., Any]], App]:
-    """The function's body never runs: its parameters are the inputs, and its return annotation is the output.
+) -> _Decorator:
+    """Make a function an app. Its body never runs: its parameters are the inputs, and its return type is the output.
 
     The app is itself a tool, which takes the results of earlier steps unless `can_use_prior_results` is False.
     With `eager=False` no step runs until the whole plan has been checked.
@@ -93,7 +106,7 @@ def with_planning(
     composer = Role(combine_steps_prompt_generator, combine_steps_llm_model, composer_args)
     limits = Limits(max_parallel_steps, step_timeout or None, step_retries)
 
-    def decorate(function: Callable[..., Any]) -> App:
+    def decorate(function: Callable[..., Any]) -> App[..., Any]:
         name, description, inputs, output = describe(function, names)
         definition = Definition(name, description, output, form, planner, composer, limits, eager, max_repairs)
         try:
@@ -104,10 +117,18 @@ def with_planning(
         async def handle(**arguments: Any) -> Any:
             return await Run(definition, arguments, current_scope(), lambda _: None).execute()
 
+        files = files_of(function).union(*(tool.files for tool in timed))
         takes_results = can_use_prior_results is not False
         made = Tool(
-            name, description, inputs, output, handle, can_use_prior_results=takes_results, has_own_timeout=True
+            name,
+            description,
+            inputs,
+            output,
+            handle,
+            can_use_prior_results=takes_results,
+            has_own_timeout=True,
+            files=files,
         )
         return marked(App(function, definition), checked(made))
 
-    return decorate
+    return cast(_Decorator, decorate)

@@ -14,7 +14,7 @@ from codeact.errors import ToolError
 from codeact.planning.checking import CheckedStep
 from codeact.planning.models import StepResult
 from codeact.planning.references import replaced
-from codeact.portal import together
+from codeact.portal import in_thread, together
 from codeact.tools.dispatch import Dispatcher
 from codeact.tools.scope import Scope
 from codeact.tracing.spans import span
@@ -90,7 +90,10 @@ class Executor:
             if (await run).error is not None:
                 return _Outcome(error=f"Skipped, since it needs step {index}, which gave no result.")
         try:
-            arguments = replaced(checked.arguments, lambda each: each.pick(inputs[each.step].result().value))
+            arguments = checked.arguments
+            if inputs:  # Picking a field may run a property of the user's.
+                values = {index: run.result().value for index, run in inputs.items()}
+                arguments = await in_thread(replaced, arguments, lambda each: each.pick(values[each.step]))
         except ToolError as error:
             return _Outcome(error=str(error))
         async with self._slots:

@@ -5,17 +5,18 @@ import os
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Generic, Self, TypeVar
+from typing import Any, Generic, Self, TypeAlias
 
 from pydantic import BaseModel, ConfigDict, SerializeAsAny, SerializerFunctionWrapHandler, ValidationError
 from pydantic import model_serializer as serializer
+from typing_extensions import TypeVar
 
 from codeact.errors import ConfigError
 from codeact.llm.json_reply import problems_of
 from codeact.text import read_text
 from codeact.tools.tool import Tool
 
-T = TypeVar("T")
+T = TypeVar("T", default=Any)
 
 _FORMAT, _FORMAT_VERSION = "codeact-plan", 1
 
@@ -108,7 +109,9 @@ class StepResult:
 
 @dataclass(frozen=True)
 class FinalResult(Generic[T]):
+    """The app's output, which is the last update of a run."""
+
     result: T
 
 
-Update = PartialPlanResult | PlanResult | StepResult | FinalResult[Any]
+Update: TypeAlias = PartialPlanResult | PlanResult | StepResult | FinalResult[T]

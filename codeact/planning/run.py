@@ -1,5 +1,7 @@
 """One run of an app: plan, execute, compose."""
 
+import asyncio
+import dataclasses
 import functools
 import json
 from collections.abc import Callable, Mapping, Sequence
@@ -18,17 +20,16 @@ from codeact.llm.prompt import Prompt
 from codeact.masking import Masker
 from codeact.planning.draft import Draft, Form
 from codeact.planning.executor import Executor, Limits
+from codeact.planning.following import Follower
 from codeact.planning.models import (
     ExecutionContext,
-    PartialPlanResult,
     Plan,
     PlanResult,
     StepResult,
     Update,
 )
-from codeact.planning.reader import PlanReader
 from codeact.planning.schema import plan_schema
-from codeact.portal import call_users_code
+from codeact.portal import call_users_code, in_thread
 from codeact.prompts import render
 from codeact.text import as_json, as_text
 from codeact.tools.schema import Schema, compact_schema
@@ -95,7 +96,7 @@ class Run:
 
     async def execute(self, saved: dict[str, Any] | None = None) -> Any:
         try:
-            plan = await self._plan() if saved is None else self._replay(saved)
+            plan = await self._plan() if saved is None else await self._replay(saved)
             self._emit(PlanResult(plan))
             results = await self._executor.results()
         finally:
@@ -111,53 +112,51 @@ class Run:
             ]
             items = [UserMessage(text=text) for text in requests or [render("plan_request", **self._facts)]]
             instructions = f"{system}\n\n{app.plan_format}"
-            prompt = Prompt(instructions, items, purpose="plan", schema=app.plan_schema, follow=self._follow)
-            plan = await ask(
-                self._model(app.planner),
-                prompt,
-                lambda text: self._adopt(read_json(text, _OBJECT)),
-                app.max_repairs,
-                self._masker,
-            )
+            plan, draft = await self._ask_planner(Prompt(instructions, items, purpose="plan", schema=app.plan_schema))
+            self._adopt(draft)
             traced.output = plan
         return plan
 
-    def _follow(self) -> Callable[[str], None]:
-        self._executor.begin_draft()
-        reader = PlanReader()
-        draft = Draft(self._app.form, self._executor.add) if self._app.is_eager else Draft(self._app.form)
+    async def _ask_planner(self, prompt: Prompt) -> tuple[Plan, Draft]:
+        follower = Follower(self._app.form, self._executor if self._app.is_eager else None, self._emit)
+        followed = dataclasses.replace(prompt, follow=follower.begin_try)
+        model = self._model(self._app.planner)
 
-        def read(piece: str) -> None:
-            head, steps = reader.head, list(reader.feed(piece))
-            for step in steps:
-                draft.add(step)
-            if steps or reader.head != head:
-                self._emit(PartialPlanResult(draft.so_far(reader.head)))
+        def read(text: str) -> tuple[Plan, Draft]:
+            return self._check(read_json(text, _OBJECT))
 
-        return read
+        asking = asyncio.ensure_future(ask(model, followed, read, self._app.max_repairs, self._masker))
+        asking.add_done_callback(lambda _: follower.end())
+        try:
+            await follower.check_until_end()
+            return await asking
+        finally:
+            asking.cancel()
+            await asyncio.gather(asking, return_exceptions=True)
 
-    def _adopt(self, written: dict[str, Any]) -> Plan:
+    def _check(self, written: dict[str, Any]) -> tuple[Plan, Draft]:
         draft = Draft(self._app.form)
-        plan = draft.complete(written)
+        return draft.complete(written), draft
+
+    def _adopt(self, draft: Draft) -> None:
         self._executor.begin_draft()
         for checked in draft.checked_steps:
             self._executor.add(checked)
-        return plan
 
-    def _replay(self, saved: dict[str, Any]) -> Plan:
+    async def _replay(self, saved: dict[str, Any]) -> Plan:
         try:
-            return self._adopt(saved)
+            plan, draft = await in_thread(self._check, saved)
         except Unfit as problems:
             raise ConfigError(f"The plan does not fit {self._app.name}, so nothing ran. {problems}") from None
+        self._adopt(draft)
+        return plan
 
     async def _compose(self, plan: Plan, results: list[StepResult]) -> Any:
         app = self._app
         max_chars = self._scope.models.max_message_chars
         with span("composer", {"plan": plan}) as traced:
             values = [each.result if each.error is None else f"[No result: {each.error}]" for each in results]
-            steps = [
-                (as_json(each.step), as_text(value, max_chars)) for each, value in zip(results, values, strict=True)
-            ]
+            steps = await in_thread(_as_texts, results, values, max_chars)
             default = render("compose_request", rationale=plan.rationale, steps=steps, **self._facts)
             system, *requests = await self._messages(app.composer, plan, values) or [render("compose", **self._facts)]
             schema = None if app.output_type in (str, Any) else compact_schema(app.output)
@@ -181,3 +180,8 @@ class Run:
 
     def _model(self, role: Role) -> Model:
         return self._scope.models.get(role.model, role.llm_args)
+
+
+def _as_texts(results: list[StepResult], values: list[Any], max_chars: int) -> list[tuple[str, str]]:
+    """Return each step and its value as text. That may run the user's serialisers."""
+    return [(as_json(each.step), as_text(value, max_chars)) for each, value in zip(results, values, strict=True)]

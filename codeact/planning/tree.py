@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, TypeVar
 
 from rich.console import Console
 from rich.live import Live
@@ -13,10 +13,12 @@ from codeact.planning.models import FinalResult, Plan, Step, StepResult, Update
 from codeact.planning.references import replaced
 from codeact.text import as_json, as_text, inert
 
+T = TypeVar("T")
+
 _SHOWN_CHARS = 400
 
 
-def watch(run: Iterable[Update]) -> Any:
+def watch(run: Iterable[Update[T]]) -> T:
     """Draw the plan and its steps on stderr as they come, and give the app's output."""
     view = _View()
     console = Console(file=sys.stderr)
@@ -29,7 +31,8 @@ def watch(run: Iterable[Update]) -> Any:
             else:
                 view.plan = update.result
     console.print(view)
-    return view.output
+    output: T = view.output
+    return output
 
 
 class _View:

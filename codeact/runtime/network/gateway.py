@@ -43,10 +43,11 @@ class Gateway:
         self._refusals = {}
         return refusals[:3]
 
-    async def connect(self, number: int, name: str, port: int, request: list[str] | None) -> None:
+    async def connect(self, number: int, name: str, port: int, request: list[str] | None) -> str | None:
         """Open a connection for the sandbox, and attach it to the tunnel with this number.
 
         For plain HTTP, `request` is the method, path and version. The worker sends the rest.
+        If the filter does not allow the connection, return the reason.
         """
         if not (_HOST_NAME.fullmatch(name) and port in range(1, 65536) and type(number) is int and 0 <= number < 2**32):
             raise Refusal("That is not a valid host and port.")
@@ -55,11 +56,12 @@ class Gateway:
                 connection = await in_thread(self._dial, name, port, request)
         except Refused as refusal:
             self._report_refusal(str(refusal))
-            raise Refusal(str(refusal)) from None
+            return str(refusal)
         except OSError as error:
             raise Refusal(f"{name}:{port} cannot be reached: {error.strerror or error}.") from None
         tunnel = await self._tunnels.attach(connection, number)
         tunnel.begin()
+        return None
 
     def publish(self, host_port: int, port: int) -> None:
         try:

@@ -75,7 +75,7 @@ class Network:
         port = await _read_exactly(client, 2)
         if command != _SOCKS_CONNECT:
             raise ValueError("only CONNECT is served")
-        await self._connect(client, name, int.from_bytes(port, "big"), _SOCKS_GRANTED, lambda _: _SOCKS_REFUSED)
+        await self._connect(client, name, int.from_bytes(port, "big"), _SOCKS_GRANTED, lambda *_: _SOCKS_REFUSED)
 
     async def _serve_http(self, client: socket.socket, data: bytes) -> None:
         while b"\r\n\r\n" not in data:
@@ -112,7 +112,7 @@ class Network:
         name: str,
         port: int,
         greeting: bytes = b"",
-        refusal: Callable[[str], bytes] = lambda _: b"",
+        refusal: Callable[[str, bool], bytes] = lambda *_: b"",
         first_data: bytes = b"",
         request: list[str] | None = None,
     ) -> None:
@@ -121,9 +121,13 @@ class Network:
         assert tunnel.transport is not None
         params = {"number": tunnel.number, "name": name, "port": port, "request": request}
         try:
-            await self._host.call("connect", params)
-        except Refusal as reason:
-            tunnel.transport.write(refusal(str(reason)))
+            why_not = await self._host.call("connect", params)
+            is_forbidden = why_not is not None
+        except Refusal as failure:
+            why_not = str(failure)
+            is_forbidden = False
+        if why_not is not None:
+            tunnel.transport.write(refusal(why_not, is_forbidden))
             tunnel.transport.close()
             return
         tunnel.transport.write(greeting)
@@ -149,7 +153,7 @@ async def _read_exactly(client: socket.socket, count: int) -> bytes:
     return data
 
 
-def _http_refusal(reason: str) -> bytes:
-    status = "403 Forbidden" if "--allow-host" in reason else "502 Bad Gateway"
+def _http_refusal(reason: str, is_forbidden: bool) -> bytes:
+    status = "403 Forbidden" if is_forbidden else "502 Bad Gateway"
     body = f"{reason}\n".encode()
     return f"HTTP/1.1 {status}\r\nContent-Type: text/plain\r\nContent-Length: {len(body)}\r\n\r\n".encode() + body
