@@ -74,3 +74,9 @@ def model(monkeypatch, workspace):
 def agent(model):
     with Agent() as agent:
         yield agent
+
+
+@pytest.fixture
+def unisolated(monkeypatch, workspace):
+    """For tests that script the model in their own process, and need no isolation."""
+    monkeypatch.setenv("SANDBOX_BACKEND", "none")

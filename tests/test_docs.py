@@ -56,6 +56,21 @@ def test_agent_compares_prices_from_the_users_function(run_example, model):
     assert ran.printed == "231.0 AMZN\n"
 
 
+@checks("docs/library.md", "Start notes.md")
+def test_program_instructs_the_agent_and_takes_its_turn_back(run_example, model, workspace):
+    ran = run_example(bash("echo Bonjour > notes.md"), "Fait.")
+    assert model.requests[0]["messages"][0]["content"].endswith("Write in French.")
+    assert ran.printed == "['notes.md']\n--- /dev/null\n+++ b/notes.md\n@@ -0,0 +1 @@\n+Bonjour\n['notes.md']\n"
+    assert not (workspace / "notes.md").exists()
+
+
+@checks("docs/library.md", "Publish the report")
+def test_hooks_deny_a_call_and_filter_a_result(run_example, model):
+    ran = run_example(bash("echo 4111 1111"), bash("echo git push"), "I may not push.")
+    assert ran.printed == "done [card]\ndenied Not run: it was denied. Leave pushing to the user.\n"
+    assert model.results()[0].startswith("[card]")
+
+
 @checks("docs/library.md", "Write hello.py and run it")
 def test_second_run_goes_on_from_the_first_and_streams_its_calls(run_example, model, workspace):
     write = call("str_replace_editor", command="create", path="hello.py", file_text="print('Hello')\n")
@@ -120,7 +135,7 @@ def test_class_is_registered_with_its_default_setting(run_example):
 
 @checks("docs/planned-apps.md", "How long is the memo?")
 def test_planned_app_prints_the_result_of_each_step(run_example):
-    assert run_example().printed == "0 one two three\n1 3\n"
+    assert run_example().printed == "0 one two three\n1 3\n3 words\n"
 
 
 @checks("docs/planned-apps.md", "set_tracer(OpenTelemetryTracer())")

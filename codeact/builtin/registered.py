@@ -7,7 +7,7 @@ from codeact.runtime.mounts import guarding
 from codeact.runtime.runtime import MainRuntime, Runtime
 from codeact.tools.classes import ArgSchema, BaseTool
 from codeact.tools.registry import registry
-from codeact.tools.scope import LOST_SCOPE, Programs, current_scope, may_have_lost_scope
+from codeact.tools.scope import LOST_SCOPE, Programs, current_scope
 
 _FILE_SECONDS = 120
 # As in a notebook, the value of a last expression is printed.
@@ -31,9 +31,9 @@ _standalone: dict[str, Runtime] = {}
 
 def _sandbox() -> Programs:
     """Return the conversation's sandbox. Outside one, it is a sandbox that lasts as long as the process."""
-    if may_have_lost_scope():
-        raise ToolError(f"Nothing ran, since it would have run outside the agent's sandbox. {LOST_SCOPE}")
     scope = current_scope()
+    if scope.may_be_stray:
+        raise ToolError(f"Nothing ran, since it would have run outside the agent's sandbox. {LOST_SCOPE}")
     if scope.sandbox is not None:
         return scope.sandbox
     key = repr((scope.settings.core, scope.settings.sandbox))

@@ -54,6 +54,8 @@ class Scope:
     outer: "Scope | None" = None
     """The scope in which that call was made."""
     depth: int = 0
+    may_be_stray: bool = False
+    """Whether it was made for a thread that may be working for an agent, whose own scope did not reach it."""
 
     @classmethod
     def alone(cls, settings: Settings, script: ScriptedModel | None = None) -> "Scope":
@@ -102,17 +104,16 @@ _current = ContextVar[Scope | None]("scope", default=None)
 _running_users_tools: set[Scope] = set()
 
 
-def may_have_lost_scope() -> bool:
-    """Tell whether this thread may be working for an agent's tool, although it has no scope.
-
-    A thread pool passes no context variables on, and nothing tells whose work one of its threads does.
-    """
-    is_main_thread = threading.current_thread() is threading.main_thread()
-    return _current.get() is None and bool(_running_users_tools) and not is_main_thread
-
-
 def current_scope() -> Scope:
-    """Return the scope of the running call, or else one that has the user's usual settings."""
-    if may_have_lost_scope():
-        logging.getLogger("codeact").warning("No agent's settings, budget or hooks apply to this call. %s", LOST_SCOPE)
-    return _current.get() or Scope.alone(load([], None).settings)
+    """Return the scope of the running call, or else one that has the user's usual settings.
+
+    A thread pool passes no context variables on, and nothing tells whose work one of its threads does. So while any
+    agent's tool is running, a thread without a scope may be one of that tool's.
+    """
+    if (scope := _current.get()) is not None:
+        return scope
+    scope = Scope.alone(load([], None).settings)
+    if not _running_users_tools or threading.current_thread() is threading.main_thread():
+        return scope
+    logging.getLogger("codeact").warning("No agent's settings, budget or hooks apply to this call. %s", LOST_SCOPE)
+    return dataclasses.replace(scope, may_be_stray=True)
