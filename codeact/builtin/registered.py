@@ -44,7 +44,8 @@ def _sandbox() -> Programs:
 
 def _output(result: ToolResult) -> str:
     if result.is_error or result.exit_code:
-        raise ToolError(result.text + (f"\n[Exit code {result.exit_code}]" if result.exit_code else ""))
+        exit_note = f"\n[Exit code {result.exit_code}]" if result.exit_code else ""
+        raise ToolError(result.text + exit_note)
     return result.output
 
 
@@ -54,6 +55,8 @@ async def _python(code: str, prelude: str) -> str:
 
 @registry.register_tool()
 class Calculator(BaseTool):
+    """A tool that evaluates Python in the sandbox, with the names of `math` imported."""
+
     description: str = "Work out a Python expression or a few lines. The names of `math` are imported."
     args_schema: ArgSchema = ArgSchema(
         code={"description": "Such as 2 ** 10 / sqrt(3).", "required": False},
@@ -68,6 +71,8 @@ class Calculator(BaseTool):
 
 @registry.register_tool()
 class CodeInterpreter(BaseTool):
+    """A tool that runs a Python script in the sandbox, and keeps no state between calls."""
+
     description: str = "Run a Python script in a fresh process, and give what it prints."
     args_schema: ArgSchema = ArgSchema(code={})
 
@@ -77,6 +82,8 @@ class CodeInterpreter(BaseTool):
 
 @registry.register_tool()
 class ShellTool(BaseTool):
+    """A tool that runs a bash command in the sandbox, and keeps no state between calls."""
+
     description: str = "Run a command in a fresh bash, and give what it prints."
     args_schema: ArgSchema = ArgSchema(command={})
 
@@ -86,6 +93,8 @@ class ShellTool(BaseTool):
 
 @registry.register_tool()
 class ReadFileContent(BaseTool):
+    """A tool that reads a text file as the sandbox sees it."""
+
     description: str = "Give the text of a file."
     args_schema: ArgSchema = ArgSchema(file_path={})
 
@@ -95,6 +104,8 @@ class ReadFileContent(BaseTool):
 
 @registry.register_tool()
 class WriteFileContent(BaseTool):
+    """A tool that writes or appends to a text file as the sandbox sees it."""
+
     description: str = "Write text to a file, making its folders."
     args_schema: ArgSchema = ArgSchema(
         file_path={},

@@ -51,8 +51,11 @@ class App(Generic[P, T]):
         async def work(emit: Callable[[Update], None]) -> None:
             arguments = dict(bound.arguments)
             for name, parameter in self._signature.parameters.items():
-                if isinstance(holder := parameter.default, Dependency) and (value := arguments.pop(name)) is not holder:
-                    holder.set(value)
+                dependency = parameter.default
+                if isinstance(dependency, Dependency):
+                    value = arguments.pop(name)
+                    if value is not dependency:
+                        dependency.set(value)
             with scope.entered(), span(self._definition.name, arguments) as traced:
                 traced.output = await Run(self._definition, arguments, scope, emit).execute(saved)
             emit(FinalResult(traced.output))
@@ -61,7 +64,7 @@ class App(Generic[P, T]):
 
 
 class _Decorator(Protocol):
-    """Turns a sync or async function into an app that has its parameters and its output type."""
+    """A decorator that turns a sync or async function into an app with the same parameters and output type."""
 
     @overload
     def __call__(self, function: Callable[P, Coroutine[Any, Any, T]], /) -> App[P, T]: ...
@@ -98,8 +101,11 @@ def with_planning(
         raise DefinitionError("Write @with_planning(tools=[...]). Its classes must descend from Step and Plan.")
     if max_parallel_steps < 1 or min(step_retries, max_repairs, step_timeout or 0) < 0:
         raise DefinitionError("max_parallel_steps must be 1 or more, and with_planning's other limits 0 or more.")
-    timed = [dataclasses.replace(tool, has_own_timeout=True) if step_timeout else tool for tool in collect(tools or ())]
-    names, form = callers_names(), Form(plan_class, step_class, {tool.name: tool for tool in timed})
+    app_tools = collect(tools or ())
+    if step_timeout:
+        app_tools = [dataclasses.replace(tool, has_own_timeout=True) for tool in app_tools]
+    names = callers_names()
+    form = Form(plan_class, step_class, {tool.name: tool for tool in app_tools})
     planner_args = {"temperature": generate_plan_temperature, **(generate_plan_llm_args or {})}
     composer_args = {"temperature": combine_steps_temperature, **(combine_steps_llm_args or {})}
     planner = Role(generate_plan_prompt_generator, generate_plan_llm_model, planner_args)
@@ -117,9 +123,9 @@ def with_planning(
         async def handle(**arguments: Any) -> Any:
             return await Run(definition, arguments, current_scope(), lambda _: None).execute()
 
-        files = files_of(function).union(*(tool.files for tool in timed))
+        files = files_of(function).union(*(tool.files for tool in app_tools))
         takes_results = can_use_prior_results is not False
-        made = Tool(
+        app_tool = Tool(
             name,
             description,
             inputs,
@@ -129,6 +135,6 @@ def with_planning(
             has_own_timeout=True,
             files=files,
         )
-        return marked(App(function, definition), checked(made))
+        return marked(App(function, definition), checked(app_tool))
 
     return cast(_Decorator, decorate)

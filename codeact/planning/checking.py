@@ -15,6 +15,8 @@ TYPE_ARGUMENT = "type_"
 
 
 class CheckedStep(NamedTuple):
+    """A step that has passed its checks, with its tool, its arguments and its references to earlier steps."""
+
     step: Step
     tool: Tool
     arguments: dict[str, Any]
@@ -22,7 +24,7 @@ class CheckedStep(NamedTuple):
 
 
 def check_step(step: Step, earlier: Sequence[Tool | None], tools: Mapping[str, Tool]) -> CheckedStep:
-    """Raises `ToolError`, in words for the planner."""
+    """Return the checked step, or raise `ToolError` with a message for the planner."""
     if (tool := tools.get(step.tool_call.type)) is None:
         raise ToolError(f"There is no tool {step.tool_call.type!r}. The tools are: {', '.join(tools)}.")
     written = step.tool_call.model_extra or {}
@@ -32,12 +34,13 @@ def check_step(step: Step, earlier: Sequence[Tool | None], tools: Mapping[str, T
         raise ToolError(f"{tool.name} cannot take the results of earlier steps. Write its arguments out.")
     validated(tool, arguments, unchecked={str(each.place[0]) for each in references}.intersection(tool.inputs))
     for reference in references:
-        _check(reference, tool, earlier)
+        _check_reference(reference, tool, earlier)
     return CheckedStep(step, tool, arguments, references)
 
 
-def _check(reference: Reference, tool: Tool, earlier: Sequence[Tool | None]) -> None:
-    place, (argument, *inside) = ".".join(map(str, reference.place)), reference.place
+def _check_reference(reference: Reference, tool: Tool, earlier: Sequence[Tool | None]) -> None:
+    place = ".".join(map(str, reference.place))
+    argument, *inside = reference.place
     if not 0 <= reference.step < len(earlier):
         raise ToolError(f"{place} refers to step {reference.step}, which is not an earlier step. They count from 0.")
     if (producer := earlier[reference.step]) is None:

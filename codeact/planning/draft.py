@@ -1,4 +1,4 @@
-"""One try at a plan. Each step is checked as it arrives, and handed on while all before it were sound."""
+"""One attempt at a plan. Each step is checked as it arrives, and may run if all the steps before it were valid."""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
@@ -19,7 +19,7 @@ _MAX_NAMED_ERRORS = 10
 
 @dataclass(frozen=True)
 class Form:
-    """What an app's plans are made of."""
+    """The classes and the tools that an app's plans are made of."""
 
     plan_class: type[Plan]
     step_class: type[Step]
@@ -27,7 +27,7 @@ class Form:
 
 
 class Draft:
-    """The steps of one try at a plan. Checking them runs the user's validators, so it belongs in a thread."""
+    """The steps of one attempt at a plan. Checking them runs the user's validators, so it belongs in a thread."""
 
     def __init__(self, form: Form) -> None:
         self.checked_steps: list[CheckedStep] = []
@@ -66,7 +66,8 @@ class Draft:
 
     def complete(self, written: dict[str, Any]) -> Plan:
         """Check a whole plan, of which no step has been added, and return it."""
-        if not isinstance(steps := written.get("steps"), list):
+        steps = written.get("steps")
+        if not isinstance(steps, list):
             raise Unfit("The plan has no list `steps`.")
         self.extend(steps[: MAX_STEPS + 1])
         if self._errors:

@@ -19,29 +19,37 @@ from codeact.tools.dispatch import Dispatcher
 from codeact.tools.scope import Scope
 from codeact.tracing.spans import span
 
-_FIRST_RETRY_SECONDS, _LONGEST_RETRY_SECONDS = 0.1, 10
+_FIRST_RETRY_SECONDS = 0.1
+_LONGEST_RETRY_SECONDS = 10
 
 
 @dataclass(frozen=True)
 class Limits:
+    """An app's limits on how many steps run at once, how long each may take, and how often it is retried."""
+
     max_parallel_steps: int
     step_timeout: float | None
     step_retries: int
 
 
 class _Outcome(NamedTuple):
+    """The value that a step returned, or the reason why it has none."""
+
     value: Any = None
     error: str | None = None
 
 
 class Executor:
-    """A plan may be written several times. A step that comes again with the same inputs does not run again."""
+    """Runs the steps of a plan as a data-flow graph.
+
+    A plan may be written several times. A step that comes again with the same inputs does not run again.
+    """
 
     def __init__(self, scope: Scope, limits: Limits, emit: Callable[[StepResult], None]) -> None:
         self._scope = scope
         self._limits = limits
         self._emit = emit
-        self._context = contextvars.copy_context()  # Or a step would be traced under the planner.
+        self._context = contextvars.copy_context()  # Otherwise a step would be traced under the planner.
         self._slots = asyncio.Semaphore(limits.max_parallel_steps)
         self._runs: dict[tuple[str, int], asyncio.Task[_Outcome]] = {}
         self._reported: set[tuple[int, asyncio.Task[_Outcome]]] = set()
@@ -49,21 +57,24 @@ class Executor:
         self._repeats = Counter[str]()
 
     def begin_draft(self) -> None:
-        self._draft, self._repeats = [], Counter()
+        self._draft = []
+        self._repeats = Counter()
 
     def add(self, checked: CheckedStep) -> None:
         inputs = {each.step: self._draft[each.step][1] for each in checked.references}
         arguments = replaced(checked.arguments, lambda each: {"run": id(inputs[each.step]), "field": each.field})
         call = json.dumps([checked.tool.name, arguments], sort_keys=True)
         self._repeats[call] += 1  # A plan that rolls a die twice means two rolls.
-        if (key := (call, self._repeats[call])) not in self._runs:
+        key = (call, self._repeats[call])
+        if key not in self._runs:
             self._runs[key] = asyncio.create_task(self._run(checked, inputs), context=self._context.copy())
-        index, run = len(self._draft), self._runs[key]
+        index = len(self._draft)
+        run = self._runs[key]
         self._draft.append((checked, run))
         run.add_done_callback(lambda _: self._report(index, run))
 
     async def results(self) -> list[StepResult]:
-        """Of the last draft. Steps that only an earlier one had are cancelled."""
+        """Wait for the steps of the last draft and return their results. Cancel those that only earlier drafts had."""
         wanted = {run for _, run in self._draft}
         for run in set(self._runs.values()) - wanted:
             run.cancel()
@@ -98,16 +109,17 @@ class Executor:
             return _Outcome(error=str(error))
         async with self._slots:
             with span("step", {"step": checked.step}) as traced:
-                outcome = await self._try(checked, arguments)
+                outcome = await self._attempt(checked, arguments)
                 for retry in range(self._limits.step_retries):
                     if outcome.error is not None:
                         await asyncio.sleep(min(_FIRST_RETRY_SECONDS * 2**retry, _LONGEST_RETRY_SECONDS))
-                        outcome = await self._try(checked, arguments)
+                        outcome = await self._attempt(checked, arguments)
                 traced.output = outcome._asdict()
         return outcome
 
-    async def _try(self, checked: CheckedStep, arguments: dict[str, Any]) -> _Outcome:
-        seconds, tool = self._limits.step_timeout, checked.tool
+    async def _attempt(self, checked: CheckedStep, arguments: dict[str, Any]) -> _Outcome:
+        seconds = self._limits.step_timeout
+        tool = checked.tool
         try:
             async with awake_timeout(math.inf if seconds is None else seconds):
                 outcome = await Dispatcher([tool]).invoke(tool.name, arguments, self._scope)

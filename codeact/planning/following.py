@@ -20,17 +20,17 @@ class _Progress(NamedTuple):
 
 
 class Follower:
-    """Reads the pieces of each try at a plan as they come, and checks their steps in order, in a thread."""
+    """Reads the pieces of each attempt at a plan as they come, and checks their steps in order, in a thread."""
 
     def __init__(self, form: Form, executor: Executor | None, emit: Callable[[PartialPlanResult], None]) -> None:
-        """Without an executor, the steps are only shown."""
+        """Make a follower. Without an executor, it shows the steps but does not run them."""
         self._form = form
         self._executor = executor
         self._emit = emit
         self._progress: asyncio.Queue[_Progress | None] = asyncio.Queue()
 
     def begin_try(self) -> Callable[[str], None]:
-        """Return the function that takes this try's pieces."""
+        """Return the function that takes the pieces of a new attempt."""
         reader = PlanReader()
         draft = Draft(self._form)
 

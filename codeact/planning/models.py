@@ -18,7 +18,8 @@ from codeact.tools.tool import Tool
 
 T = TypeVar("T", default=Any)
 
-_FORMAT, _FORMAT_VERSION = "codeact-plan", 1
+_FORMAT = "codeact-plan"
+_FORMAT_VERSION = 1
 
 
 class PlannedCall(BaseModel):
@@ -49,7 +50,7 @@ class Plan(BaseModel):
         return dict(sorted(dump(self).items(), key=lambda pair: pair[0] == "steps"))
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """As JSON, for an app's `replay`."""
+        """Write the plan to a JSON file, which an app's `replay` can run."""
         stored = {"format": _FORMAT, "version": _FORMAT_VERSION, **self.model_dump(mode="json", by_alias=True)}
         draft = Path(f"{os.fspath(path)}.part")
         draft.write_text(json.dumps(stored, indent=2, ensure_ascii=False) + "\n", encoding="utf-8")
@@ -94,12 +95,14 @@ class PartialPlanResult:
 
 @dataclass(frozen=True)
 class PlanResult:
+    """The whole plan, once it has been checked."""
+
     result: Plan
 
 
 @dataclass(frozen=True)
 class StepResult:
-    """`error` says why a step failed or was skipped. Then `result` is None."""
+    """The result of one step. If the step failed or was skipped, `error` says why and `result` is None."""
 
     result: Any
     step: Step

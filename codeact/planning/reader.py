@@ -13,17 +13,24 @@ _MAX_HEAD_CHARS = 20_000  # Past this the fields before the steps are no longer 
 
 
 class PlanReader:
-    """It only lets steps start early. The whole reply is parsed again at its end, and that counts."""
+    """An incremental parser that finds the steps in a plan's JSON.
+
+    It only lets steps start early. The whole reply is parsed again at its end, and that result is the one that counts.
+    """
 
     def __init__(self) -> None:
         self.head: dict[str, Any] = {}
         """The fields before the steps, as far as they have come."""
         self._chars: list[str] = []
         self._depth = 0
-        self._in_string = self._is_escaped = self._in_steps = self._is_reasoning = self._has_ended = False
+        self._in_string = False
+        self._is_escaped = False
+        self._in_steps = False
+        self._is_reasoning = False
+        self._has_ended = False
 
     def feed(self, piece: str) -> Iterator[Any]:
-        """Yields each step that this piece completes."""
+        """Yield each step that this piece completes."""
         for char in piece:
             if self._has_ended:
                 return
@@ -34,7 +41,7 @@ class PlanReader:
                 self._in_string = self._is_escaped or char != '"'
                 self._is_escaped = char == "\\" and not self._is_escaped
             elif self._in_steps and self._depth == 2 and char not in "{], \t\r\n":
-                self._has_ended = True  # That is no step, and those after it would be misnumbered.
+                self._has_ended = True  # This item is not a step, so those after it would be misnumbered.
             elif char == '"':
                 self._in_string = True
             elif char in "{[":
@@ -45,11 +52,14 @@ class PlanReader:
             self._read_head()
 
     def _seek_plan(self, char: str) -> None:
-        """A draft in the model's reasoning must not run."""
-        if char == ">" and (end := "".join(self._chars[-8:])).endswith(("<think>", "</think>")):
-            self._is_reasoning = end.endswith("<think>")
+        """Look for the plan's opening brace. Skip the model's reasoning, since a draft in there must not run."""
+        if char == ">":
+            tail = "".join(self._chars[-8:])
+            if tail.endswith(("<think>", "</think>")):
+                self._is_reasoning = tail.endswith("<think>")
         elif char == "{" and not self._is_reasoning:
-            self._chars, self._depth = [char], 1
+            self._chars = [char]
+            self._depth = 1
 
     def _open(self, char: str) -> None:
         self._depth += 1
@@ -66,7 +76,8 @@ class PlanReader:
                 yield json.loads("".join(self._chars), strict=False)
             except (ValueError, RecursionError):
                 self._has_ended = True
-        self._has_ended |= self._in_steps and self._depth == 1
+        if self._in_steps and self._depth == 1:
+            self._has_ended = True
 
     def _read_head(self) -> None:
         with contextlib.suppress(ValueError):

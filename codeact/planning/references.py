@@ -18,10 +18,12 @@ Keys = tuple[str | int, ...]
 
 
 class Reference(NamedTuple):
+    """An argument that stands for the result of an earlier step, or for a field of that result."""
+
     step: int
     field: tuple[str, ...]
     place: Keys
-    """Where it stands among the arguments."""
+    """The keys that lead to the reference in the step's arguments."""
 
     def pick(self, result: Any) -> Any:
         for key in self.field:
@@ -33,7 +35,7 @@ class Reference(NamedTuple):
 
 
 def replaced(value: Any, replacement: Callable[[Reference], Any], place: Keys = ()) -> Any:
-    """A copy, with something else in the place of each reference."""
+    """Return a copy of the value in which each reference is replaced by what `replacement` returns for it."""
     if len(place) > _MAX_DEPTH:
         raise ToolError(f"{place[0]} nests deeper than {_MAX_DEPTH}.")
     if isinstance(value, list):
@@ -42,7 +44,8 @@ def replaced(value: Any, replacement: Callable[[Reference], Any], place: Keys = 
         return value
     if INDEX not in value or not place:
         return {key: replaced(each, replacement, (*place, key)) for key, each in value.items()}
-    step, field = value[INDEX], str(value.get("field") or "")
+    step = value[INDEX]
+    field = str(value.get("field") or "")
     if not str(step).removeprefix("-").isdecimal():
         raise ToolError(f"{INDEX} must be a whole number, not {step!r}.")
     return replacement(Reference(int(step), tuple(filter(None, field.split("."))), place))
@@ -59,6 +62,10 @@ def _part(value: Any, key: str) -> Any:
         return value[key] if key in value else value[int(key)]
     if isinstance(value, Sequence) and key.lstrip("-").isdecimal():
         return value[int(key)]
-    if key.startswith("_") or callable(part := getattr(value, key)):  # A model's text must not roam the host's objects.
+    # The model chose the key, so it must reach neither private attributes nor methods of the host's objects.
+    if key.startswith("_"):
+        raise AttributeError(key)
+    part = getattr(value, key)
+    if callable(part):
         raise AttributeError(key)
     return part

@@ -42,7 +42,7 @@ _OBJECT = TypeAdapter(dict[str, Any])
 
 @dataclass(frozen=True)
 class Role:
-    """The planner or the composer."""
+    """The prompt and the model of the planner or of the composer."""
 
     prompt_generator: Callable[..., Sequence[str]] | None
     model: ModelChoice
@@ -51,6 +51,8 @@ class Role:
 
 @dataclass(frozen=True)
 class Definition:
+    """Everything about an app that is the same for all its runs."""
+
     name: str
     description: str
     output_type: Any
@@ -67,7 +69,10 @@ class Definition:
 
     @functools.cached_property
     def plan_format(self) -> str:
-        """Always in the prompt, since a server that enforces a schema need not show it to the model."""
+        """Return the text that describes a plan's format to the planner.
+
+        It is always in the prompt, since a server that enforces a schema need not show it to the model.
+        """
         tools = self.form.tools.values()
         return render(
             "plan_format",
@@ -83,6 +88,8 @@ class Definition:
 
 
 class Run:
+    """One call of an app. It gets a plan, runs the steps, and has the composer write the output."""
+
     def __init__(
         self, app: Definition, arguments: dict[str, Any], scope: Scope, emit: Callable[[Update], None]
     ) -> None:
@@ -92,7 +99,7 @@ class Run:
         self._masker = Masker(scope.settings)
         self._context = ExecutionContext(app.form.plan_class, list(app.form.tools.values()), app.output_type, arguments)
         self._executor = Executor(scope, app.limits, emit)
-        self._facts = {"name": app.name, "description": app.description, "arguments": as_json(arguments)}
+        self._template_values = {"name": app.name, "description": app.description, "arguments": as_json(arguments)}
 
     async def execute(self, saved: dict[str, Any] | None = None) -> Any:
         try:
@@ -104,16 +111,17 @@ class Run:
         return await self._compose(plan, results)
 
     async def _plan(self) -> Plan:
-        app, arguments = self._app, self._context.application_args
+        app = self._app
+        arguments = self._context.application_args
         with span("planner", arguments) as traced:
             system, *requests = await self._messages(app.planner, arguments) or [
-                render("plan", **self._facts),
-                render("plan_request", **self._facts),
+                render("plan", **self._template_values),
+                render("plan_request", **self._template_values),
             ]
-            items = [UserMessage(text=text) for text in requests or [render("plan_request", **self._facts)]]
+            items = [UserMessage(text=text) for text in requests or [render("plan_request", **self._template_values)]]
             instructions = f"{system}\n\n{app.plan_format}"
             plan, draft = await self._ask_planner(Prompt(instructions, items, purpose="plan", schema=app.plan_schema))
-            self._adopt(draft)
+            self._schedule_steps(draft)
             traced.output = plan
         return plan
 
@@ -138,7 +146,7 @@ class Run:
         draft = Draft(self._app.form)
         return draft.complete(written), draft
 
-    def _adopt(self, draft: Draft) -> None:
+    def _schedule_steps(self, draft: Draft) -> None:
         self._executor.begin_draft()
         for checked in draft.checked_steps:
             self._executor.add(checked)
@@ -148,7 +156,7 @@ class Run:
             plan, draft = await in_thread(self._check, saved)
         except Unfit as problems:
             raise ConfigError(f"The plan does not fit {self._app.name}, so nothing ran. {problems}") from None
-        self._adopt(draft)
+        self._schedule_steps(draft)
         return plan
 
     async def _compose(self, plan: Plan, results: list[StepResult]) -> Any:
@@ -157,8 +165,10 @@ class Run:
         with span("composer", {"plan": plan}) as traced:
             values = [each.result if each.error is None else f"[No result: {each.error}]" for each in results]
             steps = await in_thread(_as_texts, results, values, max_chars)
-            default = render("compose_request", rationale=plan.rationale, steps=steps, **self._facts)
-            system, *requests = await self._messages(app.composer, plan, values) or [render("compose", **self._facts)]
+            default = render("compose_request", rationale=plan.rationale, steps=steps, **self._template_values)
+            system, *requests = await self._messages(app.composer, plan, values) or [
+                render("compose", **self._template_values)
+            ]
             schema = None if app.output_type in (str, Any) else compact_schema(app.output)
             failures = [each for each in results if each.error is not None]
             form = render("compose_format", schema=schema and json.dumps(schema), failures=failures)
@@ -166,16 +176,16 @@ class Run:
                 f"{system}\n\n{form}".strip(),
                 [UserMessage(text=text) for text in requests or [default]],
                 purpose="answer",
-                schema=schema if schema and schema.get("type") == "object" else None,  # Providers take no other.
+                schema=schema if schema and schema.get("type") == "object" else None,  # Providers accept only objects.
             )
             read = functools.partial(read_json, adapter=app.output) if schema else str.strip
             traced.output = await ask(self._model(app.composer), prompt, read, app.max_repairs, self._masker)
         return traced.output
 
     async def _messages(self, role: Role, *arguments: Any) -> list[str]:
-        generated = (
-            await call_users_code(role.prompt_generator, self._context, *arguments) if role.prompt_generator else []
-        )
+        if not role.prompt_generator:
+            return []
+        generated = await call_users_code(role.prompt_generator, self._context, *arguments)
         return [generated] if isinstance(generated, str) else list(generated)
 
     def _model(self, role: Role) -> Model:

@@ -1,4 +1,4 @@
-"""The JSON Schema that holds a planner to an app's plan class and tools."""
+"""The JSON Schema that restricts a planner to an app's plan class and tools."""
 
 import json
 from collections.abc import Sequence
@@ -16,16 +16,19 @@ _REFERENCE = {"$ref": "#/$defs/PriorResult"}
 
 
 def plan_schema(plan_class: type[Plan], step_class: type[Step], tools: Sequence[Tool] = ()) -> Schema:
-    """Without tools, a call is any object."""
+    """Return the schema of a plan. Without tools, a call may be any object."""
     definitions = {"PriorResult": references.SCHEMA} if any(tool.can_use_prior_results for tool in tools) else {}
     calls = [_call(tool, definitions) for tool in tools]
-    step = _ending_in(step_class, "tool_call", {"anyOf": calls} if calls else {"type": "object"}, definitions)
-    plan = _ending_in(plan_class, "steps", {"type": "array", "items": step}, definitions)
+    step = _with_last_field(step_class, "tool_call", {"anyOf": calls} if calls else {"type": "object"}, definitions)
+    plan = _with_last_field(plan_class, "steps", {"type": "array", "items": step}, definitions)
     return plan | ({"$defs": definitions} if definitions else {})
 
 
-def _ending_in(model: type[BaseModel], last: str, schema: Schema, definitions: dict[str, Any]) -> Schema:
-    """Models write fields in the schema's order, and should reason before they act."""
+def _with_last_field(model: type[BaseModel], last: str, schema: Schema, definitions: dict[str, Any]) -> Schema:
+    """Return the class's schema with the field `last` at its end.
+
+    Language models write fields in the schema's order, and should reason before they act.
+    """
     whole = _prefixed(compact_schema(TypeAdapter(model)), last)
     fields = {key: each for key, each in whole["properties"].items() if key != last}
     if "$ref" in json.dumps(fields):
@@ -35,11 +38,12 @@ def _ending_in(model: type[BaseModel], last: str, schema: Schema, definitions: d
 
 def _call(tool: Tool, definitions: dict[str, Any]) -> Schema:
     whole = _prefixed(tool.parameters, tool.name)
-    arguments, own = whole["properties"], whole["$defs"]
+    arguments = whole["properties"]
+    tool_definitions = whole["$defs"]
     if tool.can_use_prior_results:
         arguments = {key: _or_reference(each) for key, each in arguments.items()}
-        own = {key: _with_references_inside(each) for key, each in own.items()}
-    definitions |= own
+        tool_definitions = {key: _with_references_inside(each) for key, each in tool_definitions.items()}
+    definitions |= tool_definitions
     written = {key: TYPE_ARGUMENT if key == "type" else key for key in arguments}
     fields = {"type": {"type": "string", "enum": [tool.name]}} | {written[key]: arguments[key] for key in arguments}
     return _closed(fields, ["type", *(written[key] for key in whole.get("required", ()) if key in written)])
@@ -50,7 +54,7 @@ def _closed(fields: Schema, required: list[str]) -> Schema:
 
 
 def _prefixed(schema: Schema, prefix: str) -> Schema:
-    """Two tools may each have a class of the same name."""
+    """Prefix the names of the schema's definitions, since two tools may each have a class of the same name."""
     copy: Schema = json.loads(json.dumps(schema).replace('"#/$defs/', f'"#/$defs/{prefix}_'))
     return copy | {"$defs": {f"{prefix}_{name}": each for name, each in copy.get("$defs", {}).items()}}
 

@@ -19,7 +19,7 @@ _SHOWN_CHARS = 400
 
 
 def watch(run: Iterable[Update[T]]) -> T:
-    """Draw the plan and its steps on stderr as they come, and give the app's output."""
+    """Draw the plan and its steps on stderr as they come, and return the app's output."""
     view = _View()
     console = Console(file=sys.stderr)
     with Live(view, console=console, redirect_stdout=False, transient=True, refresh_per_second=10):
@@ -36,6 +36,8 @@ def watch(run: Iterable[Update[T]]) -> T:
 
 
 class _View:
+    """The state of a run so far, which Rich draws as a tree."""
+
     def __init__(self) -> None:
         self.plan = Plan(rationale="", steps=[])
         self.results: dict[int, StepResult] = {}

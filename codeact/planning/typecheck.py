@@ -1,4 +1,4 @@
-"""Whether one step's declared result fits another's argument. What types cannot tell is checked when it runs."""
+"""Checks that one step's declared result fits another's argument. What types cannot tell is checked at run time."""
 
 import dataclasses
 import datetime
@@ -19,7 +19,7 @@ _LISTS = (list, tuple, set, frozenset)
 
 
 def type_at(annotation: Any, keys: Iterable[str | int]) -> Any:
-    """The type of a part of it. Raises `KeyError` where it has no such part."""
+    """Return the type of the part that the keys lead to. Raise `KeyError` if the type has no such part."""
     for key in keys:
         parts = [part for option in _options(annotation) if (part := _part(option, str(key))) is not None]
         if not parts:
@@ -41,7 +41,8 @@ def name_of(annotation: Any) -> str:
 
 
 def _options(annotation: Any) -> list[Any]:
-    origin, arguments = get_origin(annotation), get_args(annotation)
+    origin = get_origin(annotation)
+    arguments = get_args(annotation)
     if origin is Annotated:
         return _options(arguments[0])
     if origin in (Union, types.UnionType):
@@ -50,7 +51,7 @@ def _options(annotation: Any) -> list[Any]:
 
 
 def _class_of(annotation: Any) -> type | None:
-    """None where anything may be meant."""
+    """Return the class behind an annotation, or None if any value may be meant."""
     kind = get_origin(annotation) or annotation
     if is_typeddict(kind):
         return dict
@@ -59,26 +60,37 @@ def _class_of(annotation: Any) -> type | None:
 
 
 def _fits(produced: Any, wanted: Any) -> bool:
-    have, want = _class_of(produced), _class_of(wanted)
-    if have is None or want is None:
+    produced_class = _class_of(produced)
+    wanted_class = _class_of(wanted)
+    if produced_class is None or wanted_class is None:
         return True
-    if issubclass(have, want) or (issubclass(have, _LISTS) and issubclass(want, _LISTS)):
-        return tuple in (have, want) or all(map(fits, get_args(produced), get_args(wanted)))
-    if issubclass(have, Mapping):
-        return issubclass(want, BaseModel) or dataclasses.is_dataclass(want)
-    if have is str:
-        return issubclass(want, _READ_FROM_TEXT) or want.__module__.startswith("pydantic.")
-    return issubclass(want, have) or (have in (int, float) and want in (float, decimal.Decimal))
+    if issubclass(produced_class, wanted_class) or _are_lists(produced_class, wanted_class):
+        return tuple in (produced_class, wanted_class) or all(map(fits, get_args(produced), get_args(wanted)))
+    if issubclass(produced_class, Mapping):
+        return issubclass(wanted_class, BaseModel) or dataclasses.is_dataclass(wanted_class)
+    if produced_class is str:
+        return issubclass(wanted_class, _READ_FROM_TEXT) or wanted_class.__module__.startswith("pydantic.")
+    if issubclass(wanted_class, produced_class):
+        return True
+    return produced_class in (int, float) and wanted_class in (float, decimal.Decimal)
+
+
+def _are_lists(one: type, other: type) -> bool:
+    return issubclass(one, _LISTS) and issubclass(other, _LISTS)
 
 
 def _part(annotation: Any, key: str) -> Any:
-    kind, arguments = _class_of(annotation), get_args(annotation)
+    """Return the type of one field or item: `Any` if it cannot be known, and None if there is no such part."""
+    kind = _class_of(annotation)
+    arguments = get_args(annotation)
     if kind is None:
         return Any
     if issubclass(kind, BaseModel):
         fields = {field.alias: field for field in kind.model_fields.values()} | dict(kind.model_fields.items())
         is_open = hasattr(kind, key) or kind.model_config.get("extra") == "allow"
-        return fields[key].annotation if key in fields else Any if is_open else None
+        if key in fields:
+            return fields[key].annotation
+        return Any if is_open else None
     if dataclasses.is_dataclass(kind) or is_typeddict(annotation) or hasattr(kind, "_fields"):
         try:
             return typing.get_type_hints(annotation).get(key, Any if hasattr(kind, key) or key.isdecimal() else None)
@@ -87,5 +99,7 @@ def _part(annotation: Any, key: str) -> Any:
     if issubclass(kind, Mapping):
         return arguments[-1] if arguments else Any
     if issubclass(kind, _LISTS):
-        return None if not key.lstrip("-").isdecimal() else arguments[0] if len(arguments) == 1 else Any
+        if not key.lstrip("-").isdecimal():
+            return None
+        return arguments[0] if len(arguments) == 1 else Any
     return None if kind in (str, int, float, bool, types.NoneType) else Any

@@ -28,7 +28,7 @@ class BadArguments(ToolError):
 def validated(tool: Tool, arguments: Mapping[str, Any] | str, unchecked: Collection[str] = ()) -> dict[str, Any]:
     """Return the arguments as the handler takes them, or raise `ToolError`. The user's validators may run.
 
-    `unchecked` names arguments that are yet to come. With any, the result is of no use.
+    `unchecked` names arguments that are yet to come. If there are any, the result must not be used.
     """
     try:
         return tool.adapter.validate_python(normalised(tool, arguments), by_alias=True, by_name=True)
@@ -40,7 +40,7 @@ def validated(tool: Tool, arguments: Mapping[str, Any] | str, unchecked: Collect
 
 
 async def validated_in_thread(tool: Tool, arguments: Mapping[str, Any] | str) -> dict[str, Any]:
-    """Like `validated`, for the core's thread, on which no validator of the user's may run."""
+    """Do what `validated` does, but keep the user's validators off the core's thread."""
     if all(each.annotation in (str, int, float, bool) for each in tool.inputs.values()):
         return validated(tool, arguments)
     return await in_thread(validated, tool, arguments)
@@ -57,10 +57,11 @@ def normalised(tool: Tool, arguments: Mapping[str, Any] | str) -> dict[str, Any]
     for written, value in arguments.items():
         name = tool.argument_aliases.get(written, written)
         if name in tool.inputs:
-            kinds = _kinds(tool.parameters["properties"].get(name, {}), tool.parameters)
-            value = _from_text(value) if isinstance(value, str) and kinds.isdisjoint(("string", "any")) else value
+            json_types = _json_types(tool.parameters["properties"].get(name, {}), tool.parameters)
+            if isinstance(value, str) and json_types.isdisjoint(("string", "any")):
+                value = _from_text(value)
             # Some models write every optional argument, with null for those they do not mean.
-            if value is None and tool.inputs[name].default is not REQUIRED and kinds.isdisjoint(("null", "any")):
+            if value is None and tool.inputs[name].default is not REQUIRED and json_types.isdisjoint(("null", "any")):
                 continue
         elif name in _IGNORED or name in tool.ignored_arguments:
             continue
@@ -68,9 +69,9 @@ def normalised(tool: Tool, arguments: Mapping[str, Any] | str) -> dict[str, Any]
     return meant
 
 
-def _kinds(schema: Schema, root: Schema) -> set[str]:
+def _json_types(schema: Schema, root: Schema) -> set[str]:
     if options := schema.get("anyOf") or schema.get("oneOf"):
-        return {kind for option in options for kind in _kinds(option, root)}
+        return {kind for option in options for kind in _json_types(option, root)}
     if "$ref" in schema:
         schema = root.get("$defs", {}).get(schema["$ref"].rpartition("/")[2], {})
     kind = schema.get("type", "any")

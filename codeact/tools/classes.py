@@ -20,6 +20,8 @@ _TYPES = {"string": str, "integer": int, "number": float, "boolean": bool, "arra
 
 
 class _Argument(BaseModel):
+    """The description of one argument, as it is written in an `ArgSchema`."""
+
     model_config = ConfigDict(extra="forbid")
 
     description: str | None = None
@@ -29,13 +31,16 @@ class _Argument(BaseModel):
 
 
 class ArgSchema:
-    """`ArgSchema(city={"type": "string", "description": "..."})`. Each may also have `enum` and `required`."""
+    """The arguments of a `BaseTool`, as in `ArgSchema(city={"type": "string", "description": "..."})`.
+
+    Each argument may also have `enum` and `required`.
+    """
 
     def __init__(self, /, **arguments: Mapping[str, Any]) -> None:
         self._inputs = {name: _input(name, argument) for name, argument in arguments.items()}
 
     def __deepcopy__(self, memo: object) -> Self:
-        return self  # It never changes, and the markers in it must stay themselves.
+        return self  # It never changes, and the sentinels in it must keep their identity.
 
 
 def _input(name: str, given: Mapping[str, Any]) -> Input:
@@ -48,21 +53,21 @@ def _input(name: str, given: Mapping[str, Any]) -> Input:
 
 
 class _AcceptsBareOverrides(ModelMetaclass):
-    """Pydantic would refuse `description = "..."` without its annotation."""
+    """A metaclass that allows `description = "..."` without an annotation, which Pydantic would refuse."""
 
     def __new__(mcs, name: str, bases: tuple[type, ...], namespace: dict[str, Any], **options: Any) -> Any:
         inherited = {key: field for base in bases for key, field in getattr(base, "model_fields", {}).items()}
         bare = {key: namespace.pop(key) for key in inherited if key in namespace and key in BaseTool.model_fields}
-        made: Any = super().__new__(mcs, name, bases, namespace, **options)
+        new_class: Any = super().__new__(mcs, name, bases, namespace, **options)
         for key, value in bare.items():
-            made.model_fields[key] = FieldInfo.from_annotated_attribute(inherited[key].annotation, value)
+            new_class.model_fields[key] = FieldInfo.from_annotated_attribute(inherited[key].annotation, value)
         if bare:
-            made.model_rebuild(force=True, raise_errors=False)
-        return made
+            new_class.model_rebuild(force=True, raise_errors=False)
+        return new_class
 
 
 class BaseTool(BaseModel, metaclass=_AcceptsBareOverrides):
-    """Set `description` and `args_schema`, and define `_run`, `_arun` or both.
+    """The base class of tools. Set `description` and `args_schema`, and define `_run`, `_arun` or both.
 
     Other annotated attributes are the tool's settings, which a manager's list or file can fill.
     """
@@ -81,13 +86,14 @@ class BaseTool(BaseModel, metaclass=_AcceptsBareOverrides):
         return self
 
     def run(self, args: Mapping[str, Any] | None = None) -> Any:
-        """Validate the arguments, and give the tool's own value. Bad ones raise `ToolError`."""
-        values = validated(made := self._as_tool(), args or {})
-        return self._run(**values) if hasattr(self, "_run") else run_sync(made.handler(**values))
+        """Validate the arguments, and return the tool's own value. Bad ones raise `ToolError`."""
+        tool = self._as_tool()
+        values = validated(tool, args or {})
+        return self._run(**values) if hasattr(self, "_run") else run_sync(tool.handler(**values))
 
     async def arun(self, args: Mapping[str, Any] | None = None) -> Any:
-        made = self._as_tool()
-        return await run_async(made.handler(**validated(made, args or {})))
+        tool = self._as_tool()
+        return await run_async(tool.handler(**validated(tool, args or {})))
 
     def _as_tool(self) -> Tool:
         method: Any = getattr(self, "_arun", None) or getattr(self, "_run")  # noqa: B009

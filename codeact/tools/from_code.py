@@ -1,4 +1,4 @@
-"""A call that code in the sandbox makes. Its arguments are a stranger's text."""
+"""Serves the tool calls that code in the sandbox makes. Their arguments are untrusted text."""
 
 from typing import Any
 
@@ -15,7 +15,7 @@ from codeact_worker.protocol.result import Refusal
 async def serve(dispatcher: Dispatcher, name: str, text: str) -> str:
     try:
         arguments = values.loads(text, lambda _, fields: fields)
-    except Exception as error:  # Each type's reader has its own.
+    except Exception as error:  # The reader of each type raises its own kind of exception.
         raise Refusal(f"Nothing ran: the arguments cannot be read ({error!r}).") from None
     if not isinstance(arguments, dict):
         raise Refusal("Nothing ran: the arguments have no names.")

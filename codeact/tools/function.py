@@ -54,18 +54,18 @@ def tool(function: F | None = None, /, *, can_use_prior_results: bool = False) -
 
 
 def callers_names() -> Mapping[str, Any]:
-    """Postponed annotations may name classes that are local to whoever applies a decorator."""
+    """Return the local names of the code that applies a decorator, since postponed annotations may use them."""
     frame = sys._getframe(2)
     return {} if frame.f_locals is frame.f_globals else dict(frame.f_locals)
 
 
 def marked(function: F, made: Tool, scope: Mapping[str, Any] | None = None) -> F:
     if not (inspect.ismethod(function) or inspect.isbuiltin(function)):
-        marking: Any = function
-    else:  # A bound method takes no attribute.
-        marking = functools.wraps(function)(functools.partial(function))
-    setattr(marking, _MARK, _Mark(marking, made, scope or {}))
-    return typing.cast(F, marking)
+        target: Any = function
+    else:  # An attribute cannot be set on a bound method.
+        target = functools.wraps(function)(functools.partial(function))
+    setattr(target, _MARK, _Mark(target, made, scope or {}))
+    return typing.cast(F, target)
 
 
 def is_marked(thing: Any) -> bool:
@@ -73,7 +73,11 @@ def is_marked(thing: Any) -> bool:
 
 
 def tool_of(function: Callable[..., Any]) -> Tool:
-    """A method, or a wrapper that copied the mark, is not the function that was marked, and must not be skipped."""
+    """Return the tool for a function, reusing the one that `@tool` attached to it.
+
+    A method, or a wrapper that copied the mark, is not the function that was marked. It gets a tool of its own, so that
+    a call does not bypass it.
+    """
     mark = getattr(function, _MARK, None)
     if not isinstance(mark, _Mark):
         return from_function(function)
@@ -92,10 +96,11 @@ def from_function(function: Callable[..., Any], scope: Mapping[str, Any] | None 
 def describe(
     function: Callable[..., Any], scope: Mapping[str, Any] | None = None
 ) -> tuple[str, str, dict[str, Input], Any]:
-    """The name, description, inputs and output type that its signature and docstring give."""
+    """Return the name, description, inputs and output type that a function's signature and docstring give."""
     inner = function.func if isinstance(function, functools.partial) else function
-    if not inspect.isroutine(inner) or not _NAME.fullmatch(name := inner.__name__):
+    if not inspect.isroutine(inner) or not _NAME.fullmatch(inner.__name__):
         raise DefinitionError(f"{function!r} cannot be a tool. Use a def with a name of up to 64 characters.")
+    name = inner.__name__
     try:
         hints = typing.get_type_hints(inner, localns=dict(scope) if scope else None, include_extras=True)
     except (NameError, AttributeError, SyntaxError, TypeError) as error:
@@ -117,7 +122,10 @@ def describe(
 
 
 def checked(made: Tool) -> Tool:
-    """Only a plan can pass what has no JSON form, from one step to the next."""
+    """Return the tool, or raise `DefinitionError` if a model could not write one of its arguments.
+
+    An argument with no JSON form is allowed only if a plan can pass it from one step to the next.
+    """
     if _has_json_form(lambda: made.parameters):
         return made
     opaque = {
@@ -145,10 +153,10 @@ def _handler(function: Callable[..., Any]) -> Handler:
     parameters = inspect.signature(function).parameters.values()
     positional = [each for each in parameters if each.kind is each.POSITIONAL_ONLY]
     bound = function.keywords if isinstance(function, functools.partial) else {}
-    holders = {each.name: each.default for each in parameters if isinstance(each.default, Dependency)}
+    dependencies = {each.name: each.default for each in parameters if isinstance(each.default, Dependency)}
 
     async def handle(**arguments: Any) -> Any:
-        arguments |= {name: holder._pinned() for name, holder in holders.items() if name not in bound}
+        arguments |= {name: dependency._pinned() for name, dependency in dependencies.items() if name not in bound}
         first = [arguments.pop(each.name, each.default) for each in positional]
         return await call_users_code(function, *first, **arguments)
 

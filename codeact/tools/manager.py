@@ -28,7 +28,7 @@ TaskResult = tuple[Literal["success"], list[Any]] | tuple[Literal["failed"], str
 
 
 class ToolManager(ToolGroup):
-    """Holds tools. An `Agent` takes a manager among its `tools`.
+    """A set of tools that can be called by name or picked by a model. An `Agent` takes a manager among its `tools`.
 
     `tools` is a list of registered names, instances, functions or `{"name": ..., **settings}`, or a
     dict from aliases to those; None means all that are registered. `llm` is a model's or a profile's
@@ -44,11 +44,13 @@ class ToolManager(ToolGroup):
     ) -> None:
         self._tools = collect(registry.names() if tools is None else tools)
         self._llm = llm
-        self._prompts = [_template(prompt) for prompt in ([prompts] if isinstance(prompts, str) else prompts or ())]
+        if isinstance(prompts, str):
+            prompts = [prompts]
+        self._prompts = [_template(prompt) for prompt in prompts or ()]
 
     @classmethod
     def from_file(cls, path: str | os.PathLike[str]) -> Self:
-        """From YAML or JSON with a top-level `tools`, and optionally `llm` and `prompts`."""
+        """Load a manager from YAML or JSON with a top-level `tools`, and optionally `llm` and `prompts`."""
         content, files = read_tool_file(Path(path))
         try:
             manager = cls(content["tools"], content.get("llm"), content.get("prompts"))
@@ -68,22 +70,22 @@ class ToolManager(ToolGroup):
         self._tools = collect([*self._tools, tool])
 
     def generate_schema(self) -> list[dict[str, Any]]:
-        """The tools in the form of OpenAI's `tools` parameter."""
+        """Return the tools in the form of OpenAI's `tools` parameter."""
         return [function_of(tool) for tool in self._tools]
 
     def generate_prompt(self) -> str:
-        """The tools as Python signatures with their descriptions."""
+        """Return the tools as Python signatures with their descriptions."""
         return declarations(self._tools)
 
     def execute(self, name: str, args: Mapping[str, Any] | str | None = None) -> Any:
-        """Gives the tool's own value, and raises its own exception. A bad name or argument raises `ToolError`."""
+        """Call a tool, and return its value or raise its exception. A bad name or argument raises `ToolError`."""
         return run_sync(self._execute(name, args, current_scope()))
 
     async def aexecute(self, name: str, args: Mapping[str, Any] | str | None = None) -> Any:
         return await run_async(self._execute(name, args, current_scope()))
 
     def execute_task(self, task: str, related_info: str = "") -> TaskResult:
-        """Let the model pick tools and arguments. Gives `("success", results)` or `("failed", why)`."""
+        """Let the model pick tools and arguments. Return `("success", results)` or `("failed", why)`."""
         return run_sync(self._execute_task(task, related_info, current_scope()))
 
     async def aexecute_task(self, task: str, related_info: str = "") -> TaskResult:
@@ -102,7 +104,8 @@ class ToolManager(ToolGroup):
         return outcome.value
 
     async def _execute_task(self, task: str, related_info: str, scope: Scope) -> TaskResult:
-        models, values = scope.models, {"task": task, "related_info": related_info}
+        models = scope.models
+        values = {"task": task, "related_info": related_info}
         if isinstance(self._llm, Mapping):
             arguments = {key: value for key, value in self._llm.items() if key != "name" and value is not None}
             model = models.get(None, arguments)
@@ -116,7 +119,8 @@ class ToolManager(ToolGroup):
             return "failed", str(error)
         if reply.was_cut:
             return "failed", "The model's reply was cut at its length limit, so nothing ran. Raise max_tokens."
-        results, dispatcher = [], Dispatcher(self._tools)
+        results = []
+        dispatcher = Dispatcher(self._tools)
         for call in reply.calls:
             outcome = await dispatcher.dispatch(call, scope)
             if outcome.result.is_error:

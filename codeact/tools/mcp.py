@@ -1,4 +1,4 @@
-"""An MCP server's tools as ours, through the official SDK."""
+"""Wraps an MCP server's tools as our own, through the official SDK."""
 
 import asyncio
 import base64
@@ -28,7 +28,7 @@ _IMAGE_TYPES = ("image/png", "image/jpeg", "image/gif", "image/webp")
 
 
 class McpConnection:
-    """A server that has died is started again by the next call."""
+    """The connection to one MCP server. If the server has died, the next call starts it again."""
 
     def __init__(self, name: str, settings: McpServer) -> None:
         self.name = name
@@ -39,7 +39,9 @@ class McpConnection:
     async def tools(self) -> list[Tool]:
         try:
             async with awake_timeout(_START_SECONDS):
-                client, listed, cursor = await self._connected(), [], None
+                client = await self._connected()
+                listed = []
+                cursor = None
                 for _ in range(_MAX_PAGES):
                     page = await client.list_tools(cursor=cursor)
                     listed += page.tools
@@ -52,7 +54,9 @@ class McpConnection:
         return [self._as_tool(each) for each in listed]
 
     async def close(self) -> None:
-        session, self._session, self._client = self._session, None, None
+        session = self._session
+        self._session = None
+        self._client = None
         if session is not None and session.cancel():
             await asyncio.wait([session])
 
@@ -63,7 +67,7 @@ class McpConnection:
         return await asyncio.shield(self._client)
 
     async def _hold_session(self, connected: asyncio.Future[Any]) -> None:
-        """The SDK wants a session closed by the task that opened it."""
+        """Keep a session open until this task is cancelled. The SDK needs the task that opened it to close it."""
         with tempfile.TemporaryFile("w+", errors="replace") as errors:
             try:
                 mcp = await in_thread(import_extra, "mcp", "mcp")
@@ -88,7 +92,7 @@ class McpConnection:
             http = httpx2.AsyncClient(headers=server.headers, timeout=httpx2.Timeout(30, read=None))
             await stack.enter_async_context(http)
             return streamable_http.streamable_http_client(server.url, http_client=http, max_sse_event_size=None)
-        # Not in the workspace, where `python -m` or `npx` would run what the agent has written.
+        # The server must not start in the workspace, where `python -m` or `npx` would run what the agent has written.
         config_folder().mkdir(mode=0o700, parents=True, exist_ok=True)
         parameters = stdio.StdioServerParameters(
             command=server.command or "", args=list(server.args), env=server.env, cwd=config_folder()
@@ -99,7 +103,7 @@ class McpConnection:
         schema = {"type": "object", "properties": {}, **listed.input_schema}
         required = schema.get("required", ())
         inputs = {name: Input(Any, REQUIRED if name in required else OMITTED) for name in schema["properties"]}
-        # An empty registry, so that a `$ref` in a server's schema is never fetched.
+        # The registry is empty, so that a `$ref` in a server's schema is never fetched.
         validator = jsonschema.validators.validator_for(schema)(schema, registry=Registry())
         output = listed.output_schema or {"type": "string"}
         # Servers put a value that is not an object inside one.
@@ -150,12 +154,13 @@ def _value(reply: Any, is_wrapped: bool) -> Any:
 
 
 def _as_dicts(schema: Any, root: dict[str, Any], depth: int) -> Any:
-    """Its results are dicts, so no signature may promise a class."""
+    """Inline the schema's references. An MCP tool returns dicts, so its signature must not promise a class."""
     if isinstance(schema, list):
         return [_as_dicts(each, root, depth) for each in schema]
     if not isinstance(schema, dict):
         return schema
-    if isinstance(reference := schema.get("$ref"), str):
+    reference = schema.get("$ref")
+    if isinstance(reference, str):
         target = root.get("$defs", {}).get(reference.rpartition("/")[2], {}) if depth < 2 else {}
         return _as_dicts(target, root, depth + 1)
     return {key: _as_dicts(value, root, depth) for key, value in schema.items() if key != "$defs"}
@@ -164,4 +169,6 @@ def _as_dicts(schema: Any, root: dict[str, Any], depth: int) -> Any:
 def _cause(error: BaseException) -> str:
     while isinstance(error, BaseExceptionGroup):
         error = error.exceptions[0]
-    return str(error).rstrip(".") or ("it did not answer" if isinstance(error, TimeoutError) else type(error).__name__)
+    if message := str(error).rstrip("."):
+        return message
+    return "it did not answer" if isinstance(error, TimeoutError) else type(error).__name__

@@ -35,7 +35,7 @@ def import_source(source: str | os.PathLike[str]) -> ModuleType:
             where = f" ({frames[-1].filename}, line {frames[-1].lineno})" if frames else ""
             cause = str(error) if isinstance(error, ConfigError) else f"{type(error).__name__}: {error}"
             raise ConfigError(f"The tools in {source} could not be loaded{where}: {cause}") from error
-        # The module remembers them, since importing it for a second agent brings in nothing new.
+        # The module remembers the files that it imported, since importing it for a second agent brings in nothing new.
         new_modules = [each for name, each in sys.modules.copy().items() if name not in earlier]
         vars(module)[_IMPORTED_FILES] = files_of(module).union(*map(_files_of_module, new_modules))
     return module
@@ -72,7 +72,7 @@ def _import_file(path: Path) -> ModuleType:
         if root != path.parent and _is_found_in(parts[0], root):
             return importlib.import_module(".".join(parts))
         name = re.sub(r"\W", "_", "_".join(parts))
-        while name in sys.modules or not _is_found_in(name, root):  # Never in the place of another module.
+        while name in sys.modules or not _is_found_in(name, root):  # It must not shadow another module.
             name += "_"
         spec = importlib.util.spec_from_file_location(name, path)
         if spec is None or spec.loader is None:
@@ -94,8 +94,9 @@ def _is_found_in(name: str, root: Path) -> bool:
 
 @contextlib.contextmanager
 def _also_searching(folder: Path) -> Iterator[None]:
-    """Only for this import: the folder may be the workspace, where the agent can write modules."""
-    sys.path.append(entry := str(folder))
+    """Put the folder on `sys.path` for one import only. It may be the workspace, where the agent can write modules."""
+    entry = str(folder)
+    sys.path.append(entry)
     importlib.invalidate_caches()
     try:
         yield

@@ -21,15 +21,15 @@ class Registry:
 
     def __init__(self) -> None:
         self._tools: dict[str, Any] = {}
-        self._is_complete = False
+        self._is_loaded = False
         self._files: frozenset[Path] = frozenset()
-        """What `import_module` has loaded. The registry serves every agent, so no sandbox may change those."""
+        """The files that `import_module` loaded. The registry serves every agent, so no sandbox may change them."""
 
     def register_tool(self, name: str | None = None) -> Callable[[T], T]:
-        """Decorates a `BaseTool` class or a function. A later one of the same name replaces the earlier."""
+        """Return a decorator for a `BaseTool` class or a function. A later tool replaces one of the same name."""
         if name is not None and not isinstance(name, str):
             raise ConfigError("Write @registry.register_tool() with its brackets.")
-        self._complete()
+        self._ensure_loaded()
 
         def register(thing: T) -> T:
             self._tools[name or _own_name(thing)] = thing
@@ -38,7 +38,7 @@ class Registry:
         return register
 
     def get_tool(self, name: str) -> Any:
-        """The class or function that was registered."""
+        """Return the class or function that was registered under this name."""
         if name not in self.names():
             close = difflib.get_close_matches(name, self._tools, n=1)
             advice = f"Did you mean {close[0]}?" if close else f"There are: {', '.join(self._tools)}."
@@ -46,7 +46,7 @@ class Registry:
         return self._tools[name]
 
     def names(self) -> list[str]:
-        self._complete()
+        self._ensure_loaded()
         return list(self._tools)
 
     def import_module(self, path: str | os.PathLike[str]) -> None:
@@ -56,10 +56,10 @@ class Registry:
             for source in sources:
                 self._files |= files_of(import_source(source))
 
-    def _complete(self) -> None:
+    def _ensure_loaded(self) -> None:
         with IMPORT_LOCK:
-            if not self._is_complete:
-                self._is_complete = True  # Loading them registers tools, which comes back here.
+            if not self._is_loaded:
+                self._is_loaded = True  # Loading them registers tools, which comes back here.
                 self._load_bundled_and_installed()
 
     def _load_bundled_and_installed(self) -> None:

@@ -10,7 +10,7 @@ from pydantic import PydanticUserError, TypeAdapter
 from codeact.events import ToolResult
 from codeact.text import as_json, as_text, clipped, well_formed
 
-_MOST_BRACKETS = 64  # The log cannot read back what nests much deeper.
+_MAX_BRACKETS = 64  # The log cannot read back what nests much deeper.
 
 
 def is_plain(value: Any) -> bool:
@@ -43,7 +43,7 @@ def recordable(arguments: Mapping[str, Any], max_chars: int) -> dict[str, Any]:
         if isinstance(value, str):
             return as_text(value, max_chars)
         text = as_json(value)
-        is_small = len(text) <= max_chars and text.count("[") + text.count("{") <= _MOST_BRACKETS
+        is_small = len(text) <= max_chars and text.count("[") + text.count("{") <= _MAX_BRACKETS
         return json.loads(text) if is_small else clipped(text, max_chars)
 
     return {well_formed(str(name)): kept(value) for name, value in arguments.items()}

@@ -1,4 +1,4 @@
-"""JSON Schema with nothing in it that only costs tokens."""
+"""Generates compact JSON Schemas, without the parts that only cost tokens."""
 
 from typing import Any
 
@@ -10,7 +10,7 @@ Schema = dict[str, Any]
 
 
 class Opaque:
-    """Annotates a type that has no JSON form, such as a data frame. Only an object itself can fill it."""
+    """An annotation for a type that has no JSON form, such as a data frame. Only a real object is valid for it."""
 
     def __get_pydantic_core_schema__(self, source: Any, handler: Any) -> core_schema.CoreSchema:
         is_class = isinstance(source, type) and not getattr(source, "_is_protocol", False)
@@ -21,6 +21,8 @@ class Opaque:
 
 
 class _Compact(GenerateJsonSchema):
+    """A schema generator that leaves out field titles and null defaults, and keeps keys in their declared order."""
+
     ignored_warning_kinds = frozenset({"skipped-choice", "non-serializable-default"})  # type: ignore[assignment]
 
     def field_title_should_be_set(self, schema: Any) -> bool:
@@ -49,9 +51,12 @@ def input_schema(adapter: TypeAdapter[Any], by_alias: bool = True) -> Schema:
 
 
 def output_schema(annotation: Any) -> Schema:
-    """A tool may return any type at all, since a plan's next step can take it as it is."""
+    """Return the schema of a tool's result, or an empty one if the type has none.
+
+    A tool may return any type at all, since a plan's next step can take the value as it is.
+    """
     try:
-        # In a list, so that a class is defined under its name and not written in place.
+        # The type is wrapped in a list, so that a class is defined under its name and not written in place.
         schema = TypeAdapter(list[annotation]).json_schema(
             schema_generator=_Compact, by_alias=False, mode="serialization"
         )

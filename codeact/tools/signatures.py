@@ -1,6 +1,6 @@
 """Tools as Python: the signatures that a model reads, and the source of `codeact_tools`.
 
-Names and descriptions may come from a stranger's MCP server, so all go in as identifiers or string literals.
+Names and descriptions may come from an untrusted MCP server, so all go in as identifiers or string literals.
 """
 
 import keyword
@@ -15,8 +15,9 @@ from codeact.prompts import render
 from codeact.tools.schema import Schema
 from codeact.tools.tool import Tool
 
-# With the words round them, each is under 1,500 tokens.
-_MAX_DECLARATION_CHARS, _MAX_INDEX_CHARS = 4500, 2200
+# With the prompt's text around it, each of these is under 1,500 tokens.
+_MAX_DECLARATION_CHARS = 4500
+_MAX_INDEX_CHARS = 2200
 _MAX_NESTING = 12
 _SCALARS = {"string": "str", "integer": "int", "number": "float", "boolean": "bool", "null": "None"}
 _FORMATS = {
@@ -28,13 +29,14 @@ _FORMATS = {
     "decimal": "Decimal",
     "uuid": "UUID",
 }
-_TAKEN = {"Any", "Literal", "ToolError", "find_tools", "_stubs"}
+_RESERVED_NAMES = {"Any", "Literal", "ToolError", "find_tools", "_stubs"}
 
 
 def python_name(name: str) -> str:
     cleaned = "".join(char if f"_{char}".isidentifier() else "_" for char in unicodedata.normalize("NFKC", name))
-    cleaned = cleaned if cleaned.isidentifier() and not cleaned.startswith("__") else f"x{cleaned}"
-    return f"{cleaned}_" if keyword.iskeyword(cleaned) or cleaned in _TAKEN else cleaned
+    if not cleaned.isidentifier() or cleaned.startswith("__"):
+        cleaned = f"x{cleaned}"
+    return f"{cleaned}_" if keyword.iskeyword(cleaned) or cleaned in _RESERVED_NAMES else cleaned
 
 
 def declarations(tools: Iterable[Tool]) -> str:
@@ -48,13 +50,15 @@ def declarations(tools: Iterable[Tool]) -> str:
 
 
 def overview(tools: Sequence[Tool]) -> str:
-    """For the system prompt: all the signatures, or an index where those would be long."""
+    """Return the system prompt's text on the tools: all the signatures, or an index if those would be long."""
     if not tools:
         return ""
-    if len(text := declarations(tools)) <= _MAX_DECLARATION_CHARS:
+    text = declarations(tools)
+    if len(text) <= _MAX_DECLARATION_CHARS:
         return render("tools", declarations=text)
     names = [python_name(tool.name) for tool in tools]
-    if len(index := ", ".join(names)) > _MAX_INDEX_CHARS:
+    index = ", ".join(names)
+    if len(index) > _MAX_INDEX_CHARS:
         words = Counter(word for name in names for word in re.findall(r"[^\W\d_][a-z]+", name))
         common = ", ".join(word.lower() for word, _ in words.most_common())
         return render("tool_index", count=len(tools), names="", words=common[:_MAX_INDEX_CHARS].rpartition(",")[0])
@@ -88,6 +92,8 @@ from codeact_worker.client.stubs import find_tools'''
 
 
 class _Writer:
+    """A writer of Python signatures from JSON Schemas. It collects the classes that they use in `classes`."""
+
     def __init__(self) -> None:
         self.classes: dict[str, tuple[list[str], str]] = {}
         self._definitions: dict[str, Schema] = {}
@@ -108,10 +114,12 @@ class _Writer:
         return f"{python_name(tool.name)}({', '.join(arguments)}) -> {returns}"
 
     def _fields(self, schema: Schema, root: Schema, depth: int) -> list[str]:
-        """The required ones first, as Python insists."""
-        required, optional = {}, {}
+        """Return the declaration of each field, with the required ones first, as Python demands."""
+        required = {}
+        optional = {}
         for key, field in schema.get("properties", {}).items():
-            name, kind = python_name(key), self._type(field, root, depth + 1)
+            name = python_name(key)
+            kind = self._type(field, root, depth + 1)
             if key in schema.get("required", ()):
                 required[name] = f"{name}: {kind}"
             else:
@@ -174,7 +182,7 @@ def _has_description(schema: Any) -> bool:
 
 
 def _literal(value: Any) -> str:
-    """`...` stands for a default that only the host knows."""
+    """Return the value as Python source, or `...` for a default that only the host knows."""
     is_writable = value is None or (isinstance(value, str | int | float) and repr(value) not in ("inf", "-inf", "nan"))
     return repr(value) if is_writable else "..."
 

@@ -15,7 +15,7 @@ from codeact.tools.schema import Schema, input_schema, output_schema
 Handler = Callable[..., Coroutine[Any, Any, Any]]
 REQUIRED: Any = inspect.Parameter.empty
 OMITTED: Any = ...
-"""As a default: the handler is not given the argument."""
+"""The default of an argument that is not passed to the handler when the call leaves it out."""
 
 
 class Input(NamedTuple):
@@ -43,7 +43,7 @@ class Tool:
     inputs: Mapping[str, Input]
     output_type: Any
     handler: Handler
-    """Takes the validated arguments by name, on the core's loop."""
+    """It takes the validated arguments by name, on the core's loop."""
     aliases: tuple[str, ...] = ()
     argument_aliases: Mapping[str, str] = field(default_factory=dict)
     can_use_prior_results: bool = False
@@ -52,11 +52,11 @@ class Tool:
     is_harmless: Callable[[Mapping[str, Any]], bool] = lambda arguments: False
     """Whether a call changes nothing, and so needs no approval."""
     given_schemas: tuple[Schema, Schema] | None = field(default=None, repr=False)
-    """Of the arguments and the result, for a tool that has no Python types."""
+    """The schemas of the arguments and the result, for a tool that has no Python types."""
     ignored_arguments: frozenset[str] = frozenset()
     """Arguments that are accepted and dropped, because models learnt them from another agent's tool."""
     is_built_in: bool = False
-    """Whether it is ours, so that it runs no code of the user's and keeps its result to size."""
+    """Whether it is ours, so that it runs no code of the user's and limits the size of its own result."""
     files: frozenset[Path] = frozenset()
     """The files that it was loaded from. The host may load them again, so no sandbox may change them."""
 

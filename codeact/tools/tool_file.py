@@ -47,23 +47,23 @@ class _Expander:
         except (ValueError, yaml.YAMLError, RecursionError) as error:
             problem = " ".join(str(error).replace('in "<unicode string>", ', "at ").split())[:300]
             raise ConfigError(f"{path} is not valid {'JSON' if is_json else 'YAML'}: {problem}") from None
-        return self._expanded(parsed, (*including, path), 0)
+        return self._expand(parsed, (*including, path), 0)
 
-    def _expanded(self, value: Any, files: tuple[Path, ...], depth: int) -> Any:
+    def _expand(self, value: Any, files: tuple[Path, ...], depth: int) -> Any:
         self._values += 1
         if self._values > _MAX_VALUES or depth > _MAX_DEPTH:
             raise ConfigError(f"{files[-1]} is over the limit of {_MAX_VALUES:,} values, {_MAX_DEPTH} deep.")
         if isinstance(value, dict):
-            return {key: self._expanded(each, files, depth + 1) for key, each in value.items()}
+            return {key: self._expand(each, files, depth + 1) for key, each in value.items()}
         if isinstance(value, list):
-            return [self._expanded(each, files, depth + 1) for each in value]
+            return [self._expand(each, files, depth + 1) for each in value]
         if not isinstance(value, str):
             return value
         if whole := _PLACEHOLDER.fullmatch(value.strip()):
-            return self._filled(whole, files)
-        return _PLACEHOLDER.sub(lambda part: str(self._filled(part, files) or ""), value)
+            return self._fill(whole, files)
+        return _PLACEHOLDER.sub(lambda part: str(self._fill(part, files) or ""), value)
 
-    def _filled(self, placeholder: re.Match[str], files: tuple[Path, ...]) -> Any:
+    def _fill(self, placeholder: re.Match[str], files: tuple[Path, ...]) -> Any:
         kind, name, default = placeholder.groups()
         if kind == "env":
             if name not in os.environ and default is None:
