@@ -1,1 +1,1 @@
-"""Benchmarks."""
+"""The benchmarks behind `codeact eval`, and the code that runs and grades them."""

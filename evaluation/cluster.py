@@ -14,7 +14,7 @@ from codeact.masking import key_variables
 from .results import Row
 from .worker import Job, Outcome
 
-_RETRIES = 3  # After the loss of a node or a worker.
+_RETRIES = 3  # Ray retries a task after the loss of a node or a worker.
 
 
 @contextlib.contextmanager

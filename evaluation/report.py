@@ -13,8 +13,9 @@ _BARS = 12
 
 
 def write_report(results: Results) -> str:
-    """Gives its headline."""
-    rows, described = results.rows, results.described
+    """Write the files of the report, and return its headline."""
+    rows = results.rows
+    described = results.described
     summary = described | summary_of(rows)
     results.replace("summary.json", json.dumps(summary, indent=2))
     if described["benchmark"] == "swebench":

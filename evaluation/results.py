@@ -18,9 +18,11 @@ FORMAT = {"format": "codeact-evaluation", "version": 1}
 
 
 class Row(Record):
+    """The result of one task, which is one line of results.jsonl."""
+
     id: str
     outcome: Literal["resolved", "failed", "error"]
-    """`error` is one of infrastructure, and says nothing of the model."""
+    """`error` means that the infrastructure failed, which says nothing about the model."""
     resolved: bool = False
     reason: str
     answer: str = ""
@@ -33,7 +35,7 @@ class Row(Record):
 
 
 def read_run(folder: Path) -> tuple[dict[str, Any], list[Row]]:
-    """What it was run with, and its results. A last line without its end was cut by a crash."""
+    """Return a run's settings and its results. Skip a last line that has no newline, since a crash cut it short."""
     try:
         described = json.loads((folder / "run.json").read_bytes())
         if described["version"] > FORMAT["version"]:
@@ -45,36 +47,45 @@ def read_run(folder: Path) -> tuple[dict[str, Any], list[Row]]:
         ) from None
     rows = []
     for number, line in enumerate(lines, 1):
+        if not line.strip():
+            continue
         try:
-            rows += [Row.model_validate_json(line)] if line.strip() else []
+            rows.append(Row.model_validate_json(line))
         except ValidationError:
             raise ConfigError(f"{folder}/results.jsonl is damaged at line {number}. Remove that line.") from None
     return described, rows
 
 
 class Results:
+    """The folder of one run, which this process locks and adds results to."""
+
     def __init__(self, folder: Path, described: dict[str, Any]) -> None:
         self.folder = folder
         self.described = FORMAT | described
         (folder / "trajectories").mkdir(parents=True, exist_ok=True)
         try:
-            fcntl.flock(os.open(folder, os.O_RDONLY), fcntl.LOCK_EX | fcntl.LOCK_NB)  # Until the process ends.
+            # The descriptor is never closed, so the lock lasts until the process ends.
+            fcntl.flock(os.open(folder, os.O_RDONLY), fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
             raise ConfigError(f"Another run is writing to {folder}. Let it end, or choose another --out.") from None
         (folder / "results.jsonl").touch()
-        earlier, self.rows = read_run(folder) if (folder / "results.jsonl").stat().st_size else ({}, [])
+        earlier: dict[str, Any] = {}
+        self.rows: list[Row] = []
+        if (folder / "results.jsonl").stat().st_size:
+            earlier, self.rows = read_run(folder)
         if any(row.outcome != "error" for row in self.rows) and (changed := differences(earlier, self.described)):
             raise ConfigError(f"{folder} holds results of other settings ({'; '.join(changed)}). Choose another --out.")
         self.replace("run.json", json.dumps(self.described, indent=2))
 
     def forget_errors(self, ids: set[str]) -> None:
-        """So that those tasks run again, and still end with one result each."""
+        """Drop the errors of these tasks, so that they run again and still end with one result each."""
         self.rows = [row for row in self.rows if row.outcome != "error" or row.id not in ids]
         self.replace("results.jsonl", "".join(f"{row.model_dump_json()}\n" for row in self.rows))
 
     def add(self, row: Row, files: Mapping[str, str]) -> None:
         stem = re.sub(r"[^A-Za-z0-9_-]", "_", row.id)[:100]
-        stem += "" if stem == row.id else f"-{hashlib.sha256(row.id.encode()).hexdigest()[:6]}"
+        if stem != row.id:
+            stem += f"-{hashlib.sha256(row.id.encode()).hexdigest()[:6]}"
         for suffix, text in files.items():
             self.replace(f"trajectories/{stem}{suffix}", text)
         row = row.model_copy(update={"files": tuple(f"trajectories/{stem}{suffix}" for suffix in files)})
@@ -85,7 +96,8 @@ class Results:
         self.rows.append(row)
 
     def replace(self, name: str, text: str) -> None:
-        with (draft := self.folder / ".draft").open("wb") as file:
+        draft = self.folder / ".draft"
+        with draft.open("wb") as file:
             file.write(text.encode(errors="replace"))
             file.flush()
             os.fsync(file.fileno())

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import functools
 import hashlib
 import json
 import logging
@@ -34,13 +35,15 @@ from .worker import Job, Outcome, run_job
 Run = Callable[[Job], Awaitable[Outcome]]
 
 # These say where things are, or how hard to try, and so may change within a run.
-_NO_MATTER = re.compile(
+_IGNORED_SETTINGS = re.compile(
     r".*(api_key|base_url|workspace_base|build_network|num_retries|retry_m.._wait)|llm\.timeout|files"
 )
 _MAY_HOLD_KEYS = ("sandbox.env", "mcp.servers")
 
 
 class Request(NamedTuple):
+    """The arguments of `codeact eval`."""
+
     benchmark: str
     data: str | None
     out: str
@@ -53,8 +56,9 @@ class Request(NamedTuple):
 
 
 def evaluate(request: Request, configuration: Configuration) -> int:
-    """Gives the exit status."""
-    settings, benchmark = configuration.settings, benchmark_named(request.benchmark)
+    """Run the chosen tasks that have no result yet, write the report, and return the exit status."""
+    settings = configuration.settings
+    benchmark = benchmark_named(request.benchmark)
     for warning in configuration.warnings:
         say_warning(warning)
     logging.getLogger("codeact").setLevel(logging.ERROR)  # Every sandbox would repeat each warning.
@@ -73,7 +77,7 @@ def evaluate(request: Request, configuration: Configuration) -> int:
             say(f"Report: {results.folder / 'report.html'}", "dim")
     except OSError as error:
         raise StorageError(f"Cannot write to {request.out}: {error.strerror}. Mend that, and run this again.") from None
-    return int(any(row.outcome == "error" for row in results.rows))
+    return 1 if any(row.outcome == "error" for row in results.rows) else 0
 
 
 def _chosen(tasks: list[Task], request: Request) -> list[Task]:
@@ -88,7 +92,7 @@ def _chosen(tasks: list[Task], request: Request) -> list[Task]:
 
 
 def _described(request: Request, settings: Settings, tasks: list[Task]) -> dict[str, Any]:
-    """All that could change a score."""
+    """Return everything about the run that could change a score."""
     sections = settings.model_dump(mode="json", exclude_defaults=True, exclude={"files", "profiles"})
     sections |= {
         f"llm.{name}": each.model_dump(mode="json", exclude_defaults=True) for name, each in settings.profiles.items()
@@ -103,7 +107,7 @@ def _described(request: Request, settings: Settings, tasks: list[Task]) -> dict[
         "settings": {
             key: _digest(each) if key in _MAY_HOLD_KEYS else each
             for key, each in values.items()
-            if not _NO_MATTER.fullmatch(key)
+            if not _IGNORED_SETTINGS.fullmatch(key)
         },
     }
 
@@ -125,15 +129,14 @@ def _run_all(tasks: list[Task], request: Request, settings: Settings, results: R
                 "time_limit": request.time_limit,
             }
             fields, files = await run(job)
-            results.add(row := Row(**fields), files)
+            row = Row(**fields)
+            results.add(row, files)
             show(row)
 
     with _progress(results, len(results.rows) + len(tasks)) as show, contextlib.ExitStack() as stack:
-        run: Run = (
-            stack.enter_context(on_cluster(request.ray, settings))
-            if request.ray
-            else lambda job: run_job(job, settings)
-        )
+        run: Run = functools.partial(run_job, settings=settings)
+        if request.ray:
+            run = stack.enter_context(on_cluster(request.ray, settings))
         asyncio.run(together(*(keep_working(run, show) for _ in range(request.workers))))
 
 

@@ -10,12 +10,15 @@ from codeact.events import Usage
 
 from .results import Row, differences, read_run
 
-_Z = 1.959964  # For 95%.
+_Z = 1.959964  # This is the z-score of a 95% confidence interval.
 
 
 def summary_of(rows: Sequence[Row]) -> dict[str, Any]:
-    total, resolved, costs = len(rows), sum(row.resolved for row in rows), [row.cost for row in rows]
-    errors, usage = sum(row.outcome == "error" for row in rows), sum((row.usage for row in rows), Usage())
+    total = len(rows)
+    resolved = len([row for row in rows if row.resolved])
+    errors = len([row for row in rows if row.outcome == "error"])
+    costs = [row.cost for row in rows]
+    usage = sum((row.usage for row in rows), Usage())
     return {
         "total": total,
         "resolved": resolved,
@@ -40,36 +43,40 @@ def headline(summary: dict[str, Any]) -> str:
 
 
 def comparison(first: str, second: str) -> str:
-    (old, old_rows), (new, new_rows) = read_run(Path(first)), read_run(Path(second))
-    sides = [{row.id: row for row in rows if row.outcome != "error"} for rows in (old_rows, new_rows)]
-    if old["benchmark"] != new["benchmark"] or not (shared := [name for name in sides[0] if name in sides[1]]):
+    old, old_rows = read_run(Path(first))
+    new, new_rows = read_run(Path(second))
+    old_graded = {row.id: row for row in old_rows if row.outcome != "error"}
+    new_graded = {row.id: row for row in new_rows if row.outcome != "error"}
+    shared = [name for name in old_graded if name in new_graded]
+    if old["benchmark"] != new["benchmark"] or not shared:
         raise ConfigError(f"{first} and {second} have graded no task in common. Compare runs of one benchmark.")
-    only = [
-        [name for name in shared if side[name].resolved > other[name].resolved] for side, other in (sides, sides[::-1])
-    ]
+    only_old = [name for name in shared if old_graded[name].resolved and not new_graded[name].resolved]
+    only_new = [name for name in shared if new_graded[name].resolved and not old_graded[name].resolved]
+    p_value = _mcnemar(len(only_old), len(only_new))
     return "\n".join(
         [
             f"On the {len(shared)} tasks that both graded:",
-            *(
-                f"{name}: {headline(summary_of([side[each] for each in shared]))}"
-                for name, side in zip((first, second), sides, strict=True)
-            ),
-            *(
-                f"Only {name} resolved: {', '.join(ids) or 'none'}"
-                for name, ids in zip((first, second), only, strict=True)
-            ),
-            f"Chance of so uneven a split between equals (exact McNemar test): {_mcnemar(*map(len, only)):.3g}",
+            f"{first}: {headline(summary_of([old_graded[name] for name in shared]))}",
+            f"{second}: {headline(summary_of([new_graded[name] for name in shared]))}",
+            f"Only {first} resolved: {', '.join(only_old) or 'none'}",
+            f"Only {second} resolved: {', '.join(only_new) or 'none'}",
+            f"Chance of so uneven a split between equals (exact McNemar test): {p_value:.3g}",
             *(f"Differs: {each}" for each in differences(old, new)),
         ]
     )
 
 
 def _wilson(hits: int, count: int) -> tuple[float, float]:
+    """Return the 95% Wilson score interval of a proportion."""
     if not count:
         return 0, 1
-    centre, spread = hits + _Z**2 / 2, _Z * math.sqrt(hits * (count - hits) / count + _Z**2 / 4)
-    return round((centre - spread) / (count + _Z**2), 4) + 0.0, round((centre + spread) / (count + _Z**2), 4)
+    centre = hits + _Z**2 / 2
+    spread = _Z * math.sqrt(hits * (count - hits) / count + _Z**2 / 4)
+    low = round((centre - spread) / (count + _Z**2), 4) + 0.0  # Adding zero turns -0.0 into 0.0.
+    high = round((centre + spread) / (count + _Z**2), 4)
+    return low, high
 
 
 def _mcnemar(one: int, other: int) -> float:
-    return min(1.0, 2 * sum(math.comb(one + other, n) for n in range(min(one, other) + 1)) / (1 << one + other))
+    """Return the two-sided p-value of the exact McNemar test, given how many tasks only each run resolved."""
+    return min(1.0, 2 * sum(math.comb(one + other, n) for n in range(min(one, other) + 1)) / (1 << (one + other)))

@@ -21,7 +21,7 @@ _TIME_LIMIT_SECONDS = 1800
 _MAX_OUTPUT_CHARS = 40_000_000
 _MAX_NUDGES = 3
 # Nothing of the user's machine may shape a score, or be changed by a task.
-_ALWAYS = {
+_FIXED_SETTINGS = {
     "core.checkpoints": False,
     "agent.use_microagents": False,
     "security.confirmation_mode": False,
@@ -29,7 +29,7 @@ _ALWAYS = {
     "sandbox.persist": False,
     "sandbox.add_dirs": (),
 }
-_UNLESS_SET = {"agent.codeact_enable_browsing": False, "sandbox.network": "none"}
+_DEFAULT_SETTINGS = {"agent.codeact_enable_browsing": False, "sandbox.network": "none"}
 
 
 @dataclass
@@ -56,6 +56,7 @@ class Box:
         return result
 
     async def must(self, script: str, stdin: str = "") -> str:
+        """Run a script and return its output. Raise `SandboxError` if it fails."""
         result = await self.run(script, stdin=stdin)
         if result.exit_code != 0:
             raise SandboxError(f"`{script[:200]}` failed: {result.text[-1000:]}")
@@ -92,14 +93,16 @@ class Trial:
         """Start a fresh sandbox. `fixed` settings override the user's, and `defaults` do not."""
         workspace = Path(tempfile.mkdtemp(dir=self.folder))
         settings = _changed(
-            self.settings, {**_ALWAYS, **fixed, "core.workspace_base": workspace}, {**_UNLESS_SET, **defaults}
+            self.settings,
+            {**_FIXED_SETTINGS, **fixed, "core.workspace_base": workspace},
+            {**_DEFAULT_SETTINGS, **defaults},
         )
         async with contextlib.AsyncExitStack() as stack:
             if for_agent and self.mode == "agent":
                 self.agent = await stack.enter_async_context(
                     Agent(settings=settings, tools=tools, log_folder=self.folder)
                 )
-                await self.agent.astart()  # Building an image is not the agent's time.
+                await self.agent.astart()  # Building an image must not count against the time limit.
                 yield Box(self.agent.sandbox)
             else:
                 yield Box(await stack.enter_async_context(Sandbox(settings=settings, tools=tools)))
@@ -115,7 +118,7 @@ class Trial:
             self.stop = "time limit"
 
     async def _work(self, agent: Agent[str], message: str) -> None:
-        """A reply with no action is nudged. If the next has none either, the model has finished."""
+        """Run the agent, and nudge it after a reply with no action. If the next has none either, it has finished."""
         budget = agent.settings.core.max_iterations
         for nudges in range(_MAX_NUDGES + 1):
             result, has_called_finish = await self._take_turn(agent, message, budget - self.steps)
@@ -133,7 +136,10 @@ class Trial:
         """Return the result, and whether the model called `finish`. Steps are counted even if time runs out."""
         has_called_finish = False
         async with contextlib.aclosing(agent.stream(message, max_steps=max_steps)) as events:
-            while not isinstance(event := await anext(events), Result):
+            while True:
+                event = await anext(events)
+                if isinstance(event, Result):
+                    break
                 if isinstance(event, Reply):
                     self.steps += 1
                     has_called_finish = False

@@ -15,7 +15,7 @@ from .results import Row
 from .trial import Trial, Verdict
 
 Job = dict[str, Any]
-"""`benchmark`, `task`, `mode` and `time_limit`."""
+"""One task to run, with the keys `benchmark`, `task`, `mode` and `time_limit`."""
 Outcome = tuple[dict[str, Any], dict[str, str]]
 """A `Row`'s fields, and files by their suffix."""
 

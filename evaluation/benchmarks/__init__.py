@@ -14,6 +14,8 @@ NAMES = ("swebench", "tasks", "humaneval", "gsm8k", "miniwob", "tooluse")
 
 
 class Benchmark(Protocol):
+    """The functions that a benchmark's module defines."""
+
     def load(self, data: Path | None) -> list[Task]: ...
 
     def attempt(self, task: Task, trial: Trial) -> Awaitable[Verdict]: ...

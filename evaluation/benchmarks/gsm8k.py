@@ -25,18 +25,20 @@ async def attempt(task: Task, trial: Trial) -> Verdict:
 
 
 def judged(said: list[str], expected: str) -> Verdict:
-    """The last number that the model said counts."""
+    """Grade the model's messages by the last number in them."""
     if (answer := _last_number("\n".join(said))) is None:
         return Verdict(False, f"It gave no number. The answer is {expected}.", "\n".join(said))
     return Verdict(Decimal(answer) == Decimal(expected), f"It gave {answer}. The answer is {expected}.", answer)
 
 
 def _expected(record: Task) -> str:
-    if "####" not in record["answer"] or (number := _last_number(record["answer"].rpartition("####")[2])) is None:
+    number = _last_number(record["answer"].rpartition("####")[2]) if "####" in record["answer"] else None
+    if number is None:
         raise ValueError("its answer does not end in `#### NUMBER`")
     return number
 
 
 def _last_number(text: str) -> str | None:
-    text = re.sub(r"(?<=\d)(\{,\}|,\\!|\\,)(?=\d)", ",", text)  # LaTeX's ways to group digits.
-    return re.sub("[,$]", "", numbers[-1]) if (numbers := _NUMBER.findall(text)) else None
+    text = re.sub(r"(?<=\d)(\{,\}|,\\!|\\,)(?=\d)", ",", text)  # These are LaTeX's ways to group digits.
+    numbers = _NUMBER.findall(text)
+    return re.sub("[,$]", "", numbers[-1]) if numbers else None

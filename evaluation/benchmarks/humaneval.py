@@ -21,11 +21,14 @@ def load(data: Path | None) -> list[Task]:
 async def attempt(task: Task, trial: Trial) -> Verdict:
     async with trial.sandbox(for_agent=True) as box:
         path = f"{(await box.must('pwd')).strip()}/solution.py"
-        await box.write(path, (task["prompt"] + task["canonical_solution"] * (trial.mode == "oracle")).encode())
+        source = task["prompt"]
+        if trial.mode == "oracle":
+            source += task["canonical_solution"]
+        await box.write(path, source.encode())
         await trial.work(_REQUEST.format_map(task))
         solution = (await box.read(path)).decode(errors="replace")
     # The tests may use the prompt's helpers. A solution that exits early must not pass.
-    passed = secrets.token_hex(8)
+    success_marker = secrets.token_hex(8)
     parts = [
         "__name__ = 'solution'",
         task["prompt"],
@@ -34,9 +37,8 @@ async def attempt(task: Task, trial: Trial) -> Verdict:
         f"check({task['entry_point']})",
     ]
     async with trial.sandbox() as box:
-        result = await box.run("python -", _TEST_SECONDS, stdin="\n".join([*parts, f"print({passed!r})"]))
-    if passed in result.output:
+        result = await box.run("python -", _TEST_SECONDS, stdin="\n".join([*parts, f"print({success_marker!r})"]))
+    if success_marker in result.output:
         return Verdict(True, "The tests pass.", solution)
-    return Verdict(
-        False, f"The tests fail: {result.text.strip().rpartition(chr(10))[2] or 'it exited'}", solution, result.text
-    )
+    last_line = result.text.strip().rpartition("\n")[2]
+    return Verdict(False, f"The tests fail: {last_line or 'it exited'}", solution, result.text)

@@ -38,7 +38,7 @@ addEventListener("load", () => setTimeout(() => {
 
 
 def load(data: Path | None) -> list[Task]:
-    """A data file has rows such as {"page": "click-button", "seed": 3}."""
+    """Return a task for each page, or for each row of a data file, such as {"page": "click-button", "seed": 3}."""
     pages = sorted(path.stem for path in (_site() / "miniwob").glob("*.html"))
 
     def check(record: Task) -> None:
@@ -61,15 +61,14 @@ async def attempt(task: Task, trial: Trial) -> Verdict:
         }
         async with trial.sandbox(fixed, for_agent=True):
             await trial.work(_REQUEST.format(f"http://127.0.0.1:{port}/miniwob/{task['page']}.html"))
-    return (
-        Verdict(rewards[0] > 0, f"The reward is {rewards[0]:g}.")
-        if rewards
-        else Verdict(False, "Nothing was submitted.")
-    )
+    if not rewards:
+        return Verdict(False, "Nothing was submitted.")
+    return Verdict(rewards[0] > 0, f"The reward is {rewards[0]:g}.")
 
 
 def _site() -> Path:
-    if not ((spec := importlib.util.find_spec("miniwob")) and spec.origin):  # Importing it would load Selenium.
+    spec = importlib.util.find_spec("miniwob")  # Importing it would load Selenium.
+    if not (spec and spec.origin):
         raise ConfigError("The package miniwob is not installed. It comes with codeact's `eval` extra.")
     return Path(spec.origin).with_name("html")
 
@@ -77,6 +76,8 @@ def _site() -> Path:
 @contextlib.contextmanager
 def _serving(seed: int, rewards: list[float]) -> Iterator[int]:
     class Handler(SimpleHTTPRequestHandler):
+        """A request handler that adds the hook to each task's page, and records the rewards that it posts."""
+
         def do_GET(self) -> None:
             page = Path(self.translate_path(self.path))
             if page.parent.name == "miniwob" and page.is_file():

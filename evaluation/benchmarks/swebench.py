@@ -1,4 +1,4 @@
-"""SWE-bench: the agent mends an issue in the instance's image, and the official package grades its patch."""
+"""SWE-bench: the agent fixes an issue in the instance's image, and the official package grades its patch."""
 
 import json
 import re
@@ -60,7 +60,10 @@ async def attempt(task: Task, trial: Trial) -> Verdict:
 
 
 async def _patch(box: Box, base: str) -> str:
-    """New binary files are left out. Text that is not UTF-8 can travel only as a binary patch."""
+    """Return the agent's changes as a patch.
+
+    New binary files are left out. Text that is not UTF-8 can be carried only by a binary patch.
+    """
     for attributes in ("", "* -diff"):
         await box.run(_STAGE.format(base) + _DIFF.format(base, attributes))
         try:
@@ -73,23 +76,28 @@ async def _patch(box: Box, base: str) -> str:
 async def _graded(box: Box, task: Task, patch: str, log_file: Path) -> Verdict:
     spec = import_extra("swebench.harness.utils", "eval").make_test_spec(task)
     await box.write("/tmp/model.patch", patch.encode())
-    if patch and (applied := await box.run(_APPLY)).exit_code:
-        return Verdict(False, "The patch does not apply.", patch, applied.text)
+    if patch:
+        applied = await box.run(_APPLY)
+        if applied.exit_code:
+            return Verdict(False, "The patch does not apply.", patch, applied.text)
     await box.write("/tmp/eval.sh", spec.eval_script.encode())
     ran = await box.run("bash /tmp/eval.sh > /tmp/test.log 2>&1", _TEST_SECONDS)
-    log_file.write_text(log := (await box.read("/tmp/test.log")).decode(errors="replace"), encoding="utf-8")
+    log = (await box.read("/tmp/test.log")).decode(errors="replace")
+    log_file.write_text(log, encoding="utf-8")
     if ran.is_error:
         return Verdict(False, f"The tests did not end in {_TEST_SECONDS} s.", patch, log)
     prediction = {"instance_id": task["id"], "model_patch": patch}
-    report = import_extra("swebench.harness.grading", "eval").get_eval_report(spec, prediction, log_file, True)[
-        task["id"]
-    ]
+    grading = import_extra("swebench.harness.grading", "eval")
+    report = grading.get_eval_report(spec, prediction, log_file, True)[task["id"]]
     if report["infra_failure"]:
         raise SandboxError(f"The tests could not run: {report['infra_failure_reason']}")
-    return Verdict(report["resolved"], "The patch is empty. " * (not patch) + _why(report), patch, log)
+    reason = _describe_tests(report)
+    if not patch:
+        reason = f"The patch is empty. {reason}"
+    return Verdict(report["resolved"], reason, patch, log)
 
 
-def _why(report: dict[str, Any]) -> str:
+def _describe_tests(report: dict[str, Any]) -> str:
     if "tests_status" not in report:
         return "The tests gave no results."
     failures = {kind: report["tests_status"][kind]["failure"] for kind in ("FAIL_TO_PASS", "PASS_TO_PASS")}
@@ -101,12 +109,15 @@ def _why(report: dict[str, Any]) -> str:
 
 def _check(record: Task) -> None:
     for kind in ("FAIL_TO_PASS", "PASS_TO_PASS"):
-        if not isinstance(json.loads(names) if isinstance(names := record.get(kind), str) else names, list):
+        names = record.get(kind)
+        if isinstance(names, str):
+            names = json.loads(names)
+        if not isinstance(names, list):
             raise ValueError(f"it has no list {kind}")
 
 
 def _for_older_records(task: Task) -> Task:
-    """Newer records name their image and say how their tests run. For the others, this does it."""
+    """Return the fields that only newer records have: the name of the image, and how the tests are run."""
     marks = import_extra("swebench.harness.constants", "eval")
     files = re.findall(r"^diff --git a/.* b/(.*)$", task["test_patch"], re.MULTILINE)
     tests = [name for name in files if name.endswith(".py")]

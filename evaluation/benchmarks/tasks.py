@@ -20,18 +20,18 @@ from codeact.text import read_text
 from ..records import Task
 from ..trial import Box, Trial, Verdict
 
-_OUR_OWN = Path(__file__).parents[1] / "tasks"
+_BUNDLED_TASKS = Path(__file__).parents[1] / "tasks"
 _PARTS = ("environment", "solution", "tests")
 _MAX_PART_BYTES = {"environment": 1024**3, "solution": 30 * 1024**2, "tests": 30 * 1024**2}
 
 
 def load(data: Path | None) -> list[Task]:
-    root = data or _OUR_OWN
+    root = data or _BUNDLED_TASKS
     return [_task(path.parent) for path in sorted([*root.glob("task.toml"), *root.glob("*/task.toml")])]
 
 
 def packed(task: Task) -> Task:
-    """With its files, since the machine that runs it may not have them."""
+    """Return the task with its files, since the machine that runs it may not have them."""
     return task | {part: _archive(Path(task["folder"], part)) for part in _PARTS}
 
 
@@ -47,7 +47,7 @@ async def attempt(task: Task, trial: Trial) -> Verdict:
         "sandbox.mount_workspace": False,
         "core.workspace_mount_path_in_sandbox": workdir,
     }
-    async with trial.sandbox(fixed, _wishes(environment), for_agent=True) as box:
+    async with trial.sandbox(fixed, _requested_settings(environment), for_agent=True) as box:
         seconds = task["config"].get("agent", {}).get("timeout_sec")
         await trial.work(task["instruction"], seconds)
         if trial.mode == "oracle":
@@ -92,7 +92,11 @@ def _task(folder: Path) -> Task:
 
 
 def _archive(folder: Path) -> str:
-    """The same bytes for the same files, so that an image is built once. A script saved on Windows is mended."""
+    """Return the folder as a tar archive in base64.
+
+    The same files give the same bytes, so that an image is built once. A script that was saved on Windows loses its
+    byte order mark and its carriage returns.
+    """
     archive = io.BytesIO()
     with tarfile.open(fileobj=archive, mode="w") as tar:
         for path in sorted(folder.rglob("*")):
@@ -100,19 +104,20 @@ def _archive(folder: Path) -> str:
                 mtime=0, uid=0, gid=0, uname="", gname=""
             )
             data = path.read_bytes() if member.isfile() else b""
-            data = (
-                data.removeprefix(b"\xef\xbb\xbf").replace(b"\r\n", b"\n")
-                if path.name in ("test.sh", "solve.sh")
-                else data
-            )
+            if path.name in ("test.sh", "solve.sh"):
+                data = data.removeprefix(b"\xef\xbb\xbf").replace(b"\r\n", b"\n")
             member.size = len(data)
             tar.addfile(member, io.BytesIO(data))
     return base64.b64encode(archive.getvalue()).decode()
 
 
 def _image(task: Task, base: str, network: str | None) -> tuple[str, str]:
-    """Its name and its working directory. A Dockerfile may take the configured base as the argument BASE_IMAGE."""
-    api, name = engine.connect(), task["config"].get("environment", {}).get("docker_image")
+    """Build or pull the task's image, and return its name and its working directory.
+
+    A Dockerfile may take the configured base as the argument BASE_IMAGE.
+    """
+    api = engine.connect()
+    name = task["config"].get("environment", {}).get("docker_image")
     if name is None:
         name = f"codeact-project:{hashlib.sha256((base + task['environment']).encode()).hexdigest()[:16]}"
         if not find_image(api, name):
@@ -128,14 +133,14 @@ def _image(task: Task, base: str, network: str | None) -> tuple[str, str]:
     return name, find_or_pull(api, name, lambda _: None)["Config"].get("WorkingDir", "")
 
 
-def _wishes(environment: dict[str, Any]) -> dict[str, Any]:
+def _requested_settings(environment: dict[str, Any]) -> dict[str, Any]:
     is_open = environment.get("allow_internet", True) and environment.get("network_mode", "public") == "public"
-    wishes = {
+    requested = {
         "sandbox.network": "web" if is_open else "none",
         "sandbox.allow_hosts": tuple(environment.get("allowed_hosts", ())),
     }
     memory = f"{environment['memory_mb']}m" if "memory_mb" in environment else environment.get("memory")
-    return wishes | ({"sandbox.memory": memory} if memory else {})
+    return requested | ({"sandbox.memory": memory} if memory else {})
 
 
 async def _unpack(box: Box, task: Task, part: str) -> None:

@@ -20,7 +20,7 @@ from .gsm8k import judged
 
 _REGIONS = ("north", "south", "east", "west")
 _TASKS = 40
-# Each question with its reference solution.
+# Each question is paired with its reference solution.
 _QUESTIONS = (
     (
         "How many cents have the customers of the {region} region spent, not counting returned orders?",
@@ -42,27 +42,30 @@ _QUESTIONS = (
 )
 
 
-class Order(BaseModel):
+# One order of a customer. It has no docstring, since that would be sent to the model with the tools' signatures.
+class Order(BaseModel):  # noqa: D101
     product: str
     quantity: int
     is_returned: bool
 
 
 class _Shop:
+    """A shop generated from a seed. Its methods are the tools, so the model reads their docstrings."""
+
     def __init__(self, seed: int) -> None:
-        draw = random.Random(seed)
-        self.ids = draw.sample(range(100, 1000), 24)
-        self.region = draw.choice(_REGIONS)
-        self._prices = {f"item-{number}": draw.randrange(100, 5000) for number in draw.sample(range(10, 100), 15)}
-        self._referrers = {each: self.ids[max(0, n - draw.randint(1, 4))] for n, each in enumerate(self.ids) if n}
+        rng = random.Random(seed)
+        self.ids = rng.sample(range(100, 1000), 24)
+        self.region = rng.choice(_REGIONS)
+        self._prices = {f"item-{number}": rng.randrange(100, 5000) for number in rng.sample(range(10, 100), 15)}
+        self._referrers = {each: self.ids[max(0, n - rng.randint(1, 4))] for n, each in enumerate(self.ids) if n}
         self._orders = {
             each: [
                 Order(
-                    product=draw.choice(list(self._prices)),
-                    quantity=draw.randint(1, 9),
-                    is_returned=draw.random() < 0.3,
+                    product=rng.choice(list(self._prices)),
+                    quantity=rng.randint(1, 9),
+                    is_returned=rng.random() < 0.3,
                 )
-                for _ in range(draw.randint(1, 4))
+                for _ in range(rng.randint(1, 4))
             ]
             for each in self.ids
         }
@@ -87,7 +90,7 @@ class _Shop:
 
 
 def load(data: Path | None) -> list[Task]:
-    """A data file has rows such as {"seed": 7}."""
+    """Return the usual tasks, or one for each row of a data file, such as {"seed": 7}."""
 
     def check(record: Task) -> None:
         if not (isinstance(record, dict) and isinstance(record.get("seed"), int)):
@@ -104,16 +107,17 @@ async def attempt(task: Task, trial: Trial) -> Verdict:
     )
     tools: list[Callable[..., Any]] = [shop.customers, shop.orders, shop.price, shop.referrer]
     for_code = (CELL, SHELL) if trial.settings.agent.codeact_enable_jupyter else ()
-    off = all_except(*for_code, "browser", "web_read", "think", FINISH)
-    async with trial.sandbox({"agent.disabled_tools": off}, tools=tools, for_agent=True) as box:
+    disabled = all_except(*for_code, "browser", "web_read", "think", FINISH)
+    async with trial.sandbox({"agent.disabled_tools": disabled}, tools=tools, for_agent=True) as box:
         await trial.work(f"{question} End your answer with the number.")
         if trial.mode == "oracle":
-            trial.said = [await box.must("python -", f"from codeact_tools import *\n{_printing(code)}")]
+            trial.said = [await box.must("python -", f"from codeact_tools import *\n{_print_last_line(code)}")]
     expected: list[object] = []
-    exec(_printing(code), {tool.__name__: tool for tool in tools} | {"print": expected.append})  # Our own code, above.
+    # This runs our own reference solution from `_QUESTIONS`, never a model's code.
+    exec(_print_last_line(code), {tool.__name__: tool for tool in tools} | {"print": expected.append})
     return judged(trial.said, str(expected[0]))
 
 
-def _printing(code: str) -> str:
+def _print_last_line(code: str) -> str:
     statements, _, expression = code.rpartition("\n")
     return f"{statements}\nprint({expression})"
