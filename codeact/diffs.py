@@ -6,7 +6,7 @@ from typing import Any
 
 from rapidfuzz.distance import Indel, Levenshtein
 
-# The longest common subsequence gives the usual diff, but needs a bit of memory for each pair of lines.
+# The longest common subsequence gives the usual diff, but needs one bit of memory for each pair of lines.
 _MAX_PAIRS = 10**9
 _CONTEXT_LINES = 3
 
@@ -31,7 +31,7 @@ def unified_diff(old: Sequence[str], new: Sequence[str]) -> Iterator[str]:
     new_numbers = [numbers.setdefault(line, len(numbers)) for line in new]
     for hunk in _Matcher(old_numbers, new_numbers).get_grouped_opcodes(_CONTEXT_LINES):
         yield f"@@ -{_range(hunk[0][1], hunk[-1][2])} +{_range(hunk[0][3], hunk[-1][4])} @@"
-        added: list[str] = []  # They follow the removed lines that they stand next to.
+        added: list[str] = []  # Added lines are held back, so that they follow the adjacent removed ones.
         for tag, old_start, old_end, new_start, new_end in hunk:
             if tag == "equal":
                 yield from added

@@ -18,8 +18,12 @@ def import_extra(module: str, extra: str) -> Any:
 
 
 def import_evaluation(module: str) -> Any:
-    """The wheel has it as `codeact_evaluation`. In a checkout it is `evaluation`, a name that others use too."""
-    name, source = "codeact_evaluation", bundled("evaluation") / "__init__.py"
+    """Import a module of the benchmarks, always under the package name `codeact_evaluation`.
+
+    That is the package's name in the wheel. In a checkout it is `evaluation`, a name that other projects use too.
+    """
+    name = "codeact_evaluation"
+    source = bundled("evaluation") / "__init__.py"
     if name not in sys.modules and source.exists() and (spec := importlib.util.spec_from_file_location(name, source)):
         sys.modules[name] = importlib.util.module_from_spec(spec)
     return importlib.import_module(f"{name}.{module}")

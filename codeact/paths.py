@@ -1,4 +1,4 @@
-"""Where our own files and the user's lie."""
+"""The locations of codeact's own files and of the user's."""
 
 import os
 from pathlib import Path
@@ -9,7 +9,7 @@ _PACKAGE = Path(__file__).parent
 
 
 def bundled(folder: str) -> Path:
-    """A top-level folder of the project: inside the package in a wheel, beside it in a checkout."""
+    """Return a top-level folder of the project, which is inside the package in a wheel and beside it in a checkout."""
     in_wheel = _PACKAGE / "_data"
     return (in_wheel if in_wheel.is_dir() else _PACKAGE.parent) / folder
 
@@ -23,7 +23,7 @@ def state_folder() -> Path:
 
 
 def is_file_inside(path: Path, folder: Path) -> bool:
-    """The agent can put a link or a pipe anywhere in the workspace."""
+    """Tell whether the path leads to a regular file in the folder. The agent can put a link or a pipe anywhere."""
     return os.path.isfile(path) and Path(os.path.realpath(path)).is_relative_to(folder)
 
 

@@ -1,4 +1,4 @@
-"""Making text from files, users, models and any value of a tool's safe to use."""
+"""Turns the content of files, the input of users and models, and the values of tools into text that is safe to use."""
 
 import json
 import re
@@ -36,19 +36,19 @@ def decode_text(data: bytes, source: str, max_bytes: int = MAX_TEXT_BYTES) -> st
 
 
 def well_formed(text: str) -> str:
-    """Without half characters, which JSON and command lines can carry but UTF-8 cannot."""
+    """Replace lone surrogates, which JSON and command lines can carry but UTF-8 cannot."""
     return text if text.isascii() else _SURROGATE.sub("\ufffd", text)
 
 
 def clipped(text: str, max_chars: int) -> str:
-    """Its head and tail, if cutting out the middle makes it shorter."""
+    """Return the head and the tail of a long text, if cutting out the middle makes it shorter."""
     half = max_chars // 2
     gap = f"\n[... {len(text) - 2 * half} characters dropped to save room ...]\n"
     return text if len(text) <= max_chars + len(gap) else text[:half] + gap + text[len(text) - half :]
 
 
 def inert(text: str) -> str:
-    """With each control code spelt out."""
+    """Return the text with each control character written as an escape, so that a terminal does not act on it."""
     return _CONTROL.sub(lambda code: code[0].encode("unicode_escape").decode(), text.replace("\r\n", "\n"))
 
 

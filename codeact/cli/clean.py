@@ -1,4 +1,4 @@
-"""`codeact clean`."""
+"""`codeact clean`: lists what codeact keeps on disk, and removes what the user picks."""
 
 import os
 import sys
@@ -14,7 +14,7 @@ from codeact.runtime import engine
 from codeact.store.disk import Item, all_items
 
 _QUESTION = "Remove which? Numbers such as 1 3-5, or images, sandboxes, checkpoints or replaced; Enter for none"
-_PLURALS = {"images": "image", "sandboxes": "sandbox", "checkpoints": "checkpoints", "replaced": "replaced"}
+_KIND_FOR_WORD = {"images": "image", "sandboxes": "sandbox", "checkpoints": "checkpoints", "replaced": "replaced"}
 
 
 def clean_up(kinds: list[str], workspace: str | None) -> int:
@@ -61,7 +61,7 @@ def _ask(items: list[Item]) -> list[Item]:
 
 
 def _numbers(word: str, items: list[Item]) -> list[int]:
-    if kind := _PLURALS.get(word.lower()):
+    if kind := _KIND_FOR_WORD.get(word.lower()):
         return [number for number, item in enumerate(items, 1) if item.kind == kind]
     first, _, last = word.partition("-")
     if not 1 <= int(first) <= int(last or first) <= len(items):

@@ -19,36 +19,38 @@ from codeact.errors import ConfigError
 from codeact.text import well_formed
 
 _TEMPLATES = Path(__file__).with_name("scaffold")
-_IMPORTED_BY_IT = {"codeact", "gradio", "pydantic", "pytest", "tests"}
+_IMPORTED_BY_PROJECT = {"codeact", "gradio", "pydantic", "pytest", "tests"}
 
 
 def generate_project(name: str | None, description: str | None, outdir: str | None) -> None:
-    name = " ".join(well_formed(name or _asked("Name")).split())
-    description = well_formed(_asked("Description") if description is None else description).strip()
+    name = " ".join(well_formed(name or _prompt_for("Name")).split())
+    description = well_formed(_prompt_for("Description") if description is None else description).strip()
     package = _package_name(name)
-    folder = Path(outdir or (typer.prompt("Folder to put it in", ".") if sys.stdin.isatty() else ".")).expanduser()
+    if not outdir and sys.stdin.isatty():
+        outdir = typer.prompt("Folder to put it in", ".")
+    folder = Path(outdir or ".").expanduser()
     values = {"name": name, "description": description, "package": package, "requirement": _requirement()}
     _write(folder / package, values)
     write_line(f"Wrote {folder / package}. To run it:")
     write_line(f"  cd {shlex.quote(str(folder / package))} && pip install -e . && python -m {package}")
 
 
-def _asked(what: str) -> str:
+def _prompt_for(what: str) -> str:
     if not sys.stdin.isatty():
         raise ConfigError(f"The app has no {what.lower()}. Give it with --{what.lower()}.")
     return str(typer.prompt(what))
 
 
 def _package_name(name: str) -> str:
-    """One that can be imported, and that hides no other package."""
+    """Return a package name that can be imported, and that shadows no other package."""
     letters = unicodedata.normalize("NFKD", name).encode("ascii", "ignore").decode().lower()
     package = "_".join(re.findall(r"[a-z0-9]+", letters))[:60].rstrip("_") or "app"
-    installed = {*importlib.metadata.packages_distributions(), *sys.stdlib_module_names, *_IMPORTED_BY_IT}
+    installed = {*importlib.metadata.packages_distributions(), *sys.stdlib_module_names, *_IMPORTED_BY_PROJECT}
     return f"app_{package}" if package[0].isdigit() or keyword.iskeyword(package) or package in installed else package
 
 
 def _requirement() -> str:
-    """The same codeact, from wherever this one was installed."""
+    """Return a requirement that installs the same codeact, from wherever this one was installed."""
     ours = importlib.metadata.distribution("codeact")
     source = json.loads(ours.read_text("direct_url.json") or "{}")
     if vcs := source.get("vcs_info"):

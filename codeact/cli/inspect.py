@@ -1,4 +1,4 @@
-"""`codeact config` and `codeact tools`."""
+"""`codeact config` and `codeact tools`, which show the settings and the tools that an agent would have."""
 
 import contextlib
 import json
@@ -23,14 +23,17 @@ def show_config(configuration: Configuration) -> None:
     for section, values in sections.items():
         write_line(f"[{section}]")
         for key, value in values.items():
-            line = f"# {key} is not set" if value is None else f"{key} = {_as_toml(value)}"
-            origin = configuration.origins.get(f"{section}.{key}", "default")
-            write_line(line if value is None else f"{line:<48}  # {origin}")
+            if value is None:
+                write_line(f"# {key} is not set")
+            else:
+                line = f"{key} = {_as_toml(value)}"
+                origin = configuration.origins.get(f"{section}.{key}", "default")
+                write_line(f"{line:<48}  # {origin}")
         write_line("")
 
 
 def _as_toml(value: Any) -> str:
-    if isinstance(value, dict):  # Variables, which may be secret.
+    if isinstance(value, dict):  # A table holds variables, whose values may be secret.
         return "{" + ", ".join(f'{json.dumps(name)} = "**********"' for name in value) + "}"
     return json.dumps(value, ensure_ascii=False)
 

@@ -9,13 +9,16 @@ _RULE = re.compile(r"(?:\[(?P<bracketed>[0-9a-f:.]+)\]|(?P<plain>[\w*.-]+))(?::(
 
 
 class HostRule(NamedTuple):
+    """A host that the sandbox may reach: a name, a wildcard or an address, with an optional port."""
+
     host: str
     port: int | None
 
     @classmethod
     def parse(cls, text: str) -> Self:
         text = text.strip().lower()
-        match = _RULE.fullmatch(f"[{text}]" if text.count(":") > 1 and "[" not in text else text)
+        is_bare_ipv6 = text.count(":") > 1 and "[" not in text
+        match = _RULE.fullmatch(f"[{text}]" if is_bare_ipv6 else text)
         if match is None or not 0 < int(match["port"] or 1) < 65536:
             raise ValueError(f"{text!r} is no host")
         return cls(canonical(match["bracketed"] or match["plain"]), int(match["port"]) if match["port"] else None)

@@ -11,8 +11,8 @@ ALIASES = {key.replace("codeact_", ""): key for key in KEYS if key.startswith("a
     "llm.native_tool_calling": "llm.tool_calling"
 }
 
-# OpenHands has these. They look like slips of ours, but are not.
-_FOREIGN = {
+# These are OpenHands' settings. They resemble ours, but must not be reported as misspellings.
+_OPENHANDS_ONLY = {
     "agent.enable_editor",
     "core.runtime",
     "core.workspace_mount_path",
@@ -47,9 +47,9 @@ def normalised(key: str) -> str:
 
 
 def split_profile(key: str) -> tuple[str | None, str]:
-    """`llm.fast.model` is the key `llm.model` of the profile `fast`."""
+    """Return the key's profile, if it has one, and the plain key: `llm.fast.model` gives `fast` and `llm.model`."""
     section, *profile, name = key.split(".") if "." in key else ("", key)
-    if section == "llm" and profile and f"llm.{profile[0]}" not in _FOREIGN:
+    if section == "llm" and profile and f"llm.{profile[0]}" not in _OPENHANDS_ONLY:
         return ".".join(profile), f"llm.{name}"
     return None, key
 
@@ -63,8 +63,9 @@ def variable_name(key: str) -> str:
 
 
 def near_miss(key: str) -> str | None:
-    """The real key that was probably meant: misspelt, or under the wrong section."""
-    if (key := split_profile(key)[1]) in _FOREIGN:
+    """Return the key that was probably meant, if this one is misspelt or under the wrong section."""
+    _, key = split_profile(key)
+    if key in _OPENHANDS_ONLY:
         return None
     section, _, name = key.rpartition(".")
     sections = difflib.get_close_matches(section, SECTIONS, n=1, cutoff=0.75)
@@ -79,8 +80,9 @@ def near_miss(key: str) -> str | None:
 
 
 def is_open_to_workspace(key: str, value: Any) -> bool:
-    if (key := split_profile(key)[1]) in ("llm.model", "llm.fallbacks"):
-        # A local model would load the workspace's files on the host, and an escape could hide one.
+    _, key = split_profile(key)
+    if key in ("llm.model", "llm.fallbacks"):
+        # A local model would load the workspace's files on the host, and a backslash escape could hide its prefix.
         names = [str(each) for each in (value if isinstance(value, list) else [value])]
         return not any("local/" in name or "\\" in name for name in names)
     if key == "sandbox.base_container_image":

@@ -56,7 +56,8 @@ def load(
     users = list(defaults)
     if os.path.exists(users_file):
         users += sources.from_file(users_file, warnings)
-    given = [*(sources.from_file(named_file, warnings) if named_file else []), *sources.from_environment(), *overrides]
+    from_named_file = sources.from_file(named_file, warnings) if named_file else []
+    given = [*from_named_file, *sources.from_environment(), *overrides]
     if any(entry.key in ("llm.model", "agent.llm_config") for entry in given):
         resumed = [entry for entry in resumed if not entry.key.startswith(("llm.", "agent.llm_config"))]
 
@@ -78,8 +79,12 @@ def load(
 
 
 def _is_for_another_provider(name: str, winners: dict[str, Entry], trusted: list[Entry]) -> bool:
-    """A key belongs to the model that was set with it or below it, unless an endpoint says where it goes."""
-    key, model = winners.get(name), winners.get("llm.model")
+    """Tell whether a setting such as the API key was meant for another provider than the chosen model's.
+
+    It belongs to the model that was set in the same source or a lower one, unless `llm.base_url` says where it goes.
+    """
+    key = winners.get(name)
+    model = winners.get("llm.model")
     if key is None or model is None or "llm.base_url" in winners:
         return False
     rank = trusted.index(key)
@@ -88,7 +93,7 @@ def _is_for_another_provider(name: str, winners: dict[str, Entry], trusted: list
 
 
 def _winners(ranked: list[Entry]) -> dict[str, Entry]:
-    """The highest entry for each key. Naming a model and choosing a profile compete as if one key."""
+    """Return the highest entry for each key. Naming a model and choosing a profile compete as if they were one key."""
     profiles = {keys.split_profile(entry.key)[0] for entry in ranked}
     winners: dict[str, Entry] = {}
     for entry in ranked:
@@ -118,15 +123,17 @@ def _validated(entries: dict[str, Entry]) -> Settings:
     for entry in entries.values():
         profile, key = keys.split_profile(entry.key)
         section, _, name = key.partition(".")
-        (values[section] if profile is None else values["profiles"].setdefault(profile, {}))[name] = entry.value
+        table = values[section] if profile is None else values["profiles"].setdefault(profile, {})
+        table[name] = entry.value
     try:
         return Settings.model_validate(values)
     except ValidationError as error:
         problem = error.errors()[0]
         section, *rest = map(str, problem["loc"])
         entry = entries[".".join(["llm", *rest[:2]] if section == "profiles" else [section, rest[0]])]
-        if entry.key == "mcp.servers":  # Its value holds keys.
-            where, fix = ".".join(map(str, problem["loc"])), "A server has command, args and env, or url and headers"
+        if entry.key == "mcp.servers":  # Its value may hold API keys, so it is not shown.
+            where = ".".join(map(str, problem["loc"]))
+            fix = "A server has command, args and env, or url and headers"
             raise ConfigError(f"{entry.origin}: {where}: {problem['msg']}. {fix}.") from None
         example = _EXAMPLES.get(keys.split_profile(entry.key)[1])
         fix = f"It should be {example}" if example else problem["msg"].replace("Input", "It")

@@ -40,7 +40,7 @@ class Options:
     named: Mapping[str, Any] = field(default_factory=dict)
     defaults: Mapping[str, Any] | None = None
     are_flags: bool = False
-    """Whether messages should write them as on a command line."""
+    """Whether messages should name the options as flags, such as `--max-steps`."""
 
     def configure(self, resumed: Sequence[Entry] = ()) -> Configuration:
         if isinstance(self.settings, Settings):

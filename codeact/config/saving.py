@@ -15,7 +15,10 @@ from codeact.text import read_text
 
 
 def save(section: str, values: Mapping[str, Any]) -> Path:
-    """A list is added to the one that is there. Only the user can read the file, since it may hold a key."""
+    """Write the values to a section of the user's file, and return the file's path.
+
+    A list is appended to the existing one. Only the user can read the file, since it may hold an API key.
+    """
     path = (config_folder() / "config.toml").resolve()
     document = tomlkit.parse(read_text(path) if path.exists() else "")
     table = document.setdefault(section, tomlkit.table())

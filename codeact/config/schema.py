@@ -28,7 +28,7 @@ def _lower_case(value: Any) -> Any:
 
 
 def as_names(value: Any) -> Any:
-    """The environment and flags give a list as JSON, or as `a,b`."""
+    """Parse a list from the environment or a flag, which is JSON or `a,b`. Return any other value as it is."""
     if not isinstance(value, str):
         return value
     return json.loads(value) if value.startswith("[") else [name.strip() for name in value.split(",") if name.strip()]
@@ -299,7 +299,7 @@ class McpServer(Section):
     headers: dict[str, str] = {}
 
     @model_validator(mode="after")
-    def _has_one_way_in(self) -> Self:
+    def _check_command_or_url(self) -> Self:
         if bool(self.command) == bool(self.url):
             raise ValueError("give either command or url")
         return self

@@ -16,6 +16,8 @@ _TABLE_KEYS = {"sandbox.env", "mcp.servers", "llm.extra_headers", "llm.extra_bod
 
 
 class Entry(NamedTuple):
+    """One setting's value, with the file, variable or flag that it came from."""
+
     key: str
     value: Any
     origin: str
@@ -30,12 +32,15 @@ def from_file(path: Path, warnings: list[str]) -> list[Entry]:
     for key in unknown:
         if meant := keys.near_miss(key):
             section, _, name = meant.partition(".")
-            section = key.rpartition(".")[0] if section == "llm" and keys.split_profile(key)[0] else section
+            if section == "llm" and keys.split_profile(key)[0]:
+                section = key.rpartition(".")[0]
             raise ConfigError(f"{path}: there is no setting {key}. Did you mean {name}, under [{section}]?")
     if unknown:
         warnings.append(f"{path}: these keys mean nothing here and are ignored: {', '.join(unknown)}")
     # An empty string is how templates leave a key unset.
-    return [_anchored(entry, path.parent) for entry in entries if keys.is_known(entry.key) and entry.value != ""]
+    return [
+        _with_absolute_paths(entry, path.parent) for entry in entries if keys.is_known(entry.key) and entry.value != ""
+    ]
 
 
 def from_workspace(path: Path, warnings: list[str]) -> list[Entry]:
@@ -53,22 +58,29 @@ def from_environment() -> list[Entry]:
     names = {keys.variable_name(key): key for key in [*keys.ALIASES, *keys.KEYS]}
     del names["MCP_SERVERS"]  # Other programs use that name.
     values = {name: os.environ.get(name, "").strip() for name in names}
-    return [_anchored(_entry(key, values[name], f"${name}"), Path()) for name, key in names.items() if values[name]]
+    return [
+        _with_absolute_paths(_entry(key, values[name], f"${name}"), Path())
+        for name, key in names.items()
+        if values[name]
+    ]
 
 
 def from_caller(settings: Mapping[str, Any], origin: str) -> list[Entry]:
-    """Keys are `section.key`, or nested as in a file. None leaves a key as it is."""
+    """Return the entries of a mapping whose keys are `section.key`, or nested as in a file. Skip values of None."""
     entries = [entry for entry in _flattened(settings, "", origin) if entry.value is not None]
     for entry in entries:
         if not keys.is_known(entry.key):
             meant = keys.near_miss(entry.key)
             advice = f"Did you mean {meant}?" if meant else "`codeact config` lists them all."
             raise ConfigError(f"{origin}: there is no setting {entry.key}. {advice}")
-    return [_anchored(entry, Path()) for entry in entries]
+    return [_with_absolute_paths(entry, Path()) for entry in entries]
 
 
-def _anchored(entry: Entry, folder: Path) -> Entry:
-    """A file lies beside whatever names it. Were it sought in the current folder, a workspace could supply it."""
+def _with_absolute_paths(entry: Entry, folder: Path) -> Entry:
+    """Resolve the entry's paths against `folder`, which is that of the source that names them.
+
+    If they were looked up in the current folder instead, a workspace could supply the files.
+    """
     if entry.key == "sandbox.base_container_image" and (
         isinstance(entry.value, os.PathLike) or is_image_path(str(entry.value))
     ):
@@ -79,11 +91,11 @@ def _anchored(entry: Entry, folder: Path) -> Entry:
         return entry  # Validation reports it.
     if not isinstance(names, list | tuple):
         return entry
-    return entry._replace(value=[_located(str(name), folder.absolute()) for name in names])
+    return entry._replace(value=[_resolve_tool_source(str(name), folder.absolute()) for name in names])
 
 
-def _located(name: str, folder: Path) -> str:
-    """A path, unless it is the name of a module that is not in `folder`."""
+def _resolve_tool_source(name: str, folder: Path) -> str:
+    """Return the path of a tool file, or the name itself if it is that of a module outside `folder`."""
     path = folder / os.path.expanduser(name)
     if "/" in name or name.lower().endswith((".py", ".yaml", ".yml", ".json")):
         return str(path)

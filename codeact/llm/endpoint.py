@@ -28,15 +28,15 @@ _OPTIONAL_IN_MESSAGES = (
     "provider_specific_fields",
     "cache_control",
 )
-# Twice what the longest replies hold. A piece counts as a token at least, since each takes memory.
+# This is twice what the longest replies hold. Each piece counts as at least one token, since each takes memory.
 _MAX_REPLY_CHARS = 1_000_000
-_LEAST_PIECE_CHARS = 4
+_MIN_PIECE_CHARS = 4
 
 OnPiece = Callable[[str], None]
 
 
 class Listeners(NamedTuple):
-    """The functions that are told each piece of a reply as it arrives."""
+    """The callbacks that receive each piece of a reply as it arrives."""
 
     on_text: OnPiece
     on_thinking: OnPiece
@@ -48,7 +48,7 @@ class Endpoint:
     """One model on one server, and what has been learnt of that server."""
 
     def __init__(self, name: str, settings: ModelSettings, emit: Listener, extra: dict[str, Any] | None = None) -> None:
-        """`extra` holds more arguments for litellm."""
+        """Make an endpoint whose requests also pass the arguments in `extra` to litellm."""
         self.name = name
         self.settings = settings
         self.is_local = name.startswith(LOCAL_PREFIX)
@@ -64,7 +64,7 @@ class Endpoint:
 
     @property
     def omissible(self) -> list[str]:
-        """The parts of a request that it can do without, and that it still has."""
+        """Return the optional parts of a request that the server has not refused yet."""
         options = self._options()
         sent = [key for key in _OPTIONAL if key in options]
         return [key for key in (*sent, "prompt_cache_key", *_OPTIONAL_IN_MESSAGES) if key not in self.refused]
@@ -91,7 +91,7 @@ class Endpoint:
         look_up = functools.partial(
             self._litellm.get_model_info, api_base=self.settings.base_url if is_ollama else None
         )
-        with contextlib.suppress(Exception):  # It raises a bare one for a model that it does not know.
+        with contextlib.suppress(Exception):  # litellm raises a bare Exception for a model that it does not know.
             self.facts = dict(await in_thread(look_up, provider_options.listed_name(self.name)))
         if is_ollama:
             self.facts["max_input_tokens"] = provider_options.ollama_window(self.facts)
@@ -102,6 +102,7 @@ class Endpoint:
             self._emit(Notice(text=warning))
 
     def _protect_extra_body(self) -> None:
+        """Warn if the Responses API would drop part of `llm.extra_body`, and use the chat API if we may choose."""
         if "/responses/" not in self._requested_name:
             return
         if unsendable := ", ".join(self.settings.extra_body.keys() - fields_of_responses()):
@@ -129,7 +130,7 @@ class Endpoint:
                 async for chunk in stream:
                     deadline.reschedule(asyncio.get_running_loop().time() + self.settings.timeout)
                     chunks.append(chunk)
-                    size += max(_LEAST_PIECE_CHARS, _pass_on(chunk, listeners))
+                    size += max(_MIN_PIECE_CHARS, _notify_listeners(chunk, listeners))
                     if size > _MAX_REPLY_CHARS:
                         raise EndlessReply(_MAX_REPLY_CHARS)
                     if log and is_exhausted(stream):
@@ -145,10 +146,12 @@ class Endpoint:
         usage = pricing.usage_of(response.usage)
         cost = pricing.at_own_prices(usage, self.settings, self.facts)
         if cost is None:
-            cost = 0.0 if self.is_local or provider_options.is_ollama(self.name) else wire.cost
+            is_free = self.is_local or provider_options.is_ollama(self.name)
+            cost = 0.0 if is_free else wire.cost
         if cost is None:
             cost = pricing.at_listed_prices(response.usage, provider_options.listed_name(self.name), self.facts)
-        return Completion(message, Stop(wire.reasons, wire.refusal, usage.output_tokens == max_tokens), usage, cost)
+        stop = Stop(wire.reasons, wire.refusal, is_at_limit=usage.output_tokens == max_tokens)
+        return Completion(message, stop, usage, cost)
 
     async def _learn_from_server(self, server: str, has_tools: bool) -> None:
         if not self._has_asked_server and self.settings.base_url and server == llama_cpp.NAME:
@@ -169,7 +172,7 @@ class Endpoint:
             "reasoning_effort": settings.reasoning_effort,
             "max_tokens": settings.max_output_tokens,
             "extra_headers": {key: value.get_secret_value() for key, value in settings.extra_headers.items()} or None,
-            "extra_body": settings.model_dump(include={"extra_body"})["extra_body"] or None,  # litellm changes it.
+            "extra_body": settings.model_dump(include={"extra_body"})["extra_body"] or None,  # litellm mutates it.
         }
         return {
             **provider_options.provider_options(name, settings, self.facts),
@@ -188,11 +191,13 @@ class Endpoint:
         if self.settings.api_key:
             return self.settings.api_key.get_secret_value()
         # OpenAI's client wants a key even for a server of one's own that checks none.
-        needs_none = self.settings.base_url and self.name.startswith("openai/") and "OPENAI_API_KEY" not in os.environ
-        return "none" if needs_none else None
+        needs_placeholder = (
+            self.settings.base_url and self.name.startswith("openai/") and "OPENAI_API_KEY" not in os.environ
+        )
+        return "none" if needs_placeholder else None
 
 
-def _pass_on(chunk: Any, listeners: Listeners) -> int:
+def _notify_listeners(chunk: Any, listeners: Listeners) -> int:
     """Hand a chunk's thinking, text and calls to their listeners, and return how many characters it holds."""
     if not chunk.choices:
         return 0
@@ -213,7 +218,7 @@ def _call_pieces(chunk: Any) -> list[dict[str, Any]]:
     if not chunk.choices:
         return []
     delta = chunk.choices[0].delta
-    if delta.function_call:  # The form from before parallel calls.
+    if delta.function_call:  # This is the API's older form, from before parallel calls.
         return [{"function": delta.function_call.model_dump(warnings=False)}]
     return [call.model_dump(warnings=False) for call in delta.tool_calls or ()]
 

@@ -34,7 +34,7 @@ class Models:
         self._ledger = ledger
         self._settings = settings
         self._record = record
-        self._made: dict[str, Model] = {}
+        self._cache: dict[str, Model] = {}
         self._max_message_chars: dict[str | None, int] = {}
 
     @property
@@ -48,21 +48,25 @@ class Models:
         self._ledger.check(self._settings.core.max_budget_per_task, self._record)
 
     def get(self, choice: ModelChoice = None, arguments: Mapping[str, Any] | None = None) -> Model:
-        """By a model's or a profile's name, else the main one. It is kept, with what it has learnt of its server."""
+        """Return the model or profile of this name, or else the main one.
+
+        The model is cached, so it keeps what it has learnt of its server.
+        """
         choice = choice or self.main
         key = repr((choice, arguments))
-        if key not in self._made:
-            self._made[key] = self.new(choice, arguments)
-        return self._made[key]
+        if key not in self._cache:
+            self._cache[key] = self.new(choice, arguments)
+        return self._cache[key]
 
     def new(self, choice: ModelChoice = None, arguments: Mapping[str, Any] | None = None) -> Model:
-        """Of `arguments`, the keys of `[llm]` override those settings, and the others go to litellm as they are."""
+        """Make a model. Keys of `[llm]` in `arguments` override those settings, and the others go to litellm."""
         given = {_SETTING_FOR.get(key, key): value for key, value in (arguments or {}).items()}
         ours = {key: given.pop(key) for key in ModelSettings.model_fields if key in given}
         name = ours.pop("model", None) or (choice if isinstance(choice, str) else None)
         main, *fallbacks = chosen_models(self._settings, name)
         main = _overridden(main, ours)
-        if script := (choice if isinstance(choice, ScriptedModel) else self.script):
+        script = choice if isinstance(choice, ScriptedModel) else self.script
+        if script:
             return Model([ScriptedEndpoint(script, main, self._record)], self._record, self.check_budget)
         name = choose_model(main)[0]
         endpoints = [Endpoint(name, main, self._record, given)]
@@ -78,10 +82,8 @@ _SETTING_FOR = {"api_base": "base_url", "max_tokens": "max_output_tokens", "mode
 
 def _overridden(settings: ModelSettings, values: dict[str, Any]) -> ModelSettings:
     if values.get("base_url", settings.base_url) != settings.base_url:
-        values = {
-            "api_key": None,
-            "extra_headers": {},
-        } | values  # A key never travels to another endpoint than its own.
+        # A key must never be sent to another endpoint than its own.
+        values = {"api_key": None, "extra_headers": {}} | values
     try:
         return ModelSettings(**{key: getattr(settings, key) for key in settings.model_fields_set} | values)
     except ValidationError as error:

@@ -12,6 +12,8 @@ Message = dict[str, Any]
 
 
 class ToolSpec(Protocol):
+    """What a model is told about a tool: its name, its description and the JSON Schema of its arguments."""
+
     @property
     def name(self) -> str: ...
 
@@ -24,6 +26,8 @@ class ToolSpec(Protocol):
 
 @dataclass(frozen=True)
 class Prompt:
+    """One request to a model, in a form that depends on no provider or call format."""
+
     instructions: str
     items: Sequence[Item]
     tools: Sequence[ToolSpec] = ()
@@ -33,9 +37,9 @@ class Prompt:
     """An estimate of its size."""
     max_tokens: int | None = None
     schema: Mapping[str, Any] | None = None
-    """Holds the reply to this JSON Schema, where the provider can."""
+    """The JSON Schema that the reply must match, if the provider can enforce one."""
     follow: Callable[[], Callable[[str], None]] | None = None
-    """Called as each try begins. What it gives is told each piece of that try's text."""
+    """This is called as each attempt begins, and returns the callback for the pieces of that attempt's text."""
     may_be_empty: bool = False
     """Whether an empty reply means something here. Otherwise it is asked for again."""
 
@@ -44,7 +48,7 @@ class Stop(NamedTuple):
     """What a provider has said about the end of a reply."""
 
     reasons: Sequence[str]
-    """In its own words. There is none if the stream broke off."""
+    """The finish reasons, in the provider's own words. There are none if the stream broke off."""
     refusal: str = ""
     is_at_limit: bool = False
     """Whether the reply has exactly as many tokens as it was allowed."""

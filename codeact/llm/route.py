@@ -56,7 +56,7 @@ class Route:
         elif chosen == "text":
             self.format = TextFormat()
         elif chosen == "auto" and self.endpoint.facts.get("supports_function_calling") is False:
-            self.format = self._stand_in_format()
+            self.format = self._fallback_format()
         self._is_loaded = True
 
     async def reply(self, prompt: Prompt) -> Reply:
@@ -70,7 +70,7 @@ class Route:
                 answer = AnswerStream(self._emit, prompt)
                 completion = await self._send(dataclasses.replace(prompt, items=repairs.items), answer)
                 for repair, cause in repairs.accepted():
-                    self._report(repair, cause, prompt)
+                    self._report_repair(repair, cause, prompt)
                 reply = self._read(completion, prompt)
                 answer.complete(reply)
                 return reply
@@ -113,25 +113,26 @@ class Route:
 
     def _request(self, prompt: Prompt) -> dict[str, Any]:
         facts = self.endpoint.facts
-        can_see = (
-            facts.get("supports_vision") if self._settings.supports_vision is None else self._settings.supports_vision
-        )
-        request = self._format_for(prompt).encode(prompt, Reader(self.endpoint.name, bool(can_see)))
+        supports_vision = self._settings.supports_vision
+        if supports_vision is None:
+            supports_vision = facts.get("supports_vision")
+        request = self._format_for(prompt).encode(prompt, Reader(self.endpoint.name, bool(supports_vision)))
         if prompt.max_tokens:
             request["max_tokens"] = min(prompt.max_tokens, self._settings.max_output_tokens or prompt.max_tokens)
-        if self._constrains(prompt):
+        if self._enforces_schema(prompt):
             schema = {"name": prompt.purpose, "schema": copy.deepcopy(prompt.schema)}
             request["response_format"] = {"type": "json_schema", "json_schema": schema}
         if facts.get("litellm_provider") == "openai" and prompt.purpose == "step":
-            # OpenAI sends requests with the same key to the same cache. The first item lasts as long as they do.
+            # OpenAI sends requests with the same key to the same cache. The first item stays the same across them.
             request["prompt_cache_key"] = hashlib.sha256(repr(prompt.items[0].time).encode()).hexdigest()[:32]
         return request
 
     def _listeners(self, prompt: Prompt) -> tuple[OnPiece, OnPiece]:
-        """Return what is told each piece of the text, and each piece of the thinking."""
+        """Return the callbacks for the pieces of the text and for the pieces of the thinking."""
         if prompt.purpose == "step":
             return lambda text: self._emit(Delta(text=text)), lambda text: self._emit(ThinkingDelta(text=text))
-        return prompt.follow() if prompt.follow else _ignore, _ignore
+        on_text = prompt.follow() if prompt.follow else _ignore
+        return on_text, _ignore
 
     def _read(self, completion: Completion, prompt: Prompt) -> Reply:
         tools = [tool.name for tool in prompt.tools]
@@ -143,42 +144,49 @@ class Route:
             raise BadReply("the reply had no text")
         if is_step and thinking:
             self._emit(Thinking(text=thinking))
-        self._makes_native_calls |= bool(completion.message.get("tool_calls"))
+        if completion.message.get("tool_calls"):
+            self._makes_native_calls = True
         if leak and is_step:
             self._note_leak(leak.is_doubtful)
         return reply.model_copy(update={"model": self.endpoint.name})
 
     @property
     def _may_leave_native(self) -> bool:
-        """Whether `auto` is still on native calls, and none of them has worked."""
+        """Tell whether `auto` is still on native calls, and none of them has worked."""
         is_native = isinstance(self.format, NativeFormat)
         return self._settings.tool_calling == "auto" and is_native and not self._makes_native_calls
 
     def _habit(self, prompt: Prompt) -> ending.Habit:
         if self._makes_native_calls:
             return "makes calls"
-        is_small = isinstance(self._stand_in_format(), CodeFormat)
+        is_small = isinstance(self._fallback_format(), CodeFormat)
         return "may write code" if self._may_leave_native and is_small and prompt.purpose == "step" else "unknown"
 
     def _note_leak(self, is_doubtful: bool) -> None:
         """Leave native calls if that is allowed. A server that cannot read them rarely shows them again."""
         if self._may_leave_native and (self._has_leaked or not is_doubtful):
-            self.format = self._stand_in_format()
-            self._tell("the server left a call in the reply's text", f"Going on in the {self.format.name} format.")
+            self.format = self._fallback_format()
+            self._notify("the server left a call in the reply's text", f"Going on in the {self.format.name} format.")
         self._has_leaked = True
 
-    def _constrains(self, prompt: Prompt) -> bool:
+    def _enforces_schema(self, prompt: Prompt) -> bool:
         is_unable = self.endpoint.is_local or self.endpoint.facts.get("supports_response_schema") is False
         return prompt.schema is not None and not is_unable and "response_format" not in self.endpoint.refused
 
     def _format_for(self, prompt: Prompt) -> CallFormat:
-        """Only in a step is code a call. Other prompts get a format of their own, as it keeps what it encoded."""
+        """Return the format for a prompt. Code counts as a call only in a step.
+
+        Other prompts get a new instance, since a format keeps what it has encoded.
+        """
         if prompt.purpose == "step":
             return self.format
         return TextFormat() if prompt.tools and not isinstance(self.format, NativeFormat) else NativeFormat()
 
-    def _stand_in_format(self) -> CallFormat:
-        """The model's own window, not a limit that the user set, tells that it is a small one."""
+    def _fallback_format(self) -> CallFormat:
+        """Return the format to use in place of native calls: code for a small model, and otherwise text.
+
+        The size is judged by the model's own window, not by a limit that the user set.
+        """
         window = self.endpoint.facts.get("max_input_tokens")
         return CodeFormat() if window and window <= _SMALL_WINDOW_TOKENS else TextFormat()
 
@@ -186,7 +194,7 @@ class Route:
         optional = self.endpoint.omissible
         if prompt.tools and isinstance(self.format, NativeFormat):
             optional.append("tools")
-        if self._constrains(prompt):
+        if self._enforces_schema(prompt):
             optional.append("response_format")
         attempt = Attempt(
             secrets=self._settings.secrets().values(),
@@ -201,28 +209,28 @@ class Route:
         """Change all later requests to suit the server. Return False if the failure is not of that kind."""
         if self.endpoint.uses_responses and failure.status in _NO_SUCH_API:
             self.endpoint.uses_responses = False
-            self._tell(failure.cause, "Going on without the Responses API.")
+            self._notify(failure.cause, "Going on without the Responses API.")
         elif failure.demand:
             self.endpoint.demands.add(failure.demand)
-            self._tell(failure.cause, f"Going on with {failure.demand} in every reply that is sent back.")
+            self._notify(failure.cause, f"Going on with {failure.demand} in every reply that is sent back.")
         elif failure.parameter == "tools":
             if self._settings.tool_calling == "native":
                 raise ModelError(f"{self.endpoint.name}: {failure.cause}. Set llm.tool_calling to auto, text or code.")
-            self.format = self._stand_in_format()
-            self._tell(failure.cause, f"Going on in the {self.format.name} format.")
+            self.format = self._fallback_format()
+            self._notify(failure.cause, f"Going on in the {self.format.name} format.")
         elif failure.parameter:
             self.endpoint.refused.add(failure.parameter)
-            self._tell(failure.cause, f"Going on without {failure.parameter}.")
+            self._notify(failure.cause, f"Going on without {failure.parameter}.")
         else:
             return False
         return True
 
-    def _report(self, repair: Repair, cause: str, prompt: Prompt) -> None:
+    def _report_repair(self, repair: Repair, cause: str, prompt: Prompt) -> None:
         if prompt.purpose == "step":
             self._emit(Repaired(repair=repair))
-        self._tell(cause, f"The history was repaired: {DONE[repair]}.")
+        self._notify(cause, f"The history was repaired: {DONE[repair]}.")
 
-    def _tell(self, cause: str, outcome: str) -> None:
+    def _notify(self, cause: str, outcome: str) -> None:
         self._emit(Notice(text=f"{self.endpoint.name}: {cause}. {outcome}"))
 
 

@@ -18,12 +18,12 @@ Request = dict[str, Any]
 
 
 def call(tool: str, /, **arguments: Any) -> Call:
-    """A call for a `ScriptedModel` to make."""
+    """Return a tool call for a `ScriptedModel` to make."""
     return Call(id=new_call_id(), name=tool, arguments=arguments)
 
 
 class ScriptedModel:
-    """Gives these replies in order, with no network. The sandbox and the tools really run.
+    """A model that gives these replies in order, with no network. The sandbox and the tools really run.
 
     A reply is text, a `call(...)`, a list of both, or a function from the request to one of those.
     `requests` holds what it was sent: each has `messages` and `tools`, in OpenAI's shape.

@@ -30,7 +30,9 @@ class _Call:
         if self.pieces and self.pieces[-1].rstrip().endswith("}") and self.objects():
             return name != self.name or not call_id or call_id != self.id
         has_new_id = bool(call_id and self.id) and call_id != self.id
-        return (has_new_id or bool(self.pieces)) if name != self.name else (has_new_id and not self.pieces)
+        if name != self.name:
+            return has_new_id or bool(self.pieces)
+        return has_new_id and not self.pieces
 
 
 def joined(pieces: Iterable[Mapping[str, Any]]) -> list[dict[str, Any]]:
@@ -42,8 +44,8 @@ def joined(pieces: Iterable[Mapping[str, Any]]) -> list[dict[str, Any]]:
         call_id = piece.get("id") or ""
         name = function.get("name") or ""
         call = at_index.get(piece.get("index"))
-        if call is None and calls and not name and call_id in ("", calls[-1].id):  # Its index counts the pieces.
-            call = calls[-1]
+        if call is None and calls and not name and call_id in ("", calls[-1].id):
+            call = calls[-1]  # This server's index counts pieces, not calls.
         elif call and not name and call_id != call.id:
             call = next((each for each in reversed(calls) if call_id and each.id == call_id), call)
         if call is None or call.is_followed_by(call_id, name):
@@ -51,18 +53,25 @@ def joined(pieces: Iterable[Mapping[str, Any]]) -> list[dict[str, Any]]:
             calls.append(call)
         at_index[piece.get("index")] = call
         call.id = call.id or call_id
-        call.name += name if name != call.name else ""
-        call.pieces += filter(None, [function.get("arguments")])
+        if name != call.name:
+            call.name += name
+        if arguments := function.get("arguments"):
+            call.pieces.append(arguments)
         call.signed |= {key: piece[key] for key in SIGNATURES if piece.get(key)}
-    return [whole for index, call in enumerate(calls) if not _is_echo(call, calls[:index]) for whole in _whole(call)]
+    return [
+        whole
+        for index, call in enumerate(calls)
+        if not _is_echo(call, calls[:index])
+        for whole in _finished_calls(call)
+    ]
 
 
 def _is_echo(call: _Call, earlier: list[_Call]) -> bool:
-    """A last piece may repeat the name and bring nothing else."""
+    """Tell whether a call is only a last piece that repeats an earlier name and brings nothing else."""
     return not (call.id or call.pieces) and (not call.name or any(each.name == call.name for each in earlier))
 
 
-def _whole(call: _Call) -> Iterator[dict[str, Any]]:
+def _finished_calls(call: _Call) -> Iterator[dict[str, Any]]:
     """Yield a call for each distinct object. Arguments that are broken stay as they came."""
     text = "".join(call.pieces)
     objects = call.objects()

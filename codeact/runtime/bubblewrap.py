@@ -85,7 +85,7 @@ class BubblewrapLauncher(Launcher):
         return ProcessLink([*command, *worker_command(relocated)], _ENVIRONMENT)
 
     def _isolation(self) -> Iterator[str]:
-        yield "--die-with-parent"  # Or a daemon would keep the sandbox alive after the worker.
+        yield "--die-with-parent"  # Otherwise a daemon would keep the sandbox alive after the worker.
         yield from ("--unshare-pid", "--unshare-ipc", "--unshare-uts", "--unshare-cgroup-try")
         yield from ("--cap-drop", "ALL")
         if self.has_own_loopback:
@@ -103,11 +103,12 @@ class BubblewrapLauncher(Launcher):
         links = [folder for folder in _SYSTEM_FOLDERS if os.path.islink(folder)]
         for folder in links:
             yield from ("--symlink", os.readlink(folder), folder)
+        toolchains = users_toolchains(self._settings.core.workspace_base)
         for path in (
             *(Path(folder) for folder in _SYSTEM_FOLDERS if folder not in links),
             *(path for pattern in _SYSTEM_SETTINGS for path in Path("/etc").glob(pattern)),
             *_our_python(),
-            *(toolchains := users_toolchains(self._settings.core.workspace_base)).paths,
+            *toolchains.paths,
         ):
             if not (path.is_relative_to("/usr") and path != Path("/usr")):
                 target = relocated(path)
@@ -118,14 +119,18 @@ class BubblewrapLauncher(Launcher):
 
 
 def _relocated(taken: list[str], path: Path) -> Path:
-    """codeact may be installed in the workspace's own environment, whose path the sandbox uses for another."""
+    """Return where the sandbox sees a path of the host.
+
+    codeact may be installed in the workspace's own environment, whose path the sandbox uses for another one. Its files
+    are then mounted elsewhere.
+    """
     is_hidden = any(map(path.is_relative_to, taken)) and not path.is_relative_to("/usr")
     return Path(_RELOCATED, path.relative_to("/")) if is_hidden and path in _our_python() else path
 
 
 def _arguments(mounts: list[Mount]) -> Iterator[str]:
     for source, target, is_read_only in mounts:
-        yield from ("--dir", os.path.dirname(target))  # Else only their owner could enter the folders above.
+        yield from ("--dir", os.path.dirname(target))  # Otherwise only their owner could enter the parent folders.
         if source is None:
             yield from ("--perms", "0777", "--tmpfs", target)
         else:
@@ -133,6 +138,6 @@ def _arguments(mounts: list[Mount]) -> Iterator[str]:
 
 
 def _our_python() -> list[Path]:
-    """Not the whole prefix, which may be a home folder."""
+    """Return the paths that the worker needs to run. The whole prefix is not among them: it may be a home folder."""
     prefix = Path(sys.base_prefix).resolve()
     return [prefix / "lib", prefix / "lib64", prefix / "include", PYTHON, WORKER_FOLDER, *package_folders()]

@@ -23,7 +23,7 @@ _LINK_SECONDS = 30
 
 
 class Connection:
-    """The channel to one worker, and all on the host that lasts as long as that worker."""
+    """The channel to one worker, and everything on the host that lasts as long as that worker."""
 
     layout: Layout
 
@@ -54,13 +54,17 @@ class Connection:
         if links := watch.new_links():
             with contextlib.suppress(ChannelClosed, Refusal, TimeoutError):
                 failed = await asyncio.wait_for(self.channel.call("link", {"links": links}), _LINK_SECONDS)
-                self._lacks_a_link |= any(name in failed and name not in self.unlinked for name in links)
+                if any(name in failed and name not in self.unlinked for name in links):
+                    self._lacks_a_link = True
         if self._lacks_a_link:
             return "had stopped to guard a new worktree"
         return "had stopped" if self.channel.closed_because else None
 
     async def act(self, action: dict[str, Any]) -> Any:
-        """A copied workspace is brought up to date on both sides of it, so that a crash loses one action at most."""
+        """Run an action in the worker, and return its reply.
+
+        A copied workspace is synchronised before and after the action, so that a crash loses one action at most.
+        """
         if self._copier:
             await self._copier.exchange()
         try:
@@ -71,8 +75,8 @@ class Connection:
                 await self._copier.exchange()
         if self.layout.watch.needs_rescan():  # What the agent made is marked at once, in case we are killed.
             await in_thread(self.layout.watch.rescan)
-        goes_on = isinstance(reply, dict) and reply.get("state") in ("running", "waiting_for_input")
-        self.keeper.note_action(is_over=not goes_on)
+        is_still_running = isinstance(reply, dict) and reply.get("state") in ("running", "waiting_for_input")
+        self.keeper.note_action(is_over=not is_still_running)
         return reply
 
     def notes_on(self, result: ToolResult) -> list[str]:
@@ -81,7 +85,7 @@ class Connection:
         return [*self.gateway.take_refusals(), *explain_guards(output, self.layout)]
 
     async def close(self) -> None:
-        """Waits for a launch that is under way, so that nothing is left behind."""
+        """Stop the worker and clean up. Wait for a launch that is under way, so that nothing is left behind."""
         await asyncio.wait([self._launch])
         await self.keeper.close()
         self.channel.close("it was closed")

@@ -41,7 +41,7 @@ from codeact_worker.protocol.channel import Channel
 _FRAME_HEADER = struct.Struct(">BxxxI")
 _STDOUT = 1
 _CONFLICT = 409
-# What it takes to become the user, and to install packages with sudo.
+# The worker needs these to become the user, and to install packages with sudo.
 _CAPABILITIES = ["AUDIT_WRITE", "CHOWN", "DAC_OVERRIDE", "FOWNER", "KILL", "SETGID", "SETUID"]
 
 
@@ -80,7 +80,8 @@ class DockerLauncher(Launcher):
 
     def prepare(self, report: Callable[[str], None]) -> Provision:
         # A sandbox that replaces a lost one has the same image, although the agent may have edited its Dockerfile.
-        self._image = image = self._image or ensure_image(self.api, self._settings, report)
+        image = self._image or ensure_image(self.api, self._settings, report)
+        self._image = image
         self._tag = image.tag
         warnings = list(image.warnings)
         if self.kept:
@@ -100,7 +101,7 @@ class DockerLauncher(Launcher):
                 auto_remove=True,
                 init=True,
                 log_config=LogConfig(type="none"),  # The default copies all our traffic to disk.
-                mounts=[_engines_mount(each) for each in mounts],
+                mounts=[_docker_mount(each) for each in mounts],
                 security_opt=["label=disable"] if _enforces_selinux() else None,
                 network_mode=None if sandbox.network == "direct" else "none",
                 cap_drop=["ALL"],
@@ -145,21 +146,24 @@ def _kind_of_image(settings: Settings) -> str:
     return f"{kind}, extra {digest(sandbox.runtime_extra_deps)}" if sandbox.runtime_extra_deps else kind
 
 
-def _engines_mount(mount: Mount) -> docker.types.Mount:
+def _docker_mount(mount: Mount) -> docker.types.Mount:
     if mount.source is None:  # A volume without a name is removed with its container.
         return docker.types.Mount(mount.target, None, "volume", no_copy=True)
     return docker.types.Mount(mount.target, str(mount.source), "bind", mount.is_read_only)
 
 
 def _enforces_selinux() -> bool:
-    """A confined container cannot read the workspace, and relabelling would change the user's files."""
+    """Tell whether SELinux is enforcing, in which case the container must run without a label.
+
+    A confined container cannot read the workspace, and relabelling would change the user's files.
+    """
     with contextlib.suppress(OSError):
         return Path("/sys/fs/selinux/enforce").read_text() == "1"
     return False
 
 
 class _ContainerLink(asyncio.Protocol):
-    """Takes the worker's output out of the frames in which the engine sends it."""
+    """A container's standard streams. It takes the worker's output out of the frames that the engine sends."""
 
     def __init__(self, api: docker.APIClient, container: str) -> None:
         self.save_system: SystemSaver | None = None
@@ -184,7 +188,8 @@ class _ContainerLink(asyncio.Protocol):
         self._unparsed += data
         while len(self._unparsed) >= _FRAME_HEADER.size:
             stream, size = _FRAME_HEADER.unpack_from(self._unparsed)
-            if len(self._unparsed) < (end := _FRAME_HEADER.size + size):
+            end = _FRAME_HEADER.size + size
+            if len(self._unparsed) < end:
                 return
             payload = bytes(self._unparsed[_FRAME_HEADER.size : end])
             del self._unparsed[:end]
@@ -214,7 +219,7 @@ class _ContainerLink(asyncio.Protocol):
 
 
 def _plain_socket(stream: Any) -> socket.socket:
-    """One that asyncio can use. Over TLS or SSH, two threads relay between it and the real stream."""
+    """Return a socket that asyncio can use. Over TLS or SSH, two threads relay between it and the real stream."""
     if type(stream) is socket.socket:
         return stream.dup()
     stream.settimeout(None)

@@ -16,6 +16,7 @@ from codeact_worker.protocol.channel import Channel
 SCRATCH_FOLDER = "/run/codeact"
 CONTAINER_SETTINGS = ("base_container_image", "runtime_extra_deps", "cpus", "enable_gpu", "runtime", "mount_workspace")
 """The keys of `[sandbox]` that need a container engine."""
+_UNIT_BYTES = {"k": 1024, "m": 1024**2, "g": 1024**3}
 _KEPT_ADVICE = "\nIf something that was installed there broke it, pass --no-persist, or drop it with `codeact clean`."
 
 
@@ -53,9 +54,9 @@ class Setup(TypedDict):
     scratch_folder: str | None
     layer_python: bool
     limits: dict[str, str]
-    """As the user wrote them, for messages."""
+    """The limits as the user wrote them, for use in messages."""
     own_limits: dict[str, int]
-    """Those that the worker must set itself."""
+    """The limits that the worker must set itself."""
 
 
 @dataclass(frozen=True)
@@ -89,7 +90,7 @@ class Link(Protocol):
         """Return the end of its error output."""
 
     def close(self) -> None:
-        """End it, and return when nothing of it is left."""
+        """End the worker, and return when nothing of it is left."""
 
 
 class Unavailable(SandboxError):
@@ -140,11 +141,12 @@ def limits_of(sandbox: SandboxSettings) -> dict[str, str]:
 
 def memory_bytes(sandbox: SandboxSettings) -> int:
     size = sandbox.memory.lower().removesuffix("b")
-    return round(float(size[:-1]) * (1 << 10 * " kmg".index(size[-1])))
+    return round(float(size[:-1]) * _UNIT_BYTES[size[-1]])
 
 
 def acting_user(workspace: Path) -> User:
-    """Return whose files the sandbox makes. Under `sudo` that is the workspace's owner, not root."""
+    """Return the user who owns the sandbox's files. Under `sudo` that is the workspace's owner, not root."""
     owner = workspace.stat()
-    uid, gid = (os.getuid(), os.getgid()) if os.getuid() else (owner.st_uid, owner.st_gid)
-    return User(uid=uid, gid=gid, workspace_uid=owner.st_uid)
+    if os.getuid() == 0:
+        return User(uid=owner.st_uid, gid=owner.st_gid, workspace_uid=owner.st_uid)
+    return User(uid=os.getuid(), gid=os.getgid(), workspace_uid=owner.st_uid)

@@ -28,7 +28,7 @@ class Layout:
         self.workspace = launcher.workspace_path
         """Where the sandbox sees the workspace."""
         self.mounts: list[Mount] = []
-        """Each comes after the one that it lies in."""
+        """Each mount comes after the one that contains it."""
         self.links: dict[str, str] = {}
         self.covers: list[Cover] = []
         self.uncopied: list[Path] = []
@@ -58,7 +58,7 @@ class Layout:
         return Checkout(mounted=mounted, links=self.links, covers=self.covers, guarded_configs=list(self.git_configs))
 
     def close(self) -> list[str]:
-        """Tidy the user's folders, and return what they should know of that."""
+        """Tidy the user's folders, and return the warnings that this gave rise to."""
         self._cleanup.close()
         return [warning for each in self._searches for warning in each.warnings if warning not in self.warnings]
 
@@ -66,29 +66,31 @@ class Layout:
         access = self._launcher.workspace
         if kept := self._launcher.kept:
             self._cleanup.enter_context(kept.in_use())
-            if not self._settings.sandbox.read_only:  # What it left there would run in the next, writable sandbox.
+            if not self._settings.sandbox.read_only:  # Files left there would run in the next, writable sandbox.
                 self.kept_home = str(kept.home) if access is Workspace.SHARED else _KEPT_HOME
         if access is Workspace.SHARED:
             return
-        own = list(volumes(self._settings, must_exist=access is not Workspace.COPIED))
+        user_volumes = list(volumes(self._settings, must_exist=access is not Workspace.COPIED))
         mounts = [Mount(kept.home, _KEPT_HOME, False)] if kept and self.kept_home else []
         if access is not Workspace.ABSENT:
-            mounts += self._workspace_mounts(own)
+            mounts += self._workspace_mounts(user_volumes)
         elif self._settings.sandbox.add_dirs:
             self.added = list(added_folders(self._settings).values())
             for folder in self.added:
                 mounts += folder_mounts(folder, guarded_in(folder.source, self._settings, []))
         by_target = {mount.target: mount for mount in mounts}
-        self.mounts = sorted([*by_target.values(), *own], key=lambda mount: mount.target.rstrip("/").count("/"))
+        self.mounts = sorted(
+            [*by_target.values(), *user_volumes], key=lambda mount: mount.target.rstrip("/").count("/")
+        )
         sources = [self._settings.core.workspace_base, *(each.source for each in self.added)]
-        sources += [each.source for each in own if each.source]
+        sources += [each.source for each in user_volumes if each.source]
         self.warnings += [
             f"The sandbox gets {source}, which holds your home folder. Name a project's folder."
             for source in dict.fromkeys(sources)
             if Path.home().resolve().is_relative_to(source.resolve())
         ]
 
-    def _workspace_mounts(self, own: list[Mount]) -> list[Mount]:
+    def _workspace_mounts(self, user_volumes: list[Mount]) -> list[Mount]:
         """Return the mounts of the workspace and of every folder that goes with it. A later one replaces an earlier."""
         is_mounted = self._launcher.workspace is Workspace.MOUNTED
         named = added_folders(self._settings)
@@ -98,7 +100,8 @@ class Layout:
             )
         self.added = list(named.values())
         usual = Folder(self._settings.core.workspace_base, self.workspace, False)
-        if (relative := relative_links(usual, named)) is None:
+        relative = relative_links(usual, named)
+        if relative is None:
             self.workspace = str(usual.source)  # At its own path, it has the same neighbours as on the host.
         git = self._place_workspace(is_mounted)
         workspace = git.folders[0]
@@ -118,7 +121,7 @@ class Layout:
         self.guarded = guarded[workspace]
         added = {folder.source for folder in self.added}
         users_folders = [each for each in git.folders if each == workspace or each.source in added]
-        covered = self._find_covers(users_folders, own, is_mounted)
+        covered = self._find_covers(users_folders, user_volumes, is_mounted)
         if not is_mounted:
             self.uncopied = [each.path for each in covered]
             return []
@@ -157,7 +160,7 @@ class Layout:
             return git_access()
         return git
 
-    def _find_covers(self, folders: list[Folder], own: list[Mount], is_mounted: bool) -> list[Covered]:
+    def _find_covers(self, folders: list[Folder], user_volumes: list[Mount], is_mounted: bool) -> list[Covered]:
         if not self._settings.sandbox.cover_environments:
             return []
         covered = []
@@ -167,7 +170,7 @@ class Layout:
             skipped += [each.source for each in folders if folder.source in each.source.parents]
             skipped += [
                 folder.source / os.path.relpath(each.target, folder.target)
-                for each in own
+                for each in user_volumes
                 if Path(folder.target) in Path(each.target).parents
             ]
             skipped = [path for path in skipped if folder.source in path.parents]

@@ -28,16 +28,18 @@ def guarding(settings: Settings, files: Iterable[Path]) -> Settings:
 
 
 def guarded_in(folder: Path, settings: Settings, also_read_only: list[Path]) -> Guarded:
-    """What the host would run or trust is read-only, and where it keeps keys and logs is hidden."""
+    """Return the guarded paths in a folder.
+
+    What the host would run or trust is read-only, and the folders where it keeps keys and logs are hidden.
+    """
     ours = [
         Path(__file__).parents[1],
         WORKER_FOLDER,
         *map(bundled, ("prompts", "microagents", "sandbox", "evaluation")),
     ]
     python = [Path(sys.prefix), Path(sys.base_prefix), *package_folders()]
-    caches = [
-        path.with_name("__pycache__") for path in settings.files if path.suffix == ".py"
-    ]  # Python would run those.
+    # Python would run cached bytecode in place of a trusted file, so the caches are guarded too.
+    caches = [path.with_name("__pycache__") for path in settings.files if path.suffix == ".py"]
     for missing in _inside(folder, [*caches, state_folder()], must_exist=False):
         with contextlib.suppress(OSError):
             missing.mkdir(mode=0o700 if missing == state_folder() else 0o777, exist_ok=True)
@@ -71,13 +73,14 @@ def volumes(settings: Settings, must_exist: bool = True) -> Iterator[Mount]:
 
 
 def _empty_folder() -> Path:
-    """Not a tmpfs, which Podman would fill with a copy of what it covers."""
-    (folder := state_folder() / "empty").mkdir(parents=True, exist_ok=True)
+    """Return an empty folder to hide a path with. Podman would fill a tmpfs with a copy of what it covers."""
+    folder = state_folder() / "empty"
+    folder.mkdir(parents=True, exist_ok=True)
     return folder
 
 
 def _inside(folder: Path, paths: list[Path], must_exist: bool = True) -> list[Path]:
-    """The outermost of those that really lie there, since a mount would follow a link to anywhere."""
+    """Return the outermost of the paths that are in the folder. Resolve links first, since a mount follows them."""
     real = {Path(os.path.realpath(path)) for path in paths}
     found = {path for path in real if folder in path.parents and (path.exists() or not must_exist)}
     return sorted(path for path in found if found.isdisjoint(path.parents))

@@ -75,7 +75,7 @@ def _workspace_of(log: Log) -> Path | None:
 
 
 def _has_request(log: Log) -> bool:
-    """A log that cannot be read counts, so that the user hears of the damage."""
+    """Tell whether the log has a user's message. An unreadable log counts, so that the user hears of the damage."""
     with contextlib.suppress(StorageError):
         return any(isinstance(event, UserMessage) for event in log.read())
     return True

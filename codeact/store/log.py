@@ -45,10 +45,10 @@ class Log:
         self.path = self.folder / LOG_FILE
         self._workspace = workspace
         self._descriptor: int | None = None
-        self._size: int | None = None  # Of the whole lines, when we last wrote.
+        self._size: int | None = None  # This is the size of the complete lines after our last write.
 
     def header(self) -> Header:
-        with self._explaining("read"), self.path.open("rb") as file:
+        with self._as_storage_error("read"), self.path.open("rb") as file:
             line = file.readline()
         try:
             header = Header.model_validate_json(line) if line.endswith(b"\n") else Header()
@@ -59,9 +59,9 @@ class Log:
         return header
 
     def read(self) -> Iterator[Event]:
-        """A last line without its end was cut by a crash, and does not count."""
+        """Yield the events. Skip a last line that has no newline, since a crash cut it short."""
         self.header()
-        with self._explaining("read"), self.path.open("rb") as file:
+        with self._as_storage_error("read"), self.path.open("rb") as file:
             file.readline()
             for number, line in enumerate(file, 2):
                 if line.endswith(b"\n") and line.strip():
@@ -69,18 +69,18 @@ class Log:
 
     def text(self) -> str:
         """Return the whole lines of the file."""
-        with self._explaining("read"), self.path.open("rb") as file:
+        with self._as_storage_error("read"), self.path.open("rb") as file:
             return b"".join(line for line in file if line.endswith(b"\n")).decode()
 
     def claim(self) -> int:
-        """Become its only writer. The claim ends with the process, however that ends."""
+        """Lock the log for writing, and return its descriptor. The lock ends with the process, however that ends."""
         if self._descriptor is None:
-            with self._explaining("write"):
+            with self._as_storage_error("write"):
                 for folder in (self.folder.parents[1], self.folder.parent, self.folder):
                     folder.mkdir(mode=0o700, parents=True, exist_ok=True)
                 descriptor = os.open(self.path, os.O_RDWR | os.O_CREAT | os.O_APPEND, 0o600)
                 try:
-                    self._prepare(descriptor)
+                    self._lock_and_repair(descriptor)
                 except BaseException:
                     os.close(descriptor)
                     raise
@@ -90,9 +90,9 @@ class Log:
     def append(self, event: Event) -> Event:
         """Write the event, and return it as it is stored, with its images as files."""
         descriptor = self.claim()
-        with self._explaining("write"):
+        with self._as_storage_error("write"):
             if isinstance(event, Observation) and event.images:
-                event = event.model_copy(update={"images": tuple(map(self._saved, event.images))})
+                event = event.model_copy(update={"images": tuple(map(self._save_image, event.images))})
             self._write(descriptor, event)
             # A call is on disk before it runs, so that even a power cut cannot make it run twice.
             lets_a_call_run = isinstance(event, ToolCall | Approval) and event.parent is None
@@ -105,7 +105,8 @@ class Log:
             os.close(self._descriptor)
             self._descriptor = None
 
-    def _prepare(self, descriptor: int) -> None:
+    def _lock_and_repair(self, descriptor: int) -> None:
+        """Lock the file, truncate a torn last line, and write the header if the file is empty."""
         try:
             fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
@@ -135,7 +136,7 @@ class Log:
             raise
         self._size += len(line)
 
-    def _saved(self, image: Image) -> Image:
+    def _save_image(self, image: Image) -> Image:
         path = self.folder / f"image-{secrets.token_hex(4)}.{image.media_type.removeprefix('image/')}"
         path.touch(0o600)
         path.write_bytes(image.unsaved)
@@ -143,7 +144,7 @@ class Log:
 
     def _parsed(self, line: bytes, number: int) -> Event:
         try:
-            event = _events().validate_json(line)
+            event = _event_adapter().validate_json(line)
         except ValidationError:
             raise StorageError(
                 f"{self.path} is damaged at line {number}. To go on from before it, cut the file there."
@@ -157,7 +158,7 @@ class Log:
         return event
 
     @contextlib.contextmanager
-    def _explaining(self, verb: str) -> Iterator[None]:
+    def _as_storage_error(self, verb: str) -> Iterator[None]:
         try:
             yield
         except OSError as error:
@@ -166,14 +167,14 @@ class Log:
 
 
 @functools.cache
-def _events() -> TypeAdapter[Event]:
+def _event_adapter() -> TypeAdapter[Event]:
     return TypeAdapter(Event)
 
 
 def _sync_folder(folder: Path) -> None:
     descriptor = os.open(folder, os.O_RDONLY)
     try:
-        with contextlib.suppress(OSError):  # Some file systems cannot.
+        with contextlib.suppress(OSError):  # Some file systems cannot sync a folder.
             os.fsync(descriptor)
     finally:
         os.close(descriptor)

@@ -15,7 +15,8 @@ _OWN_SERVER = "a server that speaks OpenAI's API, such as Ollama or vLLM"
 def is_first_run(flags: Flags) -> bool:
     if flags.model or any(map(os.environ.get, ["LLM_MODEL", *MODEL_FOR_KEY])):
         return False
-    try:  # Loading the settings takes longer than the prompt may, so the usual case is told by a look.
+    # Loading the settings would delay the prompt, so first look for the usual line in the file.
+    try:
         if any(line.startswith(b"model = ") for line in (config_folder() / "config.toml").read_bytes().splitlines()):
             return False
     except OSError:
@@ -32,17 +33,30 @@ def set_up() -> None:
     for number, choice in enumerate(choices, 1):
         remark = " (3.4 GB, slow; only for a first try)" if choice == FIRST_TRY_MODEL else ""
         print(f"{number:>3}. {choice}{remark}")
-    numbers = {str(number): choice for number, choice in enumerate(choices, 1)}
-    while "/" not in (model := numbers.get(answer := typer.prompt("A number, or provider/name").strip(), answer)):
-        if model == _OWN_SERVER:
-            break
+    model = _ask_for_model(choices)
     values = {"model": model}
     if model == _OWN_SERVER:
-        while not (url := typer.prompt("Its URL", "http://localhost:11434/v1").strip()).startswith(
-            ("http://", "https://")
-        ):
-            print("It must start with http:// or https://")
-        values = {"model": f"openai/{typer.prompt('The name of its model').strip()}", "base_url": url}
+        url = _ask_for_url()
+        name = typer.prompt("The name of its model").strip()
+        values = {"model": f"openai/{name}", "base_url": url}
     if model != FIRST_TRY_MODEL and (key := getpass.getpass("API key (not shown; Enter for none): ").strip()):
         values["api_key"] = key
     print(f"Saved in {save('llm', values)}, which only you can read.\n")
+
+
+def _ask_for_model(choices: list[str]) -> str:
+    """Ask until the user gives the number of a choice, or a name in the form provider/name."""
+    by_number = {str(number): choice for number, choice in enumerate(choices, 1)}
+    while True:
+        answer = typer.prompt("A number, or provider/name").strip()
+        model: str = by_number.get(answer, answer)
+        if "/" in model or model == _OWN_SERVER:
+            return model
+
+
+def _ask_for_url() -> str:
+    while True:
+        url: str = typer.prompt("Its URL", "http://localhost:11434/v1").strip()
+        if url.startswith(("http://", "https://")):
+            return url
+        print("It must start with http:// or https://")

@@ -31,8 +31,8 @@ async def make_offers(flags: Flags, screen: Screen, is_resuming: bool) -> Offers
     workspace = configuration.settings.core.workspace_base
     if configuration.origins[_WORKSPACE] == "default":
         workspace = await _offer_root(workspace, screen, may_ask=not is_resuming)
-    settings = (await in_thread(flags.configure, Offers(workspace).workspace_default)).settings
-    return Offers(workspace, await _offer_image(settings, screen))
+    configuration = await in_thread(flags.configure, Offers(workspace).workspace_default)
+    return Offers(workspace, await _offer_image(configuration.settings, screen))
 
 
 async def _offer_root(folder: Path, screen: Screen, may_ask: bool) -> Path:
@@ -46,7 +46,7 @@ async def _offer_root(folder: Path, screen: Screen, may_ask: bool) -> Path:
         reason = f"This folder is part of the repository {root}. From here, the agent has neither git nor the rest."
         answers.use_root = await _ask(screen, reason, "Work in the whole repository?")
         answers.agreed_root = root
-        _remember(answers, "--workspace")
+        _save_answers(answers, "--workspace")
     elif answers.use_root:
         _say(f"The workspace is the repository {root}, as you chose. `--workspace .` keeps to this folder.", "dim")
     return root if answers.use_root else folder
@@ -63,12 +63,12 @@ async def _offer_image(settings: Settings, screen: Screen) -> str | None:
         return None
     name = file.relative_to(workspace)
     try:
-        image = await in_thread(_pinned, file, settings)
+        image = await in_thread(_pinned_image, file, settings)
     except CodeactError as error:
         if answers.use_image or answers.unusable_image != str(error):
             _say(f"The sandbox cannot use this project's {name}, and takes the default image. {error}", "yellow")
             answers.unusable_image = str(error)
-            _remember(answers, None)
+            _save_answers(answers, None)
         return None
     if answers.agreed_image != image:
         news = f"This project has a {name}."
@@ -77,7 +77,7 @@ async def _offer_image(settings: Settings, screen: Screen) -> str | None:
         reason = f"{news} Its build runs with an unfiltered network, so agree only if you trust it."
         answers.use_image = await _ask(screen, reason, "Build the sandbox from it?")
         answers.agreed_image = image
-        _remember(answers, "--image")
+        _save_answers(answers, "--image")
     return image if answers.use_image else None
 
 
@@ -85,17 +85,17 @@ def _builds_images(settings: Settings) -> bool:
     try:
         return choose_launcher(settings).builds_images
     except SandboxError:
-        return False  # The first turn meets it again, and says so.
+        return False  # The first turn will hit the same error, and report it.
 
 
-def _pinned(file: Path, settings: Settings) -> str:
+def _pinned_image(file: Path, settings: Settings) -> str:
     from codeact.runtime.project import read_project  # It imports the SDK, which is slow.
 
     return read_project(str(file), settings.core).pinned
 
 
 async def _ask(screen: Screen, reason: str, question: str) -> bool:
-    """Anything but yes or no is asked again: it may be the end of a message that the user was typing."""
+    """Ask until the answer is yes or no. Anything else may be the end of a message that the user was typing."""
     reply = await _reply(screen, reason, question)
     while reply not in _REPLIES:
         reply = await _reply(screen, "Please answer y or n.", question)
@@ -103,7 +103,7 @@ async def _ask(screen: Screen, reason: str, question: str) -> bool:
 
 
 async def _reply(screen: Screen, reason: str, question: str) -> str:
-    """Ctrl-D ends the prompt, after which the question would wait for ever."""
+    """Return the user's answer. Raise `EOFError` if Ctrl-D ends the prompt, or we would wait for ever."""
     if not (prompt_ended := get_app().future):
         raise EOFError
     reply = asyncio.ensure_future(screen.ask(lambda: _say(reason), f"{question} y or n: "))
@@ -113,7 +113,7 @@ async def _reply(screen: Screen, reason: str, question: str) -> str:
     return reply.result().strip().lower()
 
 
-def _remember(answers: Answers, flag: str | None) -> None:
+def _save_answers(answers: Answers, flag: str | None) -> None:
     try:
         answers.save()
     except StorageError as error:

@@ -24,7 +24,7 @@ _STYLE = Style.from_dict({"bottom-toolbar": "noreverse ansibrightblack", "prompt
 
 
 class LineHandler(Protocol):
-    """What the screen gives the user's lines to, and asks for what to show."""
+    """The chat session as the screen sees it: it handles the user's lines, and supplies the text to show."""
 
     @property
     def has_ended(self) -> bool: ...
@@ -146,9 +146,10 @@ class Screen(Completer):
         return merge_formatted_text([live, [("class:prompt", "> ")]])
 
     def _status(self) -> str:
-        state = "working (Ctrl-C stops)" if self._is_working else self._hint or "/help"
-        room = self._prompt.app.output.get_size().columns - len(state) - 4
-        return f"{self._session.status(room) if self._session else 'Loading'} · {state}"
+        state = "working (Ctrl-C stops)" if self._is_working else (self._hint or "/help")
+        width = self._prompt.app.output.get_size().columns - len(state) - 4
+        status = self._session.status(width) if self._session else "Loading"
+        return f"{status} · {state}"
 
     def _leave(self) -> None:
         self._interrupt()
@@ -196,7 +197,8 @@ class Screen(Completer):
 def _history() -> History:
     try:
         state_folder().mkdir(mode=0o700, parents=True, exist_ok=True)
-        (path := state_folder() / "input-history").touch(0o600)
+        path = state_folder() / "input-history"
+        path.touch(0o600)
     except OSError:
         return InMemoryHistory()
     return FileHistory(path)

@@ -24,6 +24,8 @@ _FENCE_LINE = re.compile(r"^[ \t]*(?P<fence>`{3,})(?P<language>[\w+-]*)[ \t]*\r?
 
 
 class CodeFormat(WrittenFormat):
+    """The call format for small models, in which a block of code in the reply is a call."""
+
     name = "code"
     result_marker = "Output:"
 
@@ -33,16 +35,17 @@ class CodeFormat(WrittenFormat):
     def find_calls(self, text: str) -> Iterator[Found]:
         position = 0
         while opening := search_outside(_OPENING, text, position):
-            closing = (
-                _closing_fence(text, opening)
-                if opening["fence"]
-                else re.compile("</execute>").search(text, opening.end())
-            )
-            position = closing.end() if closing else len(text)
-            code = (
-                text[opening.end() : closing.start()] if closing else text[opening.end() :].rstrip().removesuffix("```")
-            )
-            if opening["indent"]:  # The block stands in a list.
+            if opening["fence"]:
+                closing = _closing_fence(text, opening)
+            else:
+                closing = re.compile("</execute>").search(text, opening.end())
+            if closing:
+                position = closing.end()
+                code = text[opening.end() : closing.start()]
+            else:
+                position = len(text)
+                code = text[opening.end() :].rstrip().removesuffix("```")
+            if opening["indent"]:  # The block is part of a Markdown list.
                 code = re.sub(f"(?m)^{opening['indent']}", "", code)
             target = _LANGUAGES.get(opening["language"].lower()) if opening["fence"] else _PYTHON
             if target:
@@ -62,15 +65,17 @@ class CodeFormat(WrittenFormat):
 
 
 def _closing_fence(text: str, opening: re.Match[str]) -> re.Match[str] | None:
-    """Code that writes Markdown holds fences of its own, which must not end it half way."""
-    depth, first_candidate = 0, None
+    """Find the fence that ends a block. Code that writes Markdown has fences of its own, which must not end it."""
+    depth = 0
+    first_candidate = None
     for line in _FENCE_LINE.finditer(text, opening.end()):
         if len(line["fence"]) >= len(opening["fence"]):
             depth += 1 if line["language"] else -1
             if depth < 0:
                 if not _ends_inside_a_string(text[opening.end() : line.start()]):
                     return line
-                depth, first_candidate = 0, first_candidate or line
+                depth = 0
+                first_candidate = first_candidate or line
     return first_candidate
 
 

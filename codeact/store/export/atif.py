@@ -11,7 +11,8 @@ from codeact.store.export.transcript import Remark, Step, Transcript
 
 
 def write(transcript: Transcript) -> str:
-    start, listing = transcript.start, transcript.listing
+    start = transcript.start
+    listing = transcript.listing
     if not transcript.entries:
         raise ConfigError(f"The conversation {listing.conversation} is empty, and a trajectory needs a step.")
     steps = [{"source": "system", "message": start.instructions}] if start else []

@@ -1,4 +1,4 @@
-"""Markdown. What anyone said stands in a fence, so that none of it is read as markup."""
+"""A conversation as Markdown. Every message is put in a code fence, so that none of it is read as markup."""
 
 import re
 from collections.abc import Iterator

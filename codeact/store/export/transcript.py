@@ -28,6 +28,8 @@ from codeact.text import inert
 
 @dataclass
 class Action:
+    """One tool call, with its result if it has one."""
+
     call: Call
     has_run: bool = False
     result: Observation | None = None
@@ -49,14 +51,18 @@ class Action:
         return self.result.text if self.result else "[No result was recorded]"
 
     def images(self) -> Iterator[tuple[str, str]]:
-        """The media type and base64 of each that still exists."""
-        for image in self.result.images if self.result else ():
+        """Yield the media type and the base64 data of each image whose file still exists."""
+        if not self.result:
+            return
+        for image in self.result.images:
             with contextlib.suppress(OSError):
                 yield image.media_type, base64.b64encode(image.read_bytes()).decode()
 
 
 @dataclass
 class Step:
+    """One reply of the model, with what it cost and the calls that it made."""
+
     reply: Reply
     spend: Spend | None
     actions: list[Action]
@@ -64,7 +70,7 @@ class Step:
 
 @dataclass
 class Remark:
-    """Anything said that is not a step."""
+    """A message that is not a step, such as the user's request or the final answer."""
 
     speaker: str
     text: str
@@ -73,6 +79,8 @@ class Remark:
 
 @dataclass
 class Transcript:
+    """A whole conversation in reading order, from which every export format is written."""
+
     listing: Listing
     start: Start | None = None
     entries: list[Step | Remark] = field(default_factory=list)
@@ -90,8 +98,10 @@ class Transcript:
 
     @classmethod
     def of(cls, log: Log) -> "Transcript":
-        transcript, actions = cls(listing(log)), dict[str, Action]()
-        entries, spends = transcript.entries, transcript.spends
+        transcript = cls(listing(log))
+        actions: dict[str, Action] = {}
+        entries = transcript.entries
+        spends = transcript.spends
         for event in log.read():
             match event:
                 case Start():
@@ -116,7 +126,7 @@ class Transcript:
                     entries.append(Remark("Summary of the steps so far", summary, event.time))
                 case Undo():
                     entries.append(Remark("Undo", _describe_undo(event), event.time))
-                case Result(status="finished") if actions:  # Else the last reply is the answer already.
+                case Result(status="finished") if actions:  # Otherwise the last reply is the answer already.
                     answer = event.answer if isinstance(event.answer, str) else json.dumps(event.answer, indent=2)
                     entries.append(Remark("Answer", answer, event.time))
                 case Result(error=str() as error):
