@@ -8,7 +8,7 @@ from typing import Any
 from codeact.agent.assembly import ToolsAlone
 from codeact.builtin.listing import tools_as_text
 from codeact.builtin.toolbox import Toolbox
-from codeact.config.loader import Configuration
+from codeact.config.loader import DEFAULT_ORIGIN, Configuration
 from codeact.config.schema import Settings
 from codeact.console import say_warning, write_line
 from codeact.portal import run_sync
@@ -27,7 +27,7 @@ def show_config(configuration: Configuration) -> None:
                 write_line(f"# {key} is not set")
             else:
                 line = f"{key} = {_as_toml(value)}"
-                origin = configuration.origins.get(f"{section}.{key}", "default")
+                origin = configuration.origins.get(f"{section}.{key}", DEFAULT_ORIGIN)
                 write_line(f"{line:<48}  # {origin}")
         write_line("")
 

@@ -8,11 +8,13 @@ class Backend(NamedTuple):
 
     launcher: str
     is_isolated: bool = True
+    is_open_to_workspace: bool = False
+    """Whether a workspace's own settings file, which is not trusted, may choose it."""
 
 
 # `auto` takes the first that isolates and is available.
 BACKENDS = {
-    "docker": Backend("codeact.runtime.container:DockerLauncher"),
+    "docker": Backend("codeact.runtime.container:DockerLauncher", is_open_to_workspace=True),
     "bubblewrap": Backend("codeact.runtime.bubblewrap:BubblewrapLauncher"),
     "none": Backend("codeact.runtime.unisolated:UnisolatedLauncher", is_isolated=False),
 }

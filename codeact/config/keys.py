@@ -3,6 +3,7 @@
 import difflib
 from typing import Any
 
+from codeact.config.backends import BACKENDS
 from codeact.config.images import is_image_path
 from codeact.config.schema import SECTIONS
 
@@ -87,8 +88,6 @@ def is_open_to_workspace(key: str, value: Any) -> bool:
         return not any("local/" in name or "\\" in name for name in names)
     if key == "sandbox.base_container_image":
         return not is_image_path(str(value))  # A build runs the file's commands with an unfiltered network.
-    return key in _OPEN_TO_WORKSPACE or (key, value) in [
-        ("sandbox.read_only", True),
-        ("sandbox.network", "none"),
-        ("sandbox.backend", "docker"),
-    ]
+    if key == "sandbox.backend":
+        return isinstance(value, str) and value in BACKENDS and BACKENDS[value].is_open_to_workspace
+    return key in _OPEN_TO_WORKSPACE or (key, value) in [("sandbox.read_only", True), ("sandbox.network", "none")]

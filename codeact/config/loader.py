@@ -16,6 +16,9 @@ from codeact.errors import ConfigError
 from codeact.paths import config_folder, is_file_inside
 from codeact.text import well_formed
 
+DEFAULT_ORIGIN = "default"
+"""The origin of a value that no source has set."""
+
 _EXAMPLES = {
     "core.workspace_mount_path_in_sandbox": "an absolute path, such as /workspace",
     "llm.base_url": "a URL, such as http://localhost:8000/v1",
@@ -107,7 +110,7 @@ def _winners(ranked: list[Entry]) -> dict[str, Entry]:
 
 def _workspace(entries: list[Entry]) -> Entry:
     key = "core.workspace_base"
-    entry = next((entry for entry in reversed(entries) if entry.key == key), Entry(key, ".", "default"))
+    entry = next((entry for entry in reversed(entries) if entry.key == key), Entry(key, ".", DEFAULT_ORIGIN))
     path = os.path.expanduser(str(entry.value))
     if not os.path.isdir(path) or not os.path.isdir(os.path.realpath(path)):
         problem = "is not a folder" if os.path.exists(path) else "does not exist"

@@ -10,6 +10,7 @@ from codeact.cli.chat.defaults import Offers
 from codeact.cli.chat.screen import Screen
 from codeact.cli.display import plain
 from codeact.cli.flags import Flags
+from codeact.config.loader import DEFAULT_ORIGIN
 from codeact.config.schema import Settings
 from codeact.console import make_console
 from codeact.errors import CodeactError, SandboxError, StorageError
@@ -29,7 +30,7 @@ async def make_offers(flags: Flags, screen: Screen, is_resuming: bool) -> Offers
     """
     configuration = await in_thread(flags.configure)
     workspace = configuration.settings.core.workspace_base
-    if configuration.origins[_WORKSPACE] == "default":
+    if configuration.origins[_WORKSPACE] == DEFAULT_ORIGIN:
         workspace = await _offer_root(workspace, screen, may_ask=not is_resuming)
     configuration = await in_thread(flags.configure, Offers(workspace).workspace_default)
     return Offers(workspace, await _offer_image(configuration.settings, screen))

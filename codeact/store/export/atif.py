@@ -30,7 +30,7 @@ def write(transcript: Transcript) -> str:
 
 
 def _remark(remark: Remark) -> dict[str, Any]:
-    source = {"User": "user", "Answer": "agent"}.get(remark.speaker, "system")
+    source = {"user": "user", "answer": "agent"}.get(remark.kind, "system")
     return {"timestamp": _timestamp(remark.time), "source": source, "message": remark.text}
 
 

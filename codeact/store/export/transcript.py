@@ -5,6 +5,7 @@ import contextlib
 import json
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from typing import Literal
 
 from codeact.actions import Code, Patch
 from codeact.builtin.catalog import action_of
@@ -24,6 +25,17 @@ from codeact.events import (
 from codeact.store.catalog import Listing, listing
 from codeact.store.log import Log
 from codeact.text import inert
+
+RemarkKind = Literal["user", "note", "summary", "undo", "answer", "stopped"]
+
+_SPEAKERS: dict[RemarkKind, str] = {
+    "user": "User",
+    "note": "Note to the model",
+    "summary": "Summary of the steps so far",
+    "undo": "Undo",
+    "answer": "Answer",
+    "stopped": "Stopped",
+}
 
 
 @dataclass
@@ -72,9 +84,14 @@ class Step:
 class Remark:
     """A message that is not a step, such as the user's request or the final answer."""
 
-    speaker: str
+    kind: RemarkKind
     text: str
     time: float
+
+    @property
+    def speaker(self) -> str:
+        """Return the heading that the message is shown under."""
+        return _SPEAKERS[self.kind]
 
 
 @dataclass
@@ -119,18 +136,18 @@ class Transcript:
                 case Observation() if event.id in actions:
                     actions[event.id].result = event
                 case UserMessage():
-                    entries.append(Remark("User", event.text, event.time))
+                    entries.append(Remark("user", event.text, event.time))
                 case Feedback():
-                    entries.append(Remark("Note to the model", event.text, event.time))
+                    entries.append(Remark("note", event.text, event.time))
                 case Condensed(summary=str() as summary):
-                    entries.append(Remark("Summary of the steps so far", summary, event.time))
+                    entries.append(Remark("summary", summary, event.time))
                 case Undo():
-                    entries.append(Remark("Undo", _describe_undo(event), event.time))
+                    entries.append(Remark("undo", _describe_undo(event), event.time))
                 case Result(status="finished") if actions:  # Otherwise the last reply is the answer already.
                     answer = event.answer if isinstance(event.answer, str) else json.dumps(event.answer, indent=2)
-                    entries.append(Remark("Answer", answer, event.time))
+                    entries.append(Remark("answer", answer, event.time))
                 case Result(error=str() as error):
-                    entries.append(Remark("Stopped", error, event.time))
+                    entries.append(Remark("stopped", error, event.time))
         return transcript
 
 
