@@ -36,7 +36,7 @@ def read_records(path: Path, fields: Iterable[str], check: Callable[[Task], obje
                 raise ValueError(f"it has no text under {', '.join(missing)}")
             check(record)
         except ValueError as error:
-            raise ConfigError(f"{path}, {place}: {error}. Mend or remove that row.") from None
+            raise ConfigError(f"{path}, {place}: {error}. Fix or remove that row.") from None
         records.append(record)
     return records
 
@@ -57,7 +57,7 @@ def _parsed(text: str, path: Path) -> Iterator[tuple[str, Any]]:
             value = json.loads(part) if part.strip() else None
         except (ValueError, RecursionError) as error:
             line = getattr(error, "lineno", 1) if is_list else number
-            raise ConfigError(f"{path}, line {line}: it is not valid JSON. Mend or remove that row.") from None
+            raise ConfigError(f"{path}, line {line}: it is not valid JSON. Fix or remove that row.") from None
         if is_list:
             yield from ((f"item {index}", each) for index, each in enumerate(value or (), 1))
         elif part.strip():

@@ -76,7 +76,7 @@ def evaluate(request: Request, configuration: Configuration) -> int:
             write_line(write_report(results))
             say(f"Report: {results.folder / 'report.html'}", "dim")
     except OSError as error:
-        raise StorageError(f"Cannot write to {request.out}: {error.strerror}. Mend that, and run this again.") from None
+        raise StorageError(f"Cannot write to {request.out}: {error.strerror}. Fix that, and run this again.") from None
     return 1 if any(row.outcome == "error" for row in results.rows) else 0
 
 

@@ -60,7 +60,7 @@ def comparison(first: str, second: str) -> str:
             f"{second}: {headline(summary_of([new_graded[name] for name in shared]))}",
             f"Only {first} resolved: {', '.join(only_old) or 'none'}",
             f"Only {second} resolved: {', '.join(only_new) or 'none'}",
-            f"Chance of so uneven a split between equals (exact McNemar test): {p_value:.3g}",
+            f"Chance of a split this uneven if both runs are equally good (exact McNemar test): {p_value:.3g}",
             *(f"Differs: {each}" for each in differences(old, new)),
         ]
     )

@@ -96,7 +96,7 @@ def _search_ddgs(query: str, region: str, count: int) -> list[SearchResult]:
         if "no results" in str(error).lower():
             return []
         raise ToolError(
-            f"The search failed: {error}. A provider with a key is steadier: set search.provider."
+            f"The search failed: {error}. A provider with a key is more reliable: set search.provider."
         ) from None
 
 

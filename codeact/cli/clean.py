@@ -20,7 +20,7 @@ _KIND_FOR_WORD = {"images": "image", "sandboxes": "sandbox", "checkpoints": "che
 def clean_up(kinds: list[str], workspace: str | None) -> int:
     """Remove the items of these kinds, or else those that the user picks. Return the exit status."""
     if workspace is not None and "image" in kinds:
-        raise ConfigError("There is both --images and --workspace, but workspaces share images. Give one of them.")
+        raise ConfigError("--images cannot be combined with --workspace, because workspaces share images.")
     api = _engine()
     items = all_items(api)
     if workspace is not None:

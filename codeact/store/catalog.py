@@ -36,7 +36,7 @@ def find(name: str, workspace: Path, folder: Path | None = None) -> Log:
     else:
         found = [log for log in logs if name and (log.id.startswith(name) or log.id.endswith(name))]
     if len(found) != 1:
-        problem = f"{name!r} fits {len(found)} conversations" if found else f"There is no conversation {name!r}"
+        problem = f"{name!r} matches {len(found)} conversations" if found else f"There is no conversation {name!r}"
         advice = "Each folder there is named by an id." if folder else "`codeact history` lists their ids."
         raise ConfigError(f"{problem} in {folder or conversations_folder()}. {advice}")
     return found[0]

@@ -116,7 +116,7 @@ class Log:
         with self.path.open("rb") as file:
             size = sum(len(line) for line in file if line.endswith(b"\n"))
         if self._size not in (None, size):
-            raise StorageError(f"The conversation {self.id} has gone on elsewhere. Resume it to catch up.")
+            raise StorageError(f"The conversation {self.id} was continued by another process. Resume it to catch up.")
         os.ftruncate(descriptor, size)
         self._size = size
         if not size:
@@ -147,7 +147,7 @@ class Log:
             event = _event_adapter().validate_json(line)
         except ValidationError:
             raise StorageError(
-                f"{self.path} is damaged at line {number}. To go on from before it, cut the file there."
+                f"{self.path} is damaged at line {number}. To resume, delete that line and all that follow it."
             ) from None
         if isinstance(event, Observation) and event.images:  # The folder may have been moved.
             images = (

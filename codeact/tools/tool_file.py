@@ -38,7 +38,7 @@ class _Expander:
 
     def file(self, path: Path, including: tuple[Path, ...]) -> Any:
         if path in including:
-            raise ConfigError(f"{path} includes itself through ${{sub|...}}. Break the circle.")
+            raise ConfigError(f"{path} includes itself through ${{sub|...}}. Remove one of the includes.")
         self.files.add(path.absolute())
         text = read_text(path)
         is_json = path.suffix.lower() == ".json"
@@ -52,7 +52,7 @@ class _Expander:
     def _expand(self, value: Any, files: tuple[Path, ...], depth: int) -> Any:
         self._values += 1
         if self._values > _MAX_VALUES or depth > _MAX_DEPTH:
-            raise ConfigError(f"{files[-1]} is over the limit of {_MAX_VALUES:,} values, {_MAX_DEPTH} deep.")
+            raise ConfigError(f"{files[-1]} is over the limit of {_MAX_VALUES:,} values or {_MAX_DEPTH} levels.")
         if isinstance(value, dict):
             return {key: self._expand(each, files, depth + 1) for key, each in value.items()}
         if isinstance(value, list):

@@ -43,7 +43,7 @@ def load(data: Path | None) -> list[Task]:
 
     def check(record: Task) -> None:
         if record["page"] not in pages or not isinstance(record.get("seed", 0), int):
-            raise ValueError("its page is not one of MiniWoB's, or its seed is no whole number")
+            raise ValueError("its page is not one of MiniWoB's, or its seed is not a whole number")
 
     records = read_records(data, ["page"], check) if data else [{"page": page} for page in pages]
     return [

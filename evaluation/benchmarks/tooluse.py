@@ -94,7 +94,7 @@ def load(data: Path | None) -> list[Task]:
 
     def check(record: Task) -> None:
         if not (isinstance(record, dict) and isinstance(record.get("seed"), int)):
-            raise ValueError("it has no whole number under seed")
+            raise ValueError("its seed is missing, or is not a whole number")
 
     seeds = [each["seed"] for each in read_records(data, (), check)] if data else range(_TASKS)
     return [{"id": str(seed), "seed": seed} for seed in seeds]

@@ -44,12 +44,15 @@ async def _offer_root(folder: Path, screen: Screen, may_ask: bool) -> Path:
     if answers.agreed_root not in (None, root):
         answers.use_root = None
     if answers.use_root is None and may_ask:
-        reason = f"This folder is part of the repository {root}. From here, the agent has neither git nor the rest."
+        reason = (
+            f"This folder is part of the repository {root}. "
+            "If the agent works only here, it cannot use git or see the repository's other files."
+        )
         answers.use_root = await _ask(screen, reason, "Work in the whole repository?")
         answers.agreed_root = root
         _save_answers(answers, "--workspace")
     elif answers.use_root:
-        _say(f"The workspace is the repository {root}, as you chose. `--workspace .` keeps to this folder.", "dim")
+        _say(f"The workspace is the repository {root}, as you chose. `--workspace .` uses only this folder.", "dim")
     return root if answers.use_root else folder
 
 
