@@ -60,6 +60,7 @@ _NAMES = {
         "StepResult",
     ),
     "planning.tree": ("watch",),
+    "stream": ("Stream",),
     "tools.chain": ("chain",),
     "tools.classes": ("ArgSchema", "BaseTool"),
     "tools.dependency": ("Dependency",),
@@ -122,6 +123,7 @@ if TYPE_CHECKING:
     from codeact.planning.models import Step as Step
     from codeact.planning.models import StepResult as StepResult
     from codeact.planning.tree import watch as watch
+    from codeact.stream import Stream as Stream
     from codeact.tools.chain import chain as chain
     from codeact.tools.classes import ArgSchema as ArgSchema
     from codeact.tools.classes import BaseTool as BaseTool

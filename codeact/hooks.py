@@ -9,7 +9,7 @@ from typing import Any
 
 from codeact.errors import Denied
 from codeact.events import Call, Event, ToolResult
-from codeact.portal import call_soon, call_users_code
+from codeact.portal import blocks_loop_of, call_soon, call_users_code
 
 BeforeCall = Callable[[Call], Call | str | Awaitable[Call | str | None] | None]
 AfterCall = Callable[[Call, ToolResult], ToolResult | Awaitable[ToolResult | None] | None]
@@ -28,7 +28,7 @@ class Hooks:
     after_call: AfterCall | None = None
     on_event: OnEvent | None = None
     stop_run: Callable[[], None] = lambda: None
-    failure: Exception | None = None
+    failure: BaseException | None = None
     _events: deque[Event] = dataclasses.field(default_factory=deque)
     _delivery: asyncio.Task[None] | None = None
     _context: contextvars.Context = dataclasses.field(default_factory=contextvars.copy_context)
@@ -40,7 +40,7 @@ class Hooks:
         try:
             verdict = await call_users_code(self.before_call, call)
             _check_type(verdict, (Call, str), "before_call must return None, a reason to deny the call, or a Call")
-        except Exception as error:
+        except BaseException as error:
             await self._fail(error)
             raise Denied("Not run: the check before the call failed.") from error
         if isinstance(verdict, str):
@@ -54,12 +54,16 @@ class Hooks:
         try:
             replacement = await call_users_code(self.after_call, call, result)
             _check_type(replacement, (ToolResult,), "after_call must return None or a ToolResult")
-        except Exception as error:
+        except BaseException as error:
             await self._fail(error)
             return WITHHELD
         return replacement or result
 
-    def take_failure(self) -> Exception | None:
+    @property
+    def are_set(self) -> bool:
+        return any(hook is not None for hook in (self.before_call, self.after_call, self.on_event))
+
+    def take_failure(self) -> BaseException | None:
         failure = self.failure
         self.failure = None
         return failure
@@ -68,6 +72,11 @@ class Hooks:
         """Have `on_event` see the present context, and so run on the loop of the program that now waits for us."""
         if not self.is_delivering:
             self._context = contextvars.copy_context()
+
+    @property
+    def would_deadlock(self) -> bool:
+        """Tell whether the present caller blocks the loop on which the waiting program's async hooks and tools run."""
+        return blocks_loop_of(self._context)
 
     @property
     def is_delivering(self) -> bool:
@@ -100,12 +109,16 @@ class Hooks:
         _delivering.set((*_delivering.get(), self))
         try:
             await call_users_code(self.on_event, event)
-        except asyncio.CancelledError:
-            pass  # The program's loop has ended, and taken the hook with it.
-        except Exception as error:
+        except BaseException as error:
             await self._fail(error)
 
-    async def _fail(self, error: Exception) -> None:
+    async def _fail(self, error: BaseException) -> None:
+        """Keep any error of a hook's, even one such as a test's failure, which is not an `Exception`."""
+        if isinstance(error, asyncio.CancelledError):
+            task = asyncio.current_task()
+            if task is None or task.cancelling():
+                raise error
+            error = RuntimeError("A hook was cancelled, or waited for something that was.")
         if self.failure is None:
             self.failure = error
             self.stop_run()

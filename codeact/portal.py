@@ -24,6 +24,7 @@ _IDLE_THREAD_SECONDS = 10
 # Where the user's coroutines run: the loop that awaits us, else a spare one. Each sync call has
 # the next spare, because it may be blocking the one before.
 _callers_loop = contextvars.ContextVar[asyncio.AbstractEventLoop | None]("callers_loop", default=None)
+_blocked_loop = contextvars.ContextVar[asyncio.AbstractEventLoop | None]("blocked_loop", default=None)
 _sync_depth = contextvars.ContextVar("sync_depth", default=0)
 
 
@@ -92,6 +93,7 @@ def call_soon(function: Callable[[], None]) -> None:
 def for_sync_caller(coroutine: Coroutine[Any, Any, T]) -> Job[T]:
     context = contextvars.copy_context()
     context.run(_callers_loop.set, None)
+    context.run(_blocked_loop.set, asyncio._get_running_loop())
     context.run(_sync_depth.set, _sync_depth.get() + 1)
     return context.run(lambda: Job(coroutine))
 
@@ -100,7 +102,14 @@ def for_async_caller(coroutine: Coroutine[Any, Any, T]) -> Job[T]:
     context = contextvars.copy_context()
     if (loop := asyncio.get_running_loop()) is not _loop(0):
         context.run(_callers_loop.set, loop)
+        context.run(_blocked_loop.set, None)
     return context.run(lambda: Job(coroutine))
+
+
+def blocks_loop_of(other: contextvars.Context) -> bool:
+    """Tell whether the present caller's sync call blocks the loop on which the other caller's coroutines must run."""
+    loop = _blocked_loop.get()
+    return loop is not None and loop is other.get(_callers_loop)
 
 
 def run_sync(coroutine: Coroutine[Any, Any, T]) -> T:
@@ -121,14 +130,18 @@ async def in_callers_loop(coroutine: Coroutine[Any, Any, T]) -> T:
     if loop is None or not loop.is_running():
         with _creating_loop:
             loop = _loop(_sync_depth.get() + 1)
-    return await Job(_without_exit(coroutine), loop).aresult()
+    return await Job(_without_exit(coroutine, is_our_loop=loop is not _callers_loop.get()), loop).aresult()
 
 
-async def _without_exit(coroutine: Coroutine[Any, Any, T]) -> T:
+async def _without_exit(coroutine: Coroutine[Any, Any, T], is_our_loop: bool) -> T:
     try:
         return await coroutine
     except SystemExit as request:  # It would stop the loop.
         raise RuntimeError(f"It called exit({request.code!r})") from None
+    except KeyboardInterrupt as error:
+        if is_our_loop:  # On the program's own loop, it is a real Ctrl-C.
+            raise RuntimeError(f"It raised {error!r}") from error
+        raise
 
 
 async def in_thread(function: Callable[..., T], *args: Any) -> T:
@@ -147,7 +160,12 @@ async def in_thread(function: Callable[..., T], *args: Any) -> T:
 def _call(function: Callable[..., T], *args: Any) -> T:
     try:
         return function(*args)
-    except (SystemExit, StopIteration) as error:  # One would stop the loop, and no future can hold the other.
+    except (
+        SystemExit,
+        KeyboardInterrupt,
+        StopIteration,
+    ) as error:
+        # The first two would stop the loop, and no future can hold the last.
         raise RuntimeError(f"It raised {error!r}") from error
 
 

@@ -2,9 +2,10 @@
 
 import asyncio
 import threading
+from typing import Annotated
 
 import pytest
-from pydantic import BaseModel
+from pydantic import AfterValidator, BaseModel
 
 from codeact import Agent, Call, ConfigError, ToolResult, with_planning
 from codeact.testing import ScriptedModel, call
@@ -222,3 +223,54 @@ def test_approval_of_a_sub_agents_call_is_asked_and_recorded_and_a_rule_spares_t
     assert (asked.state, asked.arguments["command"], asked.parent) == ("asked", "touch a", outer.id)
     assert (denied.state, denied.reason, denied.id) == ("denied", "Not now.", inner.id)
     assert (inner.state, "Not now." in outer.output) == ("denied", True)
+
+
+def test_before_call_sees_the_values_that_the_tool_gets_and_changes_only_what_it_replaces():
+    def remove(rows: list[Person], share: Annotated[int, AfterValidator(lambda n: 2 * n)], force: bool = False) -> str:
+        return f"{len(rows)} {share} {force}"
+
+    def never_force(each):
+        seen.append(dict(each.arguments))
+        each.arguments["force"] = False
+
+    seen = []
+    rows = [{"name": "a", "phone": "1"}] * 100
+    model = ScriptedModel(call("remove", rows=rows, share="2", force="yes"), last_result)
+    with Agent(model=model, tools=[remove], before_call=never_force) as agent:
+        assert agent.run("Go").answer == "100 4 False"
+    assert seen == [{"rows": rows, "share": 4, "force": True}]
+
+
+@pytest.mark.parametrize("hook", ["before_call", "after_call", "on_event"])
+@pytest.mark.parametrize("error", [KeyboardInterrupt, asyncio.CancelledError, pytest.fail.Exception])
+def test_hook_that_raises_what_is_no_exception_still_ends_the_run(hook, error):
+    async def fail(*_):
+        raise error
+
+    with Agent(model=ScriptedModel(call("double", number=1)), tools=[double], **{hook: fail}) as agent:
+        with pytest.raises((RuntimeError, pytest.fail.Exception)):
+            agent.run("Go")
+        assert agent.events()[-1].error_kind == "hook"
+        assert hook != "after_call" or "The call ran" in results(agent)[0].text
+
+
+def test_sync_call_that_would_block_the_running_agents_loop_is_refused():
+    async def main():
+        is_waiting = asyncio.Event()
+        release = asyncio.Event()
+
+        async def wait(_):
+            is_waiting.set()
+            await release.wait()
+
+        async with Agent(model=ScriptedModel("Done."), on_event=wait) as agent:
+            running = asyncio.ensure_future(agent.arun("Go"))
+            await is_waiting.wait()
+            assert agent.is_busy
+            for method in (agent.reset, agent.run):
+                with pytest.raises(ConfigError, match="Await the method's async twin"):
+                    method()
+            release.set()
+            return await running
+
+    assert asyncio.run(main()).answer == "Done."

@@ -213,6 +213,8 @@ class Agent(Generic[OutputT]):
 
     def allow(self, *rules: str) -> None:
         """Add rules like those of `security.allow`, for the rest of this conversation."""
+        if not all(isinstance(rule, str) for rule in rules):
+            raise ConfigError('Give each rule as its own text, as in allow("web_read", "execute_bash: git status").')
         self._parts.approver.rules = self._parts.approver.rules.union(rules)
 
     # Reading
@@ -253,8 +255,13 @@ class Agent(Generic[OutputT]):
 
     @property
     def is_read_only(self) -> bool:
-        """Tell whether `set_read_only` is on."""
-        return self._parts.runtime.is_read_only
+        """Tell whether the workspace is read-only, through `set_read_only` or the setting."""
+        return self._parts.runtime.is_read_only or self.settings.sandbox.read_only
+
+    @property
+    def is_busy(self) -> bool:
+        """Tell whether a run is under way, or something else that a run would wait for."""
+        return self._controller.operations.is_busy
 
     @property
     def commands(self) -> dict[str, Command]:
@@ -376,7 +383,7 @@ class Agent(Generic[OutputT]):
         await run_async(self._controller.reset())
 
     def close(self) -> None:
-        """Stop what is running or waiting, and end the sandbox and the MCP servers."""
+        """Stop what is running or waiting, and end the sandbox and the MCP servers. Later use starts them again."""
         run_sync(self._controller.close())
 
     async def aclose(self) -> None:

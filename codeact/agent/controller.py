@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import functools
 import threading
 from collections.abc import Callable
 from typing import Any, TypeVar
@@ -41,7 +42,8 @@ class Controller:
         turn = Turn(task, AnswerCheck(output_type), max_steps or self.parts.settings.core.max_iterations)
         set_all(self.deps)
         try:
-            return await self.operations.run(lambda: self._take_turn(turn, listener), is_exclusive=True)
+            work = functools.partial(self._take_turn, turn, listener)
+            return await self.operations.run(work, is_exclusive=True, may_block_loop=not self.parts.hooks.are_set)
         except Interrupted:
             if turn.result is not None:
                 return turn.result
@@ -94,6 +96,10 @@ class Controller:
             await self.parts.loop.toolbox.prepare()
             await self.parts.runtime.set_read_only(is_read_only)
 
+        if self.parts.settings.sandbox.read_only and not is_read_only:
+            raise ConfigError(
+                "The setting sandbox.read_only is on, so the workspace stays read-only. Start without it."
+            )
         await self.operations.run(switch, is_exclusive=True)
 
     async def reset(self) -> None:

@@ -92,6 +92,9 @@ class Loop:
             return self._end(turn, stop.status, error=str(stop))
         except CodeactError as error:
             return self._end(turn, "error", error=str(error), error_kind=error.kind)
+        except Exception as error:  # The answer's validator, for one, may raise anything.
+            self._end(turn, "error", error=f"The run raised {error!r}.")
+            raise
 
     async def compact(self) -> bool:
         """Summarise every step so far. Return False if that would gain nothing."""

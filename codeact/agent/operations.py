@@ -37,12 +37,19 @@ class Operations:
         """Tell whether an exclusive operation is running."""
         return self._exclusive is not None
 
-    async def run(self, work: Callable[[], Awaitable[T]], is_exclusive: bool = False) -> T:
+    async def run(
+        self, work: Callable[[], Awaitable[T]], is_exclusive: bool = False, may_block_loop: bool = False
+    ) -> T:
         """Do the work. Raises `Interrupted` if `interrupt` or `close` stops it, and the error of a hook that fails."""
         if is_exclusive and self.is_busy and self in _inside.get():
             raise ConfigError(
                 "A tool or a hook cannot wait for the run that called it. During a run it may use the agent's "
                 "steer, interrupt, events, diff, set_model and sandbox."
+            )
+        if is_exclusive and self.is_busy and self._hooks.would_deadlock and not may_block_loop:
+            raise ConfigError(
+                "This would wait for the run that is under way, while blocking the event loop which that run needs. "
+                "Await the method's async twin instead, such as arun or aundo."
             )
         async with self._closing:  # What is asked for during a close comes after it.
             _inside.set((*_inside.get(), self))
@@ -114,6 +121,6 @@ class Operations:
             raise error from error.__cause__
 
     def _stop(self, task: asyncio.Task[Any]) -> None:
-        if task not in self._stopped and not task.cancelling():  # A second time would cut its clean-up short.
+        if task not in self._stopped:  # A second time would cut its clean-up short.
             self._stopped.add(task)
             task.cancel()

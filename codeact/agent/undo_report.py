@@ -51,5 +51,8 @@ class UndoReport:
             return undo_text.preview(self._report, self._request, max_paths)
         return undo_text.outcome(self._report, self._request)
 
+    def __repr__(self) -> str:
+        return f"UndoReport(restored={self.restored}, deleted={self.deleted}, left={self.left})"
+
     def __str__(self) -> str:
         return self.describe()

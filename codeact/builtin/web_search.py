@@ -118,9 +118,8 @@ def _request(settings: SearchSettings, default_url: str, path: str, request: dic
     except ToolError:
         raise
     except (httpx.HTTPError, ValueError) as error:
-        raise ToolError(
-            f"The search at {settings.provider} failed: {str(error).splitlines()[0:1] or error!r}"
-        ) from None
+        cause = str(error).partition("\n")[0] or repr(error)
+        raise ToolError(f"The search at {settings.provider} failed: {cause}") from None
 
 
 def _result(found: dict[str, Any], url_key: str, snippet: str | None) -> SearchResult:

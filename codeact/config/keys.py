@@ -40,7 +40,7 @@ _OPEN_TO_WORKSPACE = {
     "sandbox.browser_timeout",
     "sandbox.enable_auto_lint",
     "tools.as_functions",
-} - {"llm.api_key", "llm.base_url", "llm.extra_headers", "llm.extra_body"}
+} - {"agent.instructions", "agent.system_prompt", "llm.api_key", "llm.base_url", "llm.extra_headers", "llm.extra_body"}
 
 
 def normalised(key: str) -> str:

@@ -57,7 +57,8 @@ def _fields(body: dict[str, JsonValue]) -> dict[str, JsonValue]:
 
 def _backend(name: str) -> str:
     if name != "auto" and name not in BACKENDS:
-        raise PydanticCustomError("backend", "It should be one of auto, {names}", {"names": ", ".join(BACKENDS)})
+        *others, last = map(repr, ["auto", *BACKENDS])
+        raise PydanticCustomError("backend", "It should be {names}", {"names": f"{', '.join(others)} or {last}"})
     return name
 
 
@@ -116,10 +117,6 @@ class CoreSettings(Section):
 class AgentSettings(Section):
     """The section `[agent]`: what the model is told, and which tools it has."""
 
-    instructions: str = ""
-    """Your own [instructions](library.md#instructions), added to the system prompt."""
-    system_prompt: str = ""
-    """Replaces our role and working habits. The facts on the sandbox, the tools and guidance stay."""
     codeact_enable_browsing: bool = True
     """Offer `browser` and `web_read`. Under Docker, this adds Chromium to the image."""
     codeact_enable_jupyter: bool = True
@@ -138,6 +135,10 @@ class AgentSettings(Section):
     """Names of tools to leave out."""
     llm_config: str | None = None
     """The [profile](models.md#profiles-and-fallbacks) to use."""
+    instructions: str = ""
+    """Your own [instructions](library.md#instructions), added to the system prompt."""
+    system_prompt: str = ""
+    """Replaces our role and working habits. The facts on the sandbox, the tools and guidance stay."""
 
 
 class ModelSettings(Section):

@@ -17,7 +17,7 @@ from codeact.events import Call, Observation, ToolCall, ToolResult
 from codeact.hooks import WITHHELD
 from codeact.portal import in_thread
 from codeact.tools.arguments import normalised, validated, validated_in_thread
-from codeact.tools.results import as_result, is_plain, recordable, shortened, value_from
+from codeact.tools.results import as_result, is_plain, json_values, recordable, shortened, value_from
 from codeact.tools.scope import Scope
 from codeact.tools.tool import Tool
 from codeact.tracing.spans import span
@@ -83,11 +83,16 @@ class _Dispatch:
         self._scope = scope
         self._is_from_code = is_from_code
         self._is_trusted = is_trusted
+        self._shown = call
+        """The call as hooks see it."""
         self._started_tool: Tool | None = None
+        self._has_ended = False
 
     async def run(self) -> Outcome:
         try:
-            outcome = await self._reviewed(await self._attempt())
+            outcome = await self._attempt()
+            self._has_ended = True
+            outcome = await self._reviewed(outcome)
         except asyncio.CancelledError as cancellation:
             result = NOT_RUN
             try:
@@ -126,11 +131,13 @@ class _Dispatch:
         try:
             tool, values = await self._validate(self._recorded.name)
             if scope.hooks.before_call and not self._is_trusted:
-                tool, values = await self._ask_hook(tool)
+                tool, values = await self._ask_hook(tool, values)
         finally:
             scope.record(ToolCall(**vars(self._recorded), parent=scope.parent))
         if self._is_trusted:
             return tool, values
+        if scope.hooks.after_call:
+            self._shown = await self._for_hook(tool, values)
         if scope.parent is not None:
             scope.models.check_budget()
         if scope.approver and not tool.is_harmless(values):
@@ -147,22 +154,28 @@ class _Dispatch:
             return tool, validated(tool, self._arguments)
         return tool, await validated_in_thread(tool, self._arguments)
 
-    async def _ask_hook(self, tool: Tool) -> tuple[Tool, dict[str, Any]]:
-        """The log gets the call that really runs. The hook may also have changed the arguments in place."""
-        shown = self._for_hook(tool)
-        before = await _recordable(normalised(tool, self._arguments), _APPROVED_CHARS)
-        call = await self._scope.hooks.before(shown)
+    async def _ask_hook(self, tool: Tool, values: dict[str, Any]) -> tuple[Tool, dict[str, Any]]:
+        """Return what `before_call` wants to run, which is then also what the log gets."""
+        shown = await self._for_hook(tool, values)
+        call = await self._scope.hooks.before(shown.model_copy(deep=True))  # It may change that one in place.
+        if call == shown:
+            return tool, values
+        given = normalised(tool, self._arguments)
         self._arguments = call.arguments
-        if isinstance(call.arguments, dict):
-            after = await _recordable(call.arguments, _APPROVED_CHARS)
-            if (call.name, after) != (tool.name, before):
-                arguments = recordable(after, _NESTED_CHARS) if self._is_from_code else after
-                self._recorded = Call(id=call.id, name=call.name, arguments=arguments)
+        if isinstance(call.arguments, dict) and isinstance(shown.arguments, dict):
+            recorded = await _recordable(call.arguments, _NESTED_CHARS if self._is_from_code else _APPROVED_CHARS)
+            self._recorded = Call(id=call.id, name=call.name, arguments=recorded)
+            if call.name == tool.name:
+                self._arguments = _with_changes(given, shown.arguments, call.arguments)
         return await self._validate(call.name)
 
-    def _for_hook(self, tool: Tool) -> Call:
-        """Return the call under the tool's own names, so that an alias cannot slip past a hook."""
-        return Call(id=self._recorded.id, name=tool.name, arguments=normalised(tool, self._arguments))
+    async def _for_hook(self, tool: Tool, values: dict[str, Any]) -> Call:
+        """Return the call with the names and values that the tool gets, so that no other spelling slips past a hook."""
+        if tool.is_built_in:
+            given = normalised(tool, self._arguments)
+            values = {name: value for name, value in values.items() if name in given}
+        arguments = values if all(map(is_plain, values.values())) else await in_thread(json_values, values)
+        return Call(id=self._recorded.id, name=tool.name, arguments=arguments)
 
     async def _execute(self, tool: Tool, values: dict[str, Any]) -> Outcome:
         inner = self._scope.under(self._recorded.id)
@@ -198,12 +211,14 @@ class _Dispatch:
         hooks = self._scope.hooks
         if hooks.after_call is None or self._started_tool is None or self._is_trusted or result.state == "denied":
             return result
-        return await hooks.after(self._for_hook(self._started_tool), result)
+        return await hooks.after(self._shown, result)
 
     async def _interrupted(self, cancellation: asyncio.CancelledError) -> ToolResult:
         """A cancelled tool may pass on what it had produced, as the argument of its `CancelledError`."""
         if self._started_tool is None:
             return NOT_RUN
+        if self._has_ended:  # The model must not take it for a call to repeat.
+            return WITHHELD
         partial = ToolResult()
         if cancellation.args and isinstance(cancellation.args[0], ToolResult):
             partial = cancellation.args[0]
@@ -241,6 +256,15 @@ async def _recordable(arguments: Mapping[str, Any], max_chars: int) -> dict[str,
     if all(map(is_plain, arguments.values())):
         return recordable(arguments, max_chars)
     return await in_thread(recordable, arguments, max_chars)
+
+
+def _with_changes(given: dict[str, Any], shown: dict[str, Any], changed: dict[str, Any]) -> dict[str, Any]:
+    """Return a hook's arguments, with those that it left alone as they were given: neither JSON nor validated twice."""
+    arguments = dict(changed)
+    for name, value in changed.items():
+        if name in given and name in shown and type(value) is type(shown[name]) and value == shown[name]:
+            arguments[name] = given[name]
+    return arguments
 
 
 def _failure(error: Exception) -> Outcome:

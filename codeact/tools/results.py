@@ -36,6 +36,11 @@ def value_from(replacement: ToolResult, original: Any, output_type: Any) -> Any:
     return replacement.text
 
 
+def json_values(arguments: Mapping[str, Any]) -> dict[str, Any]:
+    """Return the arguments whole, as JSON's types."""
+    return {name: json.loads(as_json(value)) for name, value in arguments.items()}
+
+
 def recordable(arguments: Mapping[str, Any], max_chars: int) -> dict[str, Any]:
     """Return the arguments as bounded JSON, since code can pass megabytes of types that JSON lacks."""
 
