@@ -147,9 +147,9 @@ def test_host_refuses_the_tool_of_another_sandbox(ask_host):
 @pytest.mark.parametrize(
     ("fault", "refusal"),
     [
-        ({"number": "x"}, "That is no host and port"),
+        ({"number": "x"}, "That is not a valid host and port"),
         ({"name": ["127.0.0.1"]}, "TypeError"),
-        ({"port": {}}, "That is no host and port"),
+        ({"port": {}}, "That is not a valid host and port"),
         ({"request": 1}, "TypeError"),
         ({"request": ["GET", "/\r\n", "HTTP/1.1"]}, "the request is not valid"),
     ],

@@ -91,11 +91,11 @@ class Runtime:
         supervisor = self.supervisor
         max_chars = self.max_chars + _SPARE_CHARS
         action = {"session_id": self._session_id, "method": method, "params": params}
-        if supervisor.is_retired:
-            return ToolResult(output="Not run: the sandbox has been closed.", is_error=True, state="interrupted")
         if turn.locked() and clock.open_pauses:  # That tool may be the one that asks, and both would wait for ever.
             return ToolResult(output=_BUSY.format("kernel" if method == "cell" else "shell"), is_error=True)
         async with contextlib.nullcontext() if method == "process" else turn:
+            if supervisor.is_retired:
+                return ToolResult(output="Not run: the sandbox has been closed.", is_error=True, state="interrupted")
             notes: tuple[str, ...] = ()
             if supervisor.connection is not None and (cause := await supervisor.connection.lost_because()):
                 await supervisor.close()

@@ -106,6 +106,7 @@ def test_interrupting_the_cell_cancels_the_call(box):
         running = asyncio.ensure_future(box.acall("execute_ipython_cell", code="kept = 1; forever()"))
         assert await asyncio.to_thread(began.wait, 60)
         running.cancel()
+        await asyncio.wait([running])
         assert await asyncio.to_thread(cancelled.wait, 60)
 
     began.clear()
