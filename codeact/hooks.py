@@ -3,6 +3,7 @@
 import asyncio
 import contextvars
 import dataclasses
+import inspect
 from collections import deque
 from collections.abc import Awaitable, Callable
 from typing import Any
@@ -101,16 +102,29 @@ class Hooks:
 
     async def _deliver(self) -> None:
         while self._events:
-            await asyncio.create_task(self._deliver_one(self._events.popleft()), context=self._context.copy())
+            await asyncio.create_task(self._deliver_some(), context=self._context.copy())
         self._delivery = None
 
-    async def _deliver_one(self, event: Event) -> None:
-        assert self.on_event is not None
+    async def _deliver_some(self) -> None:
         _delivering.set((*_delivering.get(), self))
+        is_async = inspect.iscoroutinefunction(self.on_event)
         try:
-            await call_users_code(self.on_event, event)
+            await call_users_code(self._await_each if is_async else self._call_each)
         except BaseException as error:
             await self._fail(error)
+
+    def _call_each(self) -> Awaitable[object] | None:
+        """Deliver all that waits in one visit to a thread, since each visit takes longer than most listeners do."""
+        assert self.on_event is not None
+        while self._events:
+            outcome = self.on_event(self._events.popleft())
+            if inspect.isawaitable(outcome):
+                return outcome
+        return None
+
+    async def _await_each(self) -> None:
+        while (outcome := self._call_each()) is not None:
+            await outcome
 
     async def _fail(self, error: BaseException) -> None:
         """Keep any error of a hook's, even one such as a test's failure, which is not an `Exception`."""

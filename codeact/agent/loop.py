@@ -117,6 +117,7 @@ class Loop:
         while turn.steps < turn.max_steps:
             reply = await self._ask_model(turn)
             text = await self._act(reply, turn)
+            await self.toolbox.scope.hooks.delivered()  # A listener may yet steer.
             if text is None or self.inbox:
                 continue
             answer = await in_thread(turn.check.read, text.strip())
@@ -137,7 +138,6 @@ class Loop:
         await self.checkpoints.ready()
         turn.steps += 1
         self.conversation.record(reply)
-        await scope.hooks.delivered()
         return reply
 
     async def _act(self, reply: Reply, turn: Turn) -> str | None:
