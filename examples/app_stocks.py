@@ -14,17 +14,23 @@ from codeact import tool, watch, with_planning
 
 
 class Prices(BaseModel):
+    """A stock's closing prices, oldest first."""
+
     ticker: str
     closes: list[float]
 
 
 class Figures(BaseModel):
+    """What a stock's prices add up to."""
+
     ticker: str
     change_percent: float
     yearly_volatility_percent: float
 
 
 class Comparison(BaseModel):
+    """The verdict on several stocks."""
+
     answer: str
     figures: list[Figures]
 

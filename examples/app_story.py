@@ -12,11 +12,15 @@ from codeact import Agent, tool, watch, with_planning
 
 
 class Character(BaseModel):
+    """A person in the story."""
+
     name: str
     description: str
 
 
 class Story(BaseModel):
+    """The finished story."""
+
     title: str
     text: str
 

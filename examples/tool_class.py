@@ -7,6 +7,8 @@ from codeact import Agent, ArgSchema, BaseTool, ToolManager, registry
 
 @registry.register_tool()
 class AddTax(BaseTool):
+    """A tool with a setting, which a file can fill."""
+
     description: str = "Give a price with sales tax."
     args_schema: ArgSchema = ArgSchema(net={"type": "number", "description": "The price before tax."})
     percent: float = 0

@@ -18,6 +18,8 @@ database.executescript("""
 
 
 class Count(BaseModel):
+    """A city's population in one year."""
+
     year: int
     people: int
 

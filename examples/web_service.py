@@ -60,6 +60,13 @@ class Conversation:
         finally:
             del self.waiting[call.id]
 
+    async def decide(self, decision: Decision) -> None:
+        """Raises `TimeoutError` if no such call waits. A client can hear of a call just before it begins to wait."""
+        async with asyncio.timeout(1):
+            while decision.call not in self.waiting or self.waiting[decision.call].done():
+                await asyncio.sleep(0.01)
+        self.waiting[decision.call].set_result(decision.allow or decision.reason)
+
 
 def make_app(data: Path) -> fastapi.FastAPI:
     conversations: dict[str, Conversation] = {}
@@ -94,10 +101,10 @@ def make_app(data: Path) -> fastapi.FastAPI:
 
     @app.post("/users/{user}/decisions")
     async def decide(user: UserName, decision: Decision) -> None:
-        answer = conversation_of(user).waiting.get(decision.call)
-        if answer is None or answer.done():
-            raise fastapi.HTTPException(404, "No call with that id is waiting for approval.")
-        answer.set_result(decision.allow or decision.reason)
+        try:
+            await conversation_of(user).decide(decision)
+        except TimeoutError:
+            raise fastapi.HTTPException(404, "No call with that id is waiting for approval.") from None
 
     return app
 

@@ -66,7 +66,7 @@ class Condenser:
                     raise ContextOverflow(f"{overflow} Nothing more can be condensed: {advice}.") from None
 
     async def compact(self) -> bool:
-        """Summarise every step now. False if that would gain nothing."""
+        """Summarise every step now. Return False if that would gain nothing."""
         return await self._summarise(len(self._history.items), round(_ROOMY * self._room))
 
     @property
@@ -100,7 +100,7 @@ class Condenser:
 
     @property
     def _tokens_a_char(self) -> float:
-        """From the provider's own last count, so that no tokenizer is needed."""
+        """Return the ratio in the provider's own last count, so that no tokenizer is needed."""
         tokens, chars = self._history.last_measure or (0, 0)
         return max(_LEAST_TOKENS_A_CHAR, tokens / (self._fixed_chars + chars))
 
@@ -109,7 +109,7 @@ class Condenser:
 
     @property
     def _history_room(self) -> int:
-        """How many characters of history the window holds."""
+        """Return how many characters of history the window holds."""
         return round(self._window / self._tokens_a_char) - self._fixed_chars
 
     def _kept(self) -> dict[int, int]:
@@ -130,7 +130,7 @@ class Condenser:
 
     @property
     def _room(self) -> int:
-        """How many characters of steps the window holds, beside what stays."""
+        """Return how many characters of steps the window holds, beside what stays."""
         return max(0, self._history_room - sum(self._kept().values()))
 
     async def _keep_to_budget(self) -> None:
@@ -240,7 +240,10 @@ class Condenser:
 
 
 def _start_of_recent(items: Sequence[Item], max_chars: int) -> int:
-    """Where the steps begin that fit in `max_chars`; at least the last step. Never between a call and its result."""
+    """Return where the steps begin that fit in `max_chars`, or else the last step.
+
+    That is never between a call and its result.
+    """
     start = len(items)
     size = 0
     has_step = False

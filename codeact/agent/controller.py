@@ -136,9 +136,9 @@ class Controller:
             loop = self.parts.loop
             timeline = loop.conversation.timeline
             undoer = Undoer(loop.conversation, loop.checkpoints.recorder, stop)
-            if is_dry_run:
-                return UndoReport(undoer.preview(request), request, is_dry_run=True)
             try:
+                if is_dry_run:
+                    return UndoReport(undoer.preview(request), request, is_dry_run=True)
                 report = undoer.run(request, expected._report if expected else None)
             except StorageError as error:
                 raise StorageError(undo_text.with_advice(str(error), timeline.unfinished)) from None

@@ -26,7 +26,7 @@ class SecondChances:
 
     @property
     def may_be_empty(self) -> bool:
-        """Whether an empty reply would be the model's way to end its turn, and not a fault of the server."""
+        """Tell whether an empty reply would be the model's way to end its turn, and not a fault of the server."""
         return self._has_acted and (not self._was_nudged or bool(self._text_beside_calls))
 
     def note(self, reply: Reply, results: Sequence[ToolResult]) -> None:

@@ -138,7 +138,7 @@ class Undoer:
 
     def _prepare_unfinished(self, attempt: UndoAttempt, request: UndoRequest) -> _Work:
         if request.to_turn is not None and (attempt.is_redo or self._count_turns(request) != attempt.turns):
-            raise StorageError(f"Nothing was changed. {advice_on(attempt)}")
+            raise StorageError("Nothing was changed.")
         start = Snapshot(self._store, attempt.before)
         whole = make_plan(self._goal(attempt, start), start)
         now = self._take(start.extent, also_cover=whole.paths)

@@ -83,7 +83,7 @@ def outcome(report: Report, request: UndoRequest) -> str:
 
 def with_advice(error: str, unfinished: UndoAttempt | None) -> str:
     """Add to an error that an undo is unfinished, if one is."""
-    if unfinished is None or advice_on(unfinished) in error:
+    if unfinished is None:
         return error
     return f"{error} {advice_on(unfinished)}"
 

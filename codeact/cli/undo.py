@@ -35,7 +35,11 @@ def list_turns(name: str | None) -> None:
 
 def preview_undo(name: str | None, request: UndoRequest) -> None:
     log = _find(name)
-    report = Undoer(Conversation.read_only(log), _recorder_for(log)).preview(request)
+    conversation = Conversation.read_only(log)
+    try:
+        report = Undoer(conversation, _recorder_for(log)).preview(request)
+    except StorageError as error:
+        raise StorageError(undo_text.with_advice(str(error), conversation.timeline.unfinished)) from None
     write_line(undo_text.preview(report, request))
 
 

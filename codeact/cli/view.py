@@ -136,7 +136,8 @@ class View:
         if result.id not in self._open and result.parent:
             return
         call, depth = self._open.pop(result.id, (None, 0))
-        if (inner := self._inner.pop(result.id, Counter())).total() > _CALLS_SHOWN_EACH:
+        inner = self._inner.pop(result.id, Counter())
+        if inner.total() > _CALLS_SHOWN_EACH:
             self._branch(
                 depth + 1, "in all: " + ", ".join(f"{name} x {count:,}" for name, count in inner.items()), "dim"
             )
