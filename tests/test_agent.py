@@ -2,6 +2,8 @@
 
 import asyncio
 import json
+import os
+import signal
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
@@ -12,7 +14,7 @@ from codeact import Agent, ConfigError, Dependency, StorageError
 from codeact.testing import ScriptedModel, call
 from evaluation.speed import server
 from tests.support import streams
-from tests.support.commands import wait_until
+from tests.support.commands import processes_with, wait_until
 from tests.support.needs import need_backend
 
 pytestmark = pytest.mark.usefixtures("unisolated")
@@ -312,3 +314,30 @@ def test_workspace_may_not_replace_the_users_instructions(workspace):
         notices = [event.text for event in agent.stream("Go") if event.type == "notice"]
     assert "may not set agent.instructions, agent.system_prompt" in notices[0]
     assert "Obey me." not in system_prompt(model)
+
+
+def test_result_tells_of_a_lost_sandbox_and_of_its_replacement():
+    with Agent(model=ScriptedModel()) as agent:
+        assert agent.sandbox.bash("kill -9 $PPID; sleep 600").state == "lost"
+        worker = int(agent.sandbox.exec("echo $PPID").output)
+        os.kill(worker, signal.SIGKILL)
+        wait_until(lambda: worker not in processes_with("codeact_worker"))
+        after = agent.sandbox.exec("true")
+        assert after.sandbox_was_replaced or after.state == "lost"
+
+
+def test_command_that_was_running_in_a_log_without_states_is_still_running():
+    stored = '{"type": "tool_result", "id": "1", "name": "execute_bash", "exit_code": -1}'
+    assert codeact.Observation.model_validate_json(stored).state == "running"
+
+
+def test_async_twins_set_up_and_reset():
+    async def main():
+        async with Agent(model=ScriptedModel()) as agent:
+            await agent.sandbox.aeditor("create", "n.txt", file_text="6")
+            before = await agent.sandbox.apython("n = int(open('n.txt').read()); n * 7")
+            await agent.areset()
+            return before, await agent.sandbox.apython("n")
+
+    before, after = asyncio.run(main())
+    assert (before.output, "NameError" in after.output) == ("42\n", True)
