@@ -33,6 +33,7 @@ class Hooks:
     _events: deque[Event] = dataclasses.field(default_factory=deque)
     _delivery: asyncio.Task[None] | None = None
     _context: contextvars.Context = dataclasses.field(default_factory=contextvars.copy_context)
+    _delivery_context: contextvars.Context = dataclasses.field(default_factory=contextvars.Context)
 
     async def before(self, call: Call) -> Call:
         """Return the call that is to run in the place of this one, or raise `Denied`."""
@@ -91,9 +92,11 @@ class Hooks:
             call_soon(self._start_delivery)
 
     async def delivered(self) -> None:
-        """Wait until `on_event` has had every event so far, unless it is the one that asks."""
+        """Wait until `on_event` has had every event so far, unless it is the one that asks or cannot run meanwhile."""
         self._start_delivery()
-        if self._delivery is not None and not self.is_delivering:
+        if self._delivery is None or self.is_delivering:
+            return
+        if not (inspect.iscoroutinefunction(self.on_event) and blocks_loop_of(self._delivery_context)):
             await asyncio.wait([self._delivery])
 
     def _start_delivery(self) -> None:
@@ -102,7 +105,8 @@ class Hooks:
 
     async def _deliver(self) -> None:
         while self._events:
-            await asyncio.create_task(self._deliver_some(), context=self._context.copy())
+            self._delivery_context = self._context.copy()
+            await asyncio.create_task(self._deliver_some(), context=self._delivery_context)
         self._delivery = None
 
     async def _deliver_some(self) -> None:

@@ -274,3 +274,23 @@ def test_sync_call_that_would_block_the_running_agents_loop_is_refused():
             return await running
 
     assert asyncio.run(main()).answer == "Done."
+
+
+def test_sync_call_does_not_wait_for_a_listener_on_the_loop_that_it_blocks():
+    async def main():
+        has_result = asyncio.Event()
+        release = asyncio.Event()
+
+        async def linger(event):
+            if event.type == "result":
+                has_result.set()
+                await release.wait()
+
+        async with Agent(model=ScriptedModel("Done."), on_event=linger) as agent:
+            running = asyncio.ensure_future(agent.arun("Go"))
+            await has_result.wait()
+            assert agent.diff() == ""
+            release.set()
+            return await running
+
+    assert asyncio.run(main()).answer == "Done."

@@ -14,6 +14,7 @@ from codeact.planning.app import App
 from tests.support.commands import ROOT
 
 STORED = ROOT / "tests" / "stored" / "surface.txt"
+ONLY_RETURNED = (codeact.Stream, codeact.UndoReport)
 
 
 def arguments(name, function):
@@ -32,7 +33,8 @@ def members(name, thing):
         )
         for key, member in vars(thing).items():
             is_ours = isinstance(member, property) or getattr(member, "__module__", "").startswith("codeact")
-            if is_ours and (key == "__init__" or not key.startswith("_")):
+            is_public_constructor = key == "__init__" and thing not in ONLY_RETURNED
+            if is_ours and (is_public_constructor or not key.startswith("_")):
                 yield from members(f"{name}.{key}", getattr(member, "__func__", member))
 
 
