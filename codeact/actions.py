@@ -3,22 +3,34 @@
 Each built-in tool turns its arguments into one of these, so that no other module has to know its name or arguments.
 """
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal
+
+Place = Literal["shell", "kernel", "browser"]
 
 
 @dataclass(frozen=True)
 class Code:
     """A call that runs code."""
 
-    runs_in: Literal["shell", "kernel", "browser"]
+    runs_in: Place
     language: str
     prompt: str
     """What stands before the code on a screen."""
     text: str
     options: Mapping[str, Any] = field(default_factory=dict)
     """The call's other arguments."""
+
+
+def code_reader(runs_in: Place, language: str, prompt: str, argument: str) -> Callable[[Mapping[str, Any]], Code]:
+    """Return a function that makes a `Code` from a call's arguments, of which the named one holds the code."""
+
+    def read(arguments: Mapping[str, Any]) -> Code:
+        options = {name: value for name, value in arguments.items() if name != argument}
+        return Code(runs_in, language, prompt, str(arguments.get(argument, "")), options)
+
+    return read
 
 
 @dataclass(frozen=True)

@@ -160,11 +160,7 @@ async def in_thread(function: Callable[..., T], *args: Any) -> T:
 def _call(function: Callable[..., T], *args: Any) -> T:
     try:
         return function(*args)
-    except (
-        SystemExit,
-        KeyboardInterrupt,
-        StopIteration,
-    ) as error:
+    except (SystemExit, KeyboardInterrupt, StopIteration) as error:
         # The first two would stop the loop, and no future can hold the last.
         raise RuntimeError(f"It raised {error!r}") from error
 
@@ -191,6 +187,17 @@ async def call_users_code(function: Callable[..., Any], /, *args: Any, **kwargs:
 
 async def _awaited(value: Awaitable[T]) -> T:
     return await value
+
+
+async def despite_cancellation(work: Awaitable[T], on_cancel: Callable[[], None] = lambda: None) -> T:
+    """Wait for the work's own outcome, however often the waiting task is cancelled. Each time, call `on_cancel`."""
+    running = asyncio.ensure_future(work)
+    while not running.done():
+        try:
+            await asyncio.wait([running])
+        except asyncio.CancelledError:
+            on_cancel()
+    return running.result()
 
 
 async def together(*coroutines: Coroutine[Any, Any, object]) -> None:

@@ -1,12 +1,15 @@
 """Users' programs are checked rightly, by mypy and by pyright. A line that must be refused ends with `# refused`."""
 
+import inspect
 import json
 import re
 import subprocess
 import sys
+import typing
 
 import pytest
 
+from codeact import Agent
 from tests.support.commands import ROOT
 from tests.support.examples import Entry
 
@@ -80,6 +83,12 @@ async def main(any_agent: Agent, any_result: Result) -> None:
     Agent(instruction="Be brief.")  # refused
     Agent(before_call=lambda call: True)  # refused
 """
+
+
+def test_type_checkers_know_every_argument_of_agent():
+    overload = typing.get_overloads(Agent.__init__)[0]
+    (declared,) = typing.get_args(overload.__annotations__["arguments"])
+    assert {*declared.__annotations__, "output_type"} == set(inspect.signature(Agent).parameters)
 
 
 def mypy(paths):

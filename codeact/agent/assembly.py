@@ -12,7 +12,7 @@ from codeact.agent.checkpoints import Checkpoints
 from codeact.agent.condenser import Condenser
 from codeact.agent.conversation import Conversation, SubConversation
 from codeact.agent.history import History
-from codeact.agent.loop import Loop, Turn
+from codeact.agent.loop import ActiveTurn, Loop
 from codeact.agent.scoped_guidance import ScopedGuidance
 from codeact.agent.startup import MainStartup, Startup
 from codeact.builtin.context import AgentState
@@ -139,7 +139,7 @@ class Assembly:
                 own_runtime = runtime.for_sub_agent()
                 try:
                     loop = self._sub_agents_loop(conversation, calling, own_runtime, level + 1)
-                    return await loop.run(Turn(task, AnswerCheck(None), self.settings.core.max_iterations))
+                    return await loop.run(ActiveTurn(task, AnswerCheck(None), self.settings.core.max_iterations))
                 finally:
                     await asyncio.shield(own_runtime.close())
 

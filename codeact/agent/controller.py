@@ -1,6 +1,5 @@
 """What each method of `Agent` does, on the core's loop."""
 
-import asyncio
 import contextlib
 import functools
 import threading
@@ -10,7 +9,7 @@ from typing import Any, TypeVar
 from codeact.agent import undo_text
 from codeact.agent.answers import AnswerCheck
 from codeact.agent.assembly import Assembly
-from codeact.agent.loop import Turn
+from codeact.agent.loop import ActiveTurn
 from codeact.agent.operations import Operations
 from codeact.agent.startup import model_fields
 from codeact.agent.turn_diff import diff_of_turns
@@ -19,7 +18,7 @@ from codeact.agent.undo_report import UndoReport
 from codeact.builtin.listing import tools_as_text
 from codeact.errors import ConfigError, Interrupted, StorageError
 from codeact.events import Listener, Result, Start
-from codeact.portal import in_thread
+from codeact.portal import despite_cancellation, in_thread
 from codeact.store.export.formats import exported
 from codeact.tools.dependency import Deps, set_all
 
@@ -39,7 +38,7 @@ class Controller:
             raise ConfigError(f"The task must be text, but it is of type {type(task).__name__}.")
         if max_steps is not None and not (isinstance(max_steps, int) and max_steps > 0):
             raise ConfigError(f"max_steps cannot be {max_steps!r}. It should be a whole number above 0.")
-        turn = Turn(task, AnswerCheck(output_type), max_steps or self.parts.settings.core.max_iterations)
+        turn = ActiveTurn(task, AnswerCheck(output_type), max_steps or self.parts.settings.core.max_iterations)
         set_all(self.deps)
         try:
             work = functools.partial(self._take_turn, turn, listener)
@@ -60,7 +59,7 @@ class Controller:
             listener(result)
         return result
 
-    async def _take_turn(self, turn: Turn, listener: Listener | None) -> Result:
+    async def _take_turn(self, turn: ActiveTurn, listener: Listener | None) -> Result:
         loop = self.parts.loop
         with contextlib.ExitStack() as stack:
             if listener is not None:
@@ -105,7 +104,7 @@ class Controller:
     async def reset(self) -> None:
         async def start_over() -> None:
             await self.parts.runtime.reset()
-            self.parts.begin_new_conversation()
+            await despite_cancellation(in_thread(self.parts.begin_new_conversation))  # It reads guidance from disk.
 
         await self.operations.run(start_over, is_exclusive=True)
 
@@ -155,10 +154,4 @@ class Controller:
 async def _until_stopped(work: Callable[[threading.Event], T]) -> T:
     """Run the work in a thread. Cancelling asks it to stop, and its own outcome then says how far it came."""
     stop = threading.Event()
-    running = asyncio.ensure_future(in_thread(work, stop))
-    while not running.done():
-        try:
-            await asyncio.wait([running])
-        except asyncio.CancelledError:
-            stop.set()
-    return running.result()
+    return await despite_cancellation(in_thread(work, stop), stop.set)

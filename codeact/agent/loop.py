@@ -38,7 +38,7 @@ _OUTCOME_UNKNOWN = ToolResult(
 
 
 @dataclass
-class Turn:
+class ActiveTurn:
     """One run of the loop: what it was asked for, and how far it has come."""
 
     task: str | None
@@ -67,7 +67,7 @@ class Loop:
     inbox: deque[str]
     """What the user says during a turn. It reaches the model at the next step."""
 
-    async def run(self, turn: Turn) -> Result:
+    async def run(self, turn: ActiveTurn) -> Result:
         """Take the turn. A failure of the model, the sandbox or the disk is a result, and not an exception."""
         history = self.conversation.history
         if turn.task is None and self.inbox and (history.finished or not history.items):
@@ -101,7 +101,7 @@ class Loop:
         self._close_open_calls()
         return self.conversation.history.start is not None and await self.condenser.compact()
 
-    async def _take_turn(self, turn: Turn) -> Any:
+    async def _take_turn(self, turn: ActiveTurn) -> Any:
         await self._record_request(turn)
         try:
             await self._begin_turn()
@@ -113,7 +113,7 @@ class Loop:
             finally:
                 turn.files = self.checkpoints.changed_files
 
-    async def _step_until_answered(self, turn: Turn) -> Any:
+    async def _step_until_answered(self, turn: ActiveTurn) -> Any:
         while turn.steps < turn.max_steps:
             reply = await self._ask_model(turn)
             text = await self._act(reply, turn)
@@ -126,7 +126,7 @@ class Loop:
             self.conversation.record(answer)
         raise Stopped("limit", f"Stopped at the limit of {turn.max_steps} steps. Raise it with --max-steps.")
 
-    async def _ask_model(self, turn: Turn) -> Reply:
+    async def _ask_model(self, turn: ActiveTurn) -> Reply:
         """Return the model's next reply, after passing on what the user has said meanwhile."""
         scope = self.toolbox.scope
         await scope.hooks.delivered()
@@ -140,7 +140,7 @@ class Loop:
         self.conversation.record(reply)
         return reply
 
-    async def _act(self, reply: Reply, turn: Turn) -> str | None:
+    async def _act(self, reply: Reply, turn: ActiveTurn) -> str | None:
         """Do what the reply asks for. Return the answer if it has no calls, or if one of them was `finish`."""
         if reply.ending != "complete":
             return self._send_back(reply, turn)
@@ -163,7 +163,7 @@ class Loop:
                 break
         return results
 
-    def _send_back(self, reply: Reply, turn: Turn) -> str | None:
+    def _send_back(self, reply: Reply, turn: ActiveTurn) -> str | None:
         """Tell the model that its reply was not complete. Return the answer if it has nothing more to say."""
         self._close_open_calls()
         outcome = turn.chances.after(reply)
@@ -184,7 +184,7 @@ class Loop:
         for notice in self.state.microagents.notices():
             self.conversation.record(notice)
 
-    async def _record_request(self, turn: Turn) -> None:
+    async def _record_request(self, turn: ActiveTurn) -> None:
         """Store the task before anything starts, so that a failure to start does not lose it."""
         history = self.conversation.history
         record = self.conversation.record
@@ -223,7 +223,7 @@ class Loop:
 
     def _end(
         self,
-        turn: Turn,
+        turn: ActiveTurn,
         status: Status,
         answer: Any = None,
         error: str | None = None,

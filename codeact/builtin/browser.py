@@ -1,8 +1,8 @@
 """The tool that drives the browser."""
 
-from codeact.actions import Code
+from codeact.actions import code_reader
 from codeact.builtin.context import Context
-from codeact.builtin.definition import Arguments, Builtin
+from codeact.builtin.definition import Builtin
 from codeact.events import ToolResult
 
 _START_SECONDS = 60
@@ -32,11 +32,9 @@ async def in_browser(context: Context, action: str, text: str) -> ToolResult:
     )
 
 
-def _action(arguments: Arguments) -> Code:
-    options = {name: value for name, value in arguments.items() if name != "code"}
-    return Code("browser", "python", "browser ", str(arguments.get("code", "")), options)
-
-
 TOOL = Builtin(
-    browser, _action, is_switched_on=lambda agent: agent.codeact_enable_browsing, outdates_earlier_results=True
+    browser,
+    code_reader("browser", "python", "browser ", "code"),
+    is_switched_on=lambda agent: agent.codeact_enable_browsing,
+    outdates_earlier_results=True,
 )

@@ -1,6 +1,6 @@
 """The tool that runs commands in the lasting shell."""
 
-from codeact.actions import Code
+from codeact.actions import code_reader
 from codeact.builtin.context import Context, Timeout
 from codeact.builtin.definition import Arguments, Builtin
 from codeact.events import ToolResult
@@ -39,14 +39,9 @@ def _only_waits_or_stops(arguments: Arguments) -> bool:
     return arguments["command"] in ("", "C-c", "ctrl+c") and not arguments["reset"]
 
 
-def _action(arguments: Arguments) -> Code:
-    options = {name: value for name, value in arguments.items() if name != "command"}
-    return Code("shell", "bash", "$ ", str(arguments.get("command", "")), options)
-
-
 TOOL = Builtin(
     execute_bash,
-    _action,
+    code_reader("shell", "bash", "$ ", "command"),
     aliases=("bash", "terminal"),
     argument_aliases={"code": "command", "cmd": "command"},
     is_harmless=_only_waits_or_stops,

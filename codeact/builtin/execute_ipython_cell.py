@@ -1,8 +1,8 @@
 """The tool that runs Python in the lasting kernel."""
 
-from codeact.actions import Code
+from codeact.actions import code_reader
 from codeact.builtin.context import Context, Timeout
-from codeact.builtin.definition import Arguments, Builtin
+from codeact.builtin.definition import Builtin
 from codeact.events import ToolResult
 
 _SPARE_SECONDS = 75  # The kernel may have to start first.
@@ -23,9 +23,8 @@ async def execute_ipython_cell(context: Context, code: str, timeout: Timeout | N
     return await context.runtime.call("cell", seconds + _SPARE_SECONDS, code=code, timeout=seconds)
 
 
-def _action(arguments: Arguments) -> Code:
-    options = {name: value for name, value in arguments.items() if name != "code"}
-    return Code("kernel", "python", ">>> ", str(arguments.get("code", "")), options)
-
-
-TOOL = Builtin(execute_ipython_cell, _action, is_switched_on=lambda agent: agent.codeact_enable_jupyter)
+TOOL = Builtin(
+    execute_ipython_cell,
+    code_reader("kernel", "python", ">>> ", "code"),
+    is_switched_on=lambda agent: agent.codeact_enable_jupyter,
+)

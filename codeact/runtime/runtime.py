@@ -13,6 +13,7 @@ from codeact.config.schema import Settings
 from codeact.deadlines import awake_timeout
 from codeact.errors import ToolError
 from codeact.events import Image, Listener, ToolResult
+from codeact.portal import despite_cancellation
 from codeact.runtime.callers import Callers
 from codeact.runtime.connection import Connection
 from codeact.runtime.supervisor import Supervisor
@@ -126,10 +127,8 @@ class Runtime:
         """Wait for the worker to stop a cancelled call, and return what the call had printed."""
         action = {"session_id": self._session_id, "method": "partial_result", "params": {"call_id": call_id}}
         request = asyncio.ensure_future(connection.act(action))
-        waiting = asyncio.ensure_future(Clock().wait([request], _INTERRUPT_SECONDS))
-        while not waiting.done():
-            with contextlib.suppress(asyncio.CancelledError):  # A second Ctrl-C must not cost the output.
-                await asyncio.shield(waiting)
+        # A second Ctrl-C must not cost the output.
+        await despite_cancellation(Clock().wait([request], _INTERRUPT_SECONDS))
         if not request.cancel():
             with contextlib.suppress(ChannelClosed, Refusal, TimeoutError, asyncio.CancelledError):
                 return _parsed(request.result(), notes, self.max_chars + _SPARE_CHARS)

@@ -83,8 +83,8 @@ class _Dispatch:
         self._scope = scope
         self._is_from_code = is_from_code
         self._is_trusted = is_trusted
-        self._shown = call
-        """The call as hooks see it."""
+        self._shown: Call | None = None
+        """The call as hooks see it. It stays None if none is to see it."""
         self._started_tool: Tool | None = None
         self._has_ended = False
 
@@ -136,7 +136,7 @@ class _Dispatch:
             scope.record(ToolCall(**vars(self._recorded), parent=scope.parent))
         if self._is_trusted:
             return tool, values
-        if scope.hooks.after_call:
+        if scope.hooks.after_call and self._shown is None:
             self._shown = await self._for_hook(tool, values)
         if scope.parent is not None:
             scope.models.check_budget()
@@ -159,6 +159,7 @@ class _Dispatch:
         shown = await self._for_hook(tool, values)
         call = await self._scope.hooks.before(shown.model_copy(deep=True))  # It may change that one in place.
         if call == shown:
+            self._shown = shown
             return tool, values
         given = normalised(tool, self._arguments)
         self._arguments = call.arguments
@@ -208,10 +209,9 @@ class _Dispatch:
         return outcome._replace(result=shortened(result, max_chars))
 
     async def _after_hook(self, result: ToolResult) -> ToolResult:
-        hooks = self._scope.hooks
-        if hooks.after_call is None or self._started_tool is None or self._is_trusted or result.state == "denied":
+        if self._shown is None or self._started_tool is None or result.state == "denied":
             return result
-        return await hooks.after(self._shown, result)
+        return await self._scope.hooks.after(self._shown, result)
 
     async def _interrupted(self, cancellation: asyncio.CancelledError) -> ToolResult:
         """A cancelled tool may pass on what it had produced, as the argument of its `CancelledError`."""

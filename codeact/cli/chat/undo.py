@@ -1,6 +1,5 @@
 """`/diff`, `/undo` and `/redo`."""
 
-import asyncio
 import re
 from collections.abc import Awaitable
 
@@ -8,6 +7,7 @@ from codeact import UndoReport
 from codeact.cli.chat.state import Chat
 from codeact.cli.display import print_turns_diff
 from codeact.errors import ConfigError
+from codeact.portal import despite_cancellation
 
 _MAX_PREVIEWED = 40
 _OPTION = re.compile(r"--to[ =]+(\d{1,9})(?!\S)|\S+")
@@ -57,13 +57,7 @@ async def _ask_and_undo(chat: Chat, to: int | None, git: bool, force: bool) -> N
 
 async def _report(chat: Chat, work: Awaitable[UndoReport]) -> None:
     """Show the outcome. Ctrl-C asks the work to stop, and its own outcome then says how far it came."""
-    running = asyncio.ensure_future(work)
-    while not running.done():
-        try:
-            await asyncio.wait([running])
-        except asyncio.CancelledError:
-            chat.agent.interrupt()
-    chat.say(str(running.result()))
+    chat.say(str(await despite_cancellation(work, chat.agent.interrupt)))
 
 
 def _options(command: str, argument: str, known: list[str]) -> dict[str, int | None]:

@@ -24,7 +24,7 @@ from codeact.events import (
 )
 from codeact.store.catalog import Listing, listing
 from codeact.store.log import Log
-from codeact.text import inert
+from codeact.text import dollars, inert
 
 RemarkKind = Literal["user", "note", "summary", "undo", "answer", "stopped"]
 
@@ -109,7 +109,7 @@ class Transcript:
 
     @property
     def facts(self) -> str:
-        cost = "cost unknown" if self.listing.cost is None else f"${self.listing.cost:.4f}"
+        cost = dollars(self.listing.cost)
         model = [self.start.model] if self.start else []
         return " · ".join([self.listing.conversation, *model, self.listing.status, f"{self.listing.steps} steps", cost])
 
