@@ -7,6 +7,7 @@ import hashlib
 import json
 import logging
 import re
+import sys
 from collections import Counter
 from collections.abc import Awaitable, Callable, Iterator
 from pathlib import Path
@@ -71,7 +72,8 @@ def evaluate(request: Request, configuration: Configuration) -> int:
         results.forget_errors({task["id"] for task in chosen})
         done = {row.id for row in results.rows}
         try:
-            _run_all([task for task in chosen if task["id"] not in done], request, settings, results)
+            with contextlib.redirect_stdout(sys.stderr):  # What a tool file prints is no part of the score.
+                _run_all([task for task in chosen if task["id"] not in done], request, settings, results)
         finally:
             write_line(write_report(results))
             say(f"Report: {results.folder / 'report.html'}", "dim")

@@ -122,6 +122,13 @@ def test_solution_that_exits_early_does_not_pass(model, workspace):
     assert outcomes(workspace / "out") == {"HumanEval/0": "failed"}
 
 
+def test_what_a_tool_file_prints_stays_out_of_the_score(model, workspace):
+    (workspace / "loud.py").write_text("print('Loading')\ndef one() -> int: ...\nTOOLS = [one]\n")
+    done = codeact("eval", "tooluse", "--oracle", "--out", "out", "--limit", 1, "--tools", "loud.py")
+    assert done.stdout.startswith("1 of 1 resolved")
+    assert "Loading" in done.stderr
+
+
 def test_tooluse_offers_imports_or_single_calls(model, workspace):
     model.script(cell("len(customers('north'))"), call("finish"), call("customers", region="north"), call("finish"))
     codeact("eval", "tooluse", "--out", "imports", "--limit", 1)
