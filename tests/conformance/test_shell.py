@@ -18,6 +18,8 @@ print("got", *keys)'"""
 # The child prints, so once the word has arrived a signal cannot fall between the shell's fork and its exec.
 SLEEPER = "sh -c 'echo began; exec sleep 900'"
 UNTIL_GO = "until [ -e go ]; do sleep 0.02; done"
+# Like pytest, it answers an interrupt by cleaning up and exiting with a status of its own.
+TIDY_PROGRAM = f"sh -c 'trap \": > tidied; exit 2\" INT; : > began; {UNTIL_GO}'"
 # Each is silent for three times the quiet timeout, and shows only one sign of work.
 BUSY_JOBS = {
     "computing": "timeout --foreground 1.8 bash -c 'while :; do :; done' | tail",
@@ -327,6 +329,30 @@ def test_cancelling_stops_the_command(box, folder):
     command = "x=kept; sh -c ': > began; exec sleep 900'"
     cancel_when((folder / "began").exists, box.acall("execute_bash", command=command))
     assert box.bash("echo $x").output.strip() == "kept"
+
+
+@pytest.mark.parametrize("script", ["{}; touch oops", "{} || touch oops", "for n in 1 2; do {}; touch oops; done"])
+def test_cancelling_skips_what_follows_a_program_that_handles_the_interrupt(box, folder, script):
+    command = "x=kept; " + script.format(TIDY_PROGRAM)
+    cancel_when((folder / "began").exists, box.acall("execute_bash", command=command))
+    assert outcome(box.bash("echo $x")) == ("kept\n", 0)
+    assert (folder / "tidied").exists()
+    assert not (folder / "oops").exists()
+
+
+@pytest.mark.parametrize("action", ["exit 1", "echo cleanup"])
+def test_cancelling_does_not_set_off_the_shells_trap(box, folder, action):
+    command = f"x=kept; trap '{action}' INT; for n in 1 2; do sh -c ': > began; {UNTIL_GO}'; touch oops; done"
+    cancel_when((folder / "began").exists, box.acall("execute_bash", command=command))
+    assert outcome(box.bash("echo $x")) == ("kept\n", 0)
+    assert not (folder / "oops").exists()
+
+
+def test_cancelling_interrupts_a_program_that_began_after_the_signal(box, folder):
+    """The shell's trap stands for a signal that falls between two programs."""
+    command = f"trap : INT; sh -c 'trap exit INT; : > first; {UNTIL_GO}'; {TIDY_PROGRAM}"
+    cancel_when((folder / "first").exists, box.acall("execute_bash", command=command))
+    assert (folder / "tidied").exists()
 
 
 @pytest.mark.parametrize(

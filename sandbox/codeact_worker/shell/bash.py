@@ -15,6 +15,7 @@ import fcntl
 import os
 import select
 import shlex
+import signal
 import termios
 
 from codeact_worker.processes.table import shell_status
@@ -23,6 +24,9 @@ from codeact_worker.session import Session
 from codeact_worker.shell.terminal import Terminal
 
 _REPORT_FIELDS = 4
+# Bash runs this trap on SIGURG, between two commands. It interrupts itself if it is still in a script and that has no
+# trap on SIGINT, which might exit the shell or let a loop go on. Without the trap, SIGURG does nothing.
+_DROP_SCRIPT = r"if [[ ${BASH_SOURCE-} && ! $(\builtin trap -p INT) ]]; then \builtin kill -INT $$; fi"
 
 
 class Bash:
@@ -87,6 +91,7 @@ class Bash:
         self._exit.add_done_callback(self._on_exit)
         on_exit = shlex.quote(self._report("exit"))
         self._send(f"exec 2>/dev/null; unset PS1 HISTFILE MAILCHECK; PS1='$ '; trap {on_exit} EXIT")
+        self._send(f"trap {shlex.quote(_DROP_SCRIPT)} URG")
 
     def submit(self, script: bytes) -> asyncio.Future[int]:
         """Start a command. The future gets its status, also if it ends the shell."""
@@ -100,11 +105,17 @@ class Bash:
         last_status = f"(\\builtin exit {self._last_status}) && :; " if self._last_status else ""
         source = f"\\builtin source {shlex.quote(str(self._script_path))}"
         # Send two lines, since C-c makes bash drop the rest of the line that it is running.
-        self._send(f"{last_status}{source} 0<>{self._terminal.path} >&0 2>&0\n{self._status_request()}")
+        # An empty one goes first, since a late signal from the last command makes bash drop a character.
+        self._send(f"\n{last_status}{source} 0<>{self._terminal.path} >&0 2>&0\n{self._status_request()}")
         return self._status
 
     def ask_for_status(self) -> None:
         self._send(self._status_request())
+
+    def drop_script(self) -> None:
+        """Make bash skip the rest of the command, once the program that it waits for has ended."""
+        with contextlib.suppress(ProcessLookupError, PermissionError):
+            os.kill(self.pid, signal.SIGURG)
 
     async def wait(self) -> None:
         await asyncio.shield(self._exit)

@@ -21,7 +21,9 @@ from codeact_worker.shell.terminal import Terminal
 from codeact_worker.shell.waiting import InputProbe
 
 _SAMPLE_SECONDS = 0.2
+# The host waits 7 s for a cancelled command, in which two of the first wait and one of the second must fit.
 _INTERRUPT_SECONDS = 2.0
+_LATE_INTERRUPT_SECONDS = 1.0
 _SHELL_NAMES = {"bash", "sh", "dash", "zsh"}
 _CHOICES = "Send an empty command to wait for more, C-c to stop it, or text with is_input=true."
 _RESTARTED = "The shell exited. Its successor starts in the same directory, without its variables."
@@ -193,11 +195,33 @@ class Shell:
         """Stop the command for a caller that has given up, and return all that it printed, even while stopping."""
         if self._status is not None and self._status.done():
             return self._finished(self._status.result())
+        if self._is_running and not self._was_interrupted:
+            await self._interrupt_script()
         while self._is_running:
             await self._send_interrupt()
             await self._ends_within(_INTERRUPT_SECONDS)
         self._note_end()
         return {"output": self.output.take().rstrip("\n"), "notes": self._take_notes()}
+
+    async def _interrupt_script(self) -> None:
+        """Interrupt the running program, give it time to clean up, and keep bash from running the script's rest."""
+        assert self._bash is not None
+        interrupted = self._foreground_leader()
+        if self._terminal.foreground_group != self._bash.pid:
+            # C-c reaches only the program. If that handles it and exits, as pytest does, bash would go on.
+            self._bash.drop_script()
+        await self._send_interrupt()
+        if await self._ends_within(_INTERRUPT_SECONDS):
+            return
+        if self._foreground_leader() not in (interrupted, None):
+            # A C-c that falls between two programs is lost. This one has had none, so it is too early to kill it.
+            self._terminal.press(INTERRUPT)
+            await self._ends_within(_LATE_INTERRUPT_SECONDS)
+
+    def _foreground_leader(self) -> tuple[int, str] | None:
+        """Return the id and name of the foreground job's first process. The name tells whether it has called exec."""
+        group = self._terminal.foreground_group
+        return next(((process.pid, process.name) for process in all_processes() if process.pid == group), None)
 
     async def _send_interrupt(self) -> None:
         """Send C-c the first time. The second time, kill the job, and the shell too if that is not enough."""
