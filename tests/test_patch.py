@@ -254,7 +254,7 @@ def test_approval_guidance_and_export(model, workspace, monkeypatch):
     model.script(call("apply_patch", input=wrapped("*** Add File: my api/a\n+after")), "Done.")
     with Terminal("Go") as terminal:
         terminal.see("│ This replaces the existing file my api/a.")
-        assert "│ +after" in terminal.text
+        terminal.see("│ +after")
         terminal.send("y", until="Done.")
     assert ["Mind the API." in json.dumps(request) for request in model.requests] == [False, True]
     conversation = codeact("history").stdout.split()[0]

@@ -172,10 +172,12 @@ def test_terminal_offers_the_root_and_the_image_and_remembers(model, workspace, 
 
     with Terminal() as terminal:
         terminal.see(READY)
+        # The prompt shows before the sandbox has read the file, and an edit in between is refused.
+        terminal.send("!shell=first; echo $shell-shell", until="first-shell")
         assert "y or n" not in terminal.text
         write(workspace, {".devcontainer.json": '{"image": "127.0.0.1:1/edited"}'})
-        terminal.type("/new\r")
-        terminal.send("!echo sti''ll", until="still")
+        terminal.type("/clear\r")
+        terminal.send("!echo ${shell:-second}-shell", until="second-shell")
 
     with Terminal() as terminal:
         terminal.see("has changed since you agreed")

@@ -170,7 +170,9 @@ def test_proxy_in_front_of_a_model_on_this_machine_is_named(model, monkeypatch):
         for name in ("no_proxy", "NO_PROXY", "http_proxy"):
             monkeypatch.delenv(name, raising=False)
         monkeypatch.setenv("HTTP_PROXY", proxy.url)
-        said = failure_of()
+        # litellm keeps a client for each address and key, and a client reads the proxy's variables only once.
+        # Another test's server may get the same port, so this test has a key of its own.
+        said = failure_of(api_key="sk-behind-a-proxy")
     assert proxy.requests
     assert "HTTP_PROXY" in said
     assert "NO_PROXY" in said

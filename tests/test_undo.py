@@ -323,7 +323,7 @@ def test_terminal_lists_what_will_change_and_asks(workspace, model):
     with Terminal("--resume", "last") as terminal:
         terminal.see(">")
         terminal.send("/undo", "Undo? y, n, g (with --git):")
-        assert "Delete made" in terminal.text
+        terminal.see("Delete made")
         terminal.send("n", "Nothing was changed.")
         assert Path("made").exists()
         terminal.send("/undo --git", "Undo? y, n:")

@@ -3,6 +3,7 @@
 import contextlib
 import fcntl
 import os
+import select
 import struct
 import subprocess
 import termios
@@ -29,7 +30,9 @@ class Terminal:
             | {"TERM": "xterm"},
         )
         os.close(slave)
-        threading.Thread(target=self._read, daemon=True).start()
+        self._has_ended = threading.Event()
+        self._reader = threading.Thread(target=self._read, daemon=True)
+        self._reader.start()
 
     def __enter__(self):
         return self
@@ -37,6 +40,9 @@ class Terminal:
     def __exit__(self, *_):
         self.process.kill()
         self.process.wait()
+        # The reader ends first, or it would read and write whichever file takes the descriptor's number next.
+        self._has_ended.set()
+        self._reader.join()
         os.close(self._master)
         print(self.text)
         assert b"Traceback (most recent" not in self.raw
@@ -63,7 +69,17 @@ class Terminal:
     def _read(self):
         stream = pyte.ByteStream(self.screen)
         with contextlib.suppress(OSError):
-            while data := os.read(self._master, 65536):
+            while data := self._next_output():
                 with self._lock:
                     self.raw += data
                     stream.feed(data)
+
+    def _next_output(self):
+        """Return nothing once the command has ended and all is read, even if a child of it holds the terminal."""
+        while True:
+            had_ended = self._has_ended.is_set()
+            readable, _, _ = select.select([self._master], [], [], 0.02)
+            if readable:
+                return os.read(self._master, 65536)
+            if had_ended:
+                return b""
