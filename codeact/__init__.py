@@ -40,6 +40,7 @@ _NAMES = {
         "Result",
         "Spend",
         "Start",
+        "SubAgentMessage",
         "Thinking",
         "ThinkingDelta",
         "ToolCall",
@@ -106,6 +107,7 @@ if TYPE_CHECKING:
     from codeact.events import Result as Result
     from codeact.events import Spend as Spend
     from codeact.events import Start as Start
+    from codeact.events import SubAgentMessage as SubAgentMessage
     from codeact.events import Thinking as Thinking
     from codeact.events import ThinkingDelta as ThinkingDelta
     from codeact.events import ToolCall as ToolCall

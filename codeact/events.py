@@ -5,7 +5,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Any, Generic, Literal
 
-from pydantic import BaseModel, ConfigDict, Field, model_validator
+from pydantic import BaseModel, ConfigDict, Field, field_serializer, model_validator
 from typing_extensions import TypeVar
 
 from codeact.errors import ErrorKind
@@ -46,7 +46,7 @@ class Call(Record):
 
 
 class Image(Record):
-    """A picture in a tool's result, such as a plot or a screenshot."""
+    """A picture in a tool's result, such as a plot or a screenshot, or one that comes with a task."""
 
     media_type: Literal["image/png", "image/jpeg", "image/gif", "image/webp"]
     path: Path | None = None
@@ -118,7 +118,10 @@ class UserMessage(_Event):
     type: Literal["user"] = "user"
     text: str
     answer_schema: dict[str, Any] | None = None
+    answer_type: str | None = None
+    """The answer's type in Python, if it has one and a cell can give it."""
     during_turn: bool = False
+    images: tuple[Image, ...] = ()
 
 
 class Feedback(_Event):
@@ -135,8 +138,10 @@ class Feedback(_Event):
         "last_answer",
         "setup",
         "workspace",
+        "given",
         "read-only",
         "writable",
+        "tools",
     ]
     text: str
 
@@ -276,6 +281,15 @@ class Observation(_Event, ToolResult):
         return fields
 
 
+class SubAgentMessage(_Event):
+    """What a sub-agent was told or has said. `parent` is the call that started it, as in the events of its calls."""
+
+    type: Literal["sub_agent"] = "sub_agent"
+    parent: str
+    kind: Literal["task", "note", "thinking", "reply"]
+    text: str
+
+
 class Notice(_Event):
     """Something that the user should know. The model does not see it."""
 
@@ -321,6 +335,8 @@ class Result(_Event, Generic[AnswerT]):
     status: Status
     answer: AnswerT = None  # type: ignore[assignment]
     """It has the run's output type if the status is `finished`, and is None otherwise."""
+    answer_preview: str | None = None
+    """For an answer with no JSON form, such as a frame, this is all that the log and JSON have of it."""
     error: str | None = None
     """Why it did not finish."""
     error_kind: ErrorKind | None = None
@@ -331,6 +347,10 @@ class Result(_Event, Generic[AnswerT]):
     steps: int = 0
     cost: float | None = None
     usage: Usage = Usage()
+
+    @field_serializer("answer", mode="wrap", when_used="json")
+    def _answer_as_json(self, answer: Any, write: Callable[[Any], Any]) -> Any:
+        return write(answer) if self.answer_preview is None else None
 
 
 Event = Annotated[
@@ -349,6 +369,7 @@ Event = Annotated[
     | ToolCall
     | Approval
     | Observation
+    | SubAgentMessage
     | Notice
     | Progress
     | Delta

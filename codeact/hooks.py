@@ -87,9 +87,8 @@ class Hooks:
 
     def send(self, event: Event) -> None:
         """Queue an event for `on_event`. Any thread may call this."""
-        if self.on_event is not None:
-            self._events.append(event)
-            call_soon(self._start_delivery)
+        self._events.append(event)
+        call_soon(self._start_delivery)
 
     async def delivered(self) -> None:
         """Wait until `on_event` has had every event so far, unless it is the one that asks or cannot run meanwhile."""

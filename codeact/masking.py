@@ -1,5 +1,7 @@
 """Takes listed secrets and provider keys out of events, before anything stores, shows or sends them."""
 
+import copy
+import dataclasses
 import json
 import os
 import re
@@ -7,8 +9,10 @@ from typing import Any, TypeVar
 
 from pydantic import BaseModel
 
+from codeact.config.mcp_variables import secret_variables, written_secrets
 from codeact.config.schema import SHORTEST_KEY, Settings
 from codeact.events import Delta, Event, LiveOutput, Observation, Reply, Result, Thinking, ThinkingDelta, ToolResult
+from codeact_worker.protocol.values.previews import CUT
 
 T = TypeVar("T")
 
@@ -40,7 +44,7 @@ class Masker:
         elif isinstance(value, LiveOutput):
             result = value.model_copy(update={"text": self._without_start(self._without_end(self._text(value.text)))})
         result = self._within(result)
-        return value if result == value else result
+        return result if isinstance(value, Result) or result != value else value  # An answer may be a frame.
 
     def split_before_secret(self, text: str) -> tuple[str, str]:
         """Split a text that will go on into the part that can be shown now, and an end that may begin a secret."""
@@ -64,10 +68,19 @@ class Masker:
             return value.model_copy(update=fields)
         if type(value) is dict:
             return {self._within(key): self._within(each) for key, each in value.items()}
-        return type(value)(map(self._within, value)) if type(value) in (list, tuple) else value
+        if dataclasses.is_dataclass(value) and hasattr(value, "__dict__") and not isinstance(value, type):
+            masked = copy.copy(value)
+            vars(masked).update(self._within(vars(value)))
+            return masked
+        if isinstance(value, tuple) and hasattr(value, "_make"):
+            return value._make(map(self._within, value))
+        return type(value)(map(self._within, value)) if type(value) in (list, tuple, set, frozenset) else value
 
     def _text(self, text: str) -> str:
         text = self._whole.sub(lambda found: self._masks[found[0]], text)
+        if CUT in text:
+            *cut, last = text.split(CUT)
+            text = CUT.join([*map(self._without_end, cut), last])
         if "\n[... " not in text:
             return text
         parts = _CUT.split(text)
@@ -144,6 +157,9 @@ def _masks_for(settings: Settings) -> dict[str, str]:
     keys = {f"{section}.{name}": value for section, each in models.items() for name, value in each.secrets().items()}
     if settings.search.api_key:
         keys["search.api_key"] = settings.search.api_key.get_secret_value()
+    for name, server in settings.mcp.servers.items():
+        keys |= {f"{name}.{key}": value for key, value in written_secrets(server).items()}
+        keys |= secret_variables(server)
     keys |= key_variables()
     masks: dict[str, str] = {}
     for name, value in (keys | {name: os.environ.get(name, "") for name in settings.sandbox.secrets}).items():

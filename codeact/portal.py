@@ -36,7 +36,9 @@ def _loop(number: int) -> asyncio.AbstractEventLoop:
 
 
 _creating_loop = threading.RLock()  # A finalizer may start a job while this thread holds it.
-_idle_threads: list["queue.SimpleQueue[Callable[[], None]]"] = []
+_Work = Callable[[], Callable[[], object]]
+"""It runs in a thread, and returns the function that reports its outcome."""
+_idle_threads: list["queue.SimpleQueue[_Work]"] = []
 os.register_at_fork(after_in_child=_loop.cache_clear)
 os.register_at_fork(after_in_child=_idle_threads.clear)
 
@@ -146,15 +148,29 @@ async def _without_exit(coroutine: Coroutine[Any, Any, T], is_our_loop: bool) ->
 
 async def in_thread(function: Callable[..., T], *args: Any) -> T:
     """Like `asyncio.to_thread`, but work that was given up on does not keep the process alive."""
-    outcome: concurrent.futures.Future[T] = concurrent.futures.Future()
+    loop = asyncio.get_running_loop()
+    outcome: asyncio.Future[T] = loop.create_future()
     context = contextvars.copy_context()
+
+    def work() -> Callable[[], object]:
+        try:
+            value = context.run(_call, function, *args)
+        except BaseException as error:
+            return functools.partial(loop.call_soon_threadsafe, _deliver, outcome, outcome.set_exception, error)
+        return functools.partial(loop.call_soon_threadsafe, _deliver, outcome, outcome.set_result, value)
+
     try:
         inbox = _idle_threads.pop()
     except IndexError:
         inbox = queue.SimpleQueue()
         threading.Thread(target=_serve, args=(inbox,), daemon=True).start()
-    inbox.put(lambda: _settle(outcome, lambda: context.run(_call, function, *args)))
-    return await asyncio.wrap_future(outcome)
+    inbox.put(work)
+    return await outcome
+
+
+def _deliver(outcome: asyncio.Future[Any], settle: Callable[[Any], None], value: Any) -> None:
+    if not outcome.done():  # Otherwise nobody waits any more.
+        settle(value)
 
 
 def _call(function: Callable[..., T], *args: Any) -> T:
@@ -165,16 +181,22 @@ def _call(function: Callable[..., T], *args: Any) -> T:
         raise RuntimeError(f"It raised {error!r}") from error
 
 
-def _serve(inbox: "queue.SimpleQueue[Callable[[], None]]") -> None:
+def _serve(inbox: "queue.SimpleQueue[_Work]") -> None:
     while True:
         try:
-            inbox.get(timeout=_IDLE_THREAD_SECONDS)()
+            _do(inbox.get(timeout=_IDLE_THREAD_SECONDS), inbox)
         except queue.Empty:
             with contextlib.suppress(ValueError):  # Else it has just been taken, and work is coming.
                 _idle_threads.remove(inbox)
                 return
-        else:
-            _idle_threads.append(inbox)
+
+
+def _do(work: _Work, inbox: "queue.SimpleQueue[_Work]") -> None:
+    """Report last, so that the loop does not wake up only to wait for this thread to let go of the interpreter."""
+    report = work()
+    _idle_threads.append(inbox)
+    with contextlib.suppress(RuntimeError):  # The loop has been closed.
+        report()
 
 
 async def call_users_code(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:

@@ -169,7 +169,7 @@ def test_sandbox_is_the_agents_own_and_unseen_by_the_model():
             "exit_code": 3,
         }
         assert agent.sandbox.read_file("missing") is None
-    assert "41" not in str(model.requests[0]["messages"][1:])
+    assert "secret_name" not in str(model.requests[0])
 
 
 def test_reset_gives_a_new_conversation_shell_and_kernel_in_the_same_sandbox():

@@ -1,3 +1,4 @@
+import re
 import runpy
 import subprocess
 import sys
@@ -12,6 +13,19 @@ from tests.support.plans import plan, ref, step
 from tests.support.web import Site, free_port, is_listening
 
 HERO, RIVAL = '{"name": "Hero", "description": ""}', '{"name": "Rival", "description": ""}'
+MORE_TOOLS = """
+import pandas
+import PIL.Image
+
+def sample(index: int) -> int | list | None:
+    return [0, None, [1.5, "ebb"]][index]
+
+def table() -> pandas.DataFrame:
+    return pandas.DataFrame({"height": [4]})
+
+def chart() -> PIL.Image.Image:
+    return PIL.Image.new("RGB", (30, 20), "teal")
+"""
 
 
 def run_example(name, monkeypatch, *arguments):
@@ -52,7 +66,10 @@ def test_generated_project_passes_its_test_and_its_page_works(model, workspace, 
     (project / "README.md").write_text("mine")
     assert (codeact(*arguments).returncode, (project / "README.md").read_text()) == (2, "mine")
 
-    model.script(plan({"objective": "Tides", **step("search", query="q")}), '{"text": "At six.", "sources": []}')
+    app = project / project.name / "app.py"
+    app.write_text(MORE_TOOLS + app.read_text().replace("tools=[search]", "tools=[search, sample, table, chart]"))
+    steps = [step("search", query="q"), *(step("sample", index=n) for n in range(3)), step("table"), step("chart")]
+    model.script(plan(*({"objective": "Tides", **each} for each in steps)), '{"text": "At six.", "sources": []}')
     port = free_port()
     with Site({"/search": '{"results": [{"title": "Tide table"}]}'}) as site:
         variables = {"SEARCH_PROVIDER": "tavily", "SEARCH_BASE_URL": site.url, "SEARCH_API_KEY": "k"}
@@ -65,7 +82,10 @@ def test_generated_project_passes_its_test_and_its_page_works(model, workspace, 
                 page.get_by_label("Question").fill("When?")
                 page.get_by_role("button", name="Ask").click()
                 wait_until(lambda: page.get_by_label("Answer").input_value() == "At six.")
-                assert page.get_by_label("Steps").input_value() == "1. Tides\n    Tide table"
+                shown = re.split(r"\d\. Tides", page.get_by_label("Steps").input_value())[1:]
+                values = ["Tide table", "0", "None", "1.5 ebb", "height 0 4", "An image of 30 x 20 pixels"]
+                assert [" ".join(each.split()) for each in shown] == values
+                page.wait_for_function("[...document.images].some(each => each.naturalWidth === 30)")
                 assert "{{ x }} <b>${1}</b>" in page.inner_text("body")
                 page.screenshot(path=workspace / "page.png")
             finally:

@@ -118,7 +118,7 @@ def test_fact_from_100_steps_back_is_found_after_a_resume(workspace):
     model = playing(fact, *bulky(100), "Done.", cell(search), cell("print(search_history(step=1)[-1].text)"), "Found.")
     with agent_with(model) as agent:
         agent.run("Go")
-    assert "8417" not in json.dumps(model.requests[-1]["messages"][1:]).replace("8000+417", "")
+    assert "Port=8417" not in json.dumps(model.requests[-1])
     assert "search_history" in contents(model.requests[-1], "user")[1]
     with Agent(model=model, sandbox="none", resume="last") as agent:
         agent.run("Which port?")

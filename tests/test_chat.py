@@ -56,12 +56,14 @@ def test_input_and_interrupting_without_colour(model, workspace, monkeypatch):
     with Terminal() as terminal:
         terminal.see("context")
         terminal.send("\x1b[200~one\r/exit\x1b[201~\\\rthree\x1b\rfour", until="Pasted.")
+        terminal.see(READY)
         assert last_message(model) == "one\n/exit\nthree\nfour"
         terminal.type("See @no")
         terminal.see("notes.txt")
         terminal.type("\t")
         terminal.see("@notes.txt")
         terminal.send("", until="Completed.")
+        terminal.see(READY)
         terminal.type("\x1b[A")
         wait_until(lambda: terminal.text.count("See @notes.txt") == 2)
         terminal.send("", until="Recalled.")

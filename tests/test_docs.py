@@ -56,6 +56,20 @@ def test_agent_compares_prices_from_the_users_function(run_example, model):
     assert ran.printed == "231.0 AMZN\n"
 
 
+@checks("docs/values.md", "Add a margin column")
+def test_frame_is_a_variable_and_the_answer(run_example):
+    ran = run_example(cell("finish(sales.assign(margin=sales.revenue - sales.cost))"))
+    assert ran.printed == "{'north': 6.0, 'south': 15.0}\n"
+
+
+@checks("docs/values.md", "Is this review good or bad?")
+def test_cell_asks_the_model_about_each_review(run_example):
+    def judge(request):
+        return "good" if "Lovely" in request["messages"][-1]["content"] else "bad"
+
+    assert run_example(judge, judge).printed == "['good', 'bad']\n"
+
+
 @checks("docs/library.md", "Start notes.md")
 def test_program_instructs_the_agent_and_takes_its_turn_back(run_example, model, workspace):
     ran = run_example(bash("echo Bonjour > notes.md"), "Fait.")
@@ -131,6 +145,13 @@ def test_chain_reads_a_dependency_that_the_model_never_sees(run_example):
 def test_class_is_registered_with_its_default_setting(run_example):
     run_example()
     assert ToolManager(["Greet"]).execute("Greet", {"who": "Ada"}) == "Hello, Ada"
+
+
+@checks("docs/own-tools.md", "class Shelf:")
+def test_function_object_and_schema_load_as_they_are(run_example):
+    manager = ToolManager(run_example().names["tools"])
+    assert manager.execute("median", {"data": [1, 9, 2]}) == 2
+    assert manager.execute("weather", {"city": "Oslo"}) == "Rain in Oslo"
 
 
 @checks("docs/planned-apps.md", "How long is the memo?")

@@ -4,6 +4,7 @@ import json
 import os
 import socket
 import threading
+from pathlib import Path
 
 import docker
 import pytest
@@ -64,7 +65,12 @@ def test_remote_engine_gets_a_copy_and_gives_the_changes_back(remote, workspace)
     def edit_meanwhile() -> None:
         (workspace / "both").write_text("mine")
 
-    with Sandbox(tools=[edit_meanwhile]) as box:
+    def shout(path: Path) -> Path:
+        path.with_suffix(".loud").write_text(path.read_text().upper())
+        return path.with_suffix(".loud")
+
+    with Sandbox(tools=[edit_meanwhile, shout]) as box:
+        assert box.python("open('quiet', 'w').write('hi'); shout('quiet').read_text()").text == "'HI'"
         box.bash("rm old; mkdir d; cp big d/copy; chmod 750 d/copy; ln -s /tmp link; touch .git/hooks/post-merge")
         assert containers_of(workspace)[0]["Mounts"] == []
         (workspace / "later").write_text("from the host")

@@ -123,7 +123,7 @@ def test_async_and_sync_use_share_one_sandbox(agent, model):
 
 
 def test_interrupt_in_the_second_of_three_calls(agent, model, workspace):
-    model.script(reply(bash("echo done"), bash("touch began; sleep 900"), bash("touch oops")), "ok")
+    model.script(reply(bash("echo done"), bash("sh -c ': > began; exec sleep 900'"), bash("touch oops")), "ok")
 
     async def interrupt():
         run = asyncio.ensure_future(agent.arun("Go"))

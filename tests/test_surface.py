@@ -1,11 +1,14 @@
 """What users' programs rely on. Run as a module, it adds what is new to the stored list."""
 
+import importlib
 import inspect
+import pkgutil
 import typing
 
 import typer.main
 
 import codeact
+import codeact.autoplan
 import codeact.testing
 from codeact.builtin.catalog import BUILTINS
 from codeact.cli.main import app
@@ -15,6 +18,13 @@ from tests.support.commands import ROOT
 
 STORED = ROOT / "tests" / "stored" / "surface.txt"
 ONLY_RETURNED = (codeact.Stream, codeact.UndoReport)
+AUTOPLAN = [
+    codeact.autoplan,
+    *(
+        importlib.import_module(each.name)
+        for each in pkgutil.iter_modules(codeact.autoplan.__path__, "codeact.autoplan.")
+    ),
+]
 
 
 def arguments(name, function):
@@ -42,6 +52,11 @@ def surface():
     for module in (codeact, codeact.testing):
         for name in module.__all__:
             yield from members(f"{module.__name__}.{name}", getattr(module, name))
+    for module in AUTOPLAN:
+        for name in module.__all__:
+            thing = getattr(module, name)
+            is_listed_elsewhere = module is codeact.autoplan or thing is getattr(codeact, name, None)
+            yield from members(f"{module.__name__}.{name}", None if is_listed_elsewhere else thing)
     yield from members("codeact.registry", type(codeact.registry))
     yield from members("app.replay", App.replay)
     yield from (f"setting {key}" for key in (*KEYS, *ALIASES))
@@ -55,12 +70,17 @@ def surface():
 
 
 def test_nothing_has_gone_and_nothing_is_new_by_accident():
-    assert set(surface()) == set(STORED.read_text().splitlines())
+    present = set(surface())
+    stored = set(STORED.read_text().splitlines())
+    assert present - stored == set()
+    # An argument that was required may have become optional.
+    assert {line for line in stored - present if line.replace(" required", " optional") not in present} == set()
 
 
 def test_docs_list_every_name():
     listed = (ROOT / "docs" / "library.md").read_text().partition("## What stays compatible")[2]
-    assert [name for name in (*codeact.__all__, *codeact.testing.__all__) if f"`{name}`" not in listed] == []
+    names = [name for module in (codeact, codeact.testing, *AUTOPLAN) for name in module.__all__]
+    assert [name for name in names if f"`{name}`" not in listed] == []
 
 
 if __name__ == "__main__":

@@ -80,22 +80,15 @@ def test_schema_and_values_follow_the_signature():
         manager.execute("place", given | {"order": {"at": {"x": "many"}, "colour": "red"}})
 
 
-def untyped(a): ...
-def starred(*a: int): ...
 def opaque(a: sqlite3.Connection): ...
-def undefined(a: Missing): ...  # noqa: F821
-def generator(a: int):
-    yield a
 
 
 @pytest.mark.parametrize(
     ("function", "reason"),
     [
-        (untyped, "a has no type"),
-        (starred, r"it takes \*a"),
         (opaque, "a model cannot write a"),
-        (undefined, "Missing"),
-        (generator, "generator"),
+        (Order, "Use an instance of it"),
+        (threading.Event(), "list it among the tools as it is"),
         (lambda: 1, "Use a def"),
     ],
 )

@@ -13,6 +13,7 @@ from codeact import Sandbox
 from codeact_worker.protocol.channel import Channel
 from codeact_worker.protocol.framing import Decoder, FrameError, Packet, encode
 from codeact_worker.protocol.tunnels import Tunnels
+from tests.support.commands import wait_until
 
 REQUEST_ID = 999
 SEND_FRAMES = """
@@ -79,7 +80,9 @@ def answers(result):
 def test_host_outlives_what_a_worker_sends(workspace, frames, outcome):
     (workspace / "frames").write_bytes(frames)
     with Sandbox(backend="none") as box:
-        assert outcome in box.bash(f"{SEND_FRAMES}; sleep 0.3").text
+        assert outcome in box.bash(f"{SEND_FRAMES}; touch sent; sleep 0.3").text
+        if "lost" not in outcome:  # The rest of the frames would answer the next calls too.
+            wait_until((workspace / "sent").exists)
         box.bash("", reset=True)
         assert box.bash("echo alive").output == "alive\n"
 

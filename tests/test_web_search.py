@@ -3,6 +3,8 @@
 import json
 
 import pytest
+from ddgs.engines import ENGINES
+from ddgs.engines.duckduckgo import Duckduckgo
 
 from codeact import ToolError, ToolManager
 from tests.support.web import Site
@@ -48,3 +50,24 @@ def test_refused_key_is_named(site):
     site.pages["/search"] = (401, {}, "{}")
     with pytest.raises(ToolError, match="TAVILY_API_KEY"):
         search(site)
+
+
+def test_reply_without_results_is_an_error_and_an_empty_list_is_not(site):
+    site.pages["/search"] = '{"results": []}'
+    assert search(site) == []
+    site.pages["/search"] = '{"detail": "Over the quota"}'
+    with pytest.raises(ToolError, match="Over the quota"):
+        search(site)
+
+
+@pytest.mark.parametrize(
+    "refusal", [(403, {}, "Forbidden"), "<p>Prove that you are a person</p>"], ids=["403", "captcha"]
+)
+def test_blocked_keyless_search_is_an_error(site, monkeypatch, refusal):
+    """The real library asks a single engine, which is at the stub's address."""
+    engine = type("Stub", (Duckduckgo,), {"search_url": f"{site.url}/engine"})
+    monkeypatch.setitem(ENGINES, "text", {"stub": engine})
+    site.pages["/engine"] = refusal
+    with pytest.raises(ToolError, match=r"may be blocking this machine.*search\.provider"):
+        ToolManager(["WebSearch"]).execute("WebSearch", {"search_query": "sea"})
+    assert len(site.requests) == 1

@@ -2,9 +2,9 @@
 
 import contextlib
 import weakref
-from collections.abc import Callable, Coroutine, Mapping
+from collections.abc import Callable, Coroutine, Iterable, Mapping
 from pathlib import Path
-from typing import Any, Generic, Literal, NamedTuple, Self, TypedDict, Unpack, overload
+from typing import TYPE_CHECKING, Any, Generic, Literal, NamedTuple, Self, TypedDict, Union, Unpack, overload
 
 from typing_extensions import TypeVar
 
@@ -20,7 +20,7 @@ from codeact.agent.undo_report import UndoReport
 from codeact.config.options import Options, StrPath
 from codeact.config.schema import Settings
 from codeact.errors import ConfigError
-from codeact.events import Event, Listener, Result, Usage
+from codeact.events import Event, Image, Listener, Result, Usage
 from codeact.hooks import AfterCall, BeforeCall, Hooks, OnEvent
 from codeact.llm.scripted import ScriptedModel
 from codeact.microagents.collection import summary
@@ -28,8 +28,12 @@ from codeact.portal import Job, in_thread, run_async, run_sync
 from codeact.stream import Stream
 from codeact.tools.dependency import Dependency, Deps
 
+if TYPE_CHECKING:
+    import PIL.Image
+
 OutputT = TypeVar("OutputT", default=Any)
 RunOutputT = TypeVar("RunOutputT")
+Attachable = Union[StrPath, bytes, Image, "PIL.Image.Image"]
 ExportFormat = Literal["html", "md", "ipynb", "atif", "jsonl"]
 
 
@@ -62,6 +66,14 @@ class _Arguments(TypedDict, total=False):
     config: StrPath | None
     settings: Mapping[str, Any] | Settings | None
     defaults: Mapping[str, Any] | None
+
+
+class _RunArguments(TypedDict, total=False):
+    """The arguments of `run` other than `task` and `output_type`, for type checkers."""
+
+    max_steps: int | None
+    variables: Mapping[str, Any] | None
+    attachments: Iterable[Attachable] | None
 
 
 class Agent(Generic[OutputT]):
@@ -146,45 +158,71 @@ class Agent(Generic[OutputT]):
 
     @overload
     def run(
-        self, task: str | None = None, *, output_type: None = None, max_steps: int | None = None
+        self, task: str | None = None, *, output_type: None = None, **arguments: Unpack[_RunArguments]
     ) -> Result[OutputT]: ...
     @overload
     def run(
-        self, task: str | None = None, *, output_type: type[RunOutputT], max_steps: int | None = None
+        self, task: str | None = None, *, output_type: type[RunOutputT], **arguments: Unpack[_RunArguments]
     ) -> Result[RunOutputT]: ...
     @overload
-    def run(self, task: str | None = None, *, output_type: object, max_steps: int | None = None) -> Result[Any]: ...
-    def run(self, task: str | None = None, *, output_type: Any = None, max_steps: int | None = None) -> Result[Any]:
+    def run(
+        self, task: str | None = None, *, output_type: object, **arguments: Unpack[_RunArguments]
+    ) -> Result[Any]: ...
+    def run(
+        self,
+        task: str | None = None,
+        *,
+        output_type: Any = None,
+        max_steps: int | None = None,
+        variables: Mapping[str, Any] | None = None,
+        attachments: Iterable[Attachable] | None = None,
+    ) -> Result[Any]:
         """Work until there is an answer. A model or sandbox that fails gives the status `error`.
 
-        With no task, it carries on with the last one. With an `output_type`, the answer is one of those.
-        If another run is under way, this one waits for it.
+        With no task, it carries on with the last one. If another run is under way, this one waits for it.
+
+        Args:
+            output_type: The type of the answer.
+            variables: Values for the kernel, by name. The model sees a preview of each.
+            attachments: Images and files for the model, as paths, bytes or PIL images.
         """
-        return run_sync(self._run(task, output_type, max_steps))
+        return run_sync(self._run(task, output_type, None, max_steps, variables, attachments))
 
     @overload
     async def arun(
-        self, task: str | None = None, *, output_type: None = None, max_steps: int | None = None
+        self, task: str | None = None, *, output_type: None = None, **arguments: Unpack[_RunArguments]
     ) -> Result[OutputT]: ...
     @overload
     async def arun(
-        self, task: str | None = None, *, output_type: type[RunOutputT], max_steps: int | None = None
+        self, task: str | None = None, *, output_type: type[RunOutputT], **arguments: Unpack[_RunArguments]
     ) -> Result[RunOutputT]: ...
     @overload
     async def arun(
-        self, task: str | None = None, *, output_type: object, max_steps: int | None = None
+        self, task: str | None = None, *, output_type: object, **arguments: Unpack[_RunArguments]
     ) -> Result[Any]: ...
     async def arun(
-        self, task: str | None = None, *, output_type: Any = None, max_steps: int | None = None
+        self,
+        task: str | None = None,
+        *,
+        output_type: Any = None,
+        max_steps: int | None = None,
+        variables: Mapping[str, Any] | None = None,
+        attachments: Iterable[Attachable] | None = None,
     ) -> Result[Any]:
         """Like `run`. Cancelling it stops the running action, and the conversation can go on."""
-        return await run_async(self._run(task, output_type, max_steps))
+        return await run_async(self._run(task, output_type, None, max_steps, variables, attachments))
 
     def stream(
-        self, task: str | None = None, *, output_type: Any = None, max_steps: int | None = None
+        self,
+        task: str | None = None,
+        *,
+        output_type: Any = None,
+        max_steps: int | None = None,
+        variables: Mapping[str, Any] | None = None,
+        attachments: Iterable[Attachable] | None = None,
     ) -> Stream[Event]:
         """Like `run`, giving each event as it happens to `for` or `async for`. The last is the `Result`."""
-        return Stream(lambda listener: self._run(task, output_type, max_steps, listener))
+        return Stream(lambda listener: self._run(task, output_type, listener, max_steps, variables, attachments))
 
     def start(self) -> None:
         """Start the sandbox and load the model now, so that the first run does not wait for that."""
@@ -402,9 +440,16 @@ class Agent(Generic[OutputT]):
         await self.aclose()
 
     def _run(
-        self, task: str | None, output_type: Any, max_steps: int | None, listener: Listener | None = None
+        self,
+        task: str | None,
+        output_type: Any,
+        listener: Listener | None,
+        max_steps: int | None,
+        variables: Mapping[str, Any] | None,
+        attachments: Iterable[Attachable] | None,
     ) -> Coroutine[Any, Any, Result[Any]]:
-        return self._controller.run(task, output_type or self._output_type, max_steps, listener)
+        output_type = output_type or self._output_type
+        return self._controller.run(task, output_type, listener, max_steps, variables, attachments)
 
 
 def _check_functions(**hooks: object) -> None:

@@ -6,23 +6,24 @@ from collections import deque
 from pathlib import Path
 from typing import Any
 
-from codeact.agent.answers import AnswerCheck
+from codeact.agent.answers import AnswerCheck, SubAgentsCheck
 from codeact.agent.approval import Approve, Approver
 from codeact.agent.checkpoints import Checkpoints
 from codeact.agent.condenser import Condenser
 from codeact.agent.conversation import Conversation, SubConversation
+from codeact.agent.given import Given
 from codeact.agent.history import History
 from codeact.agent.loop import ActiveTurn, Loop
 from codeact.agent.scoped_guidance import ScopedGuidance
 from codeact.agent.startup import MainStartup, Startup
-from codeact.builtin.context import AgentState
+from codeact.builtin.context import AgentState, Delegation
 from codeact.builtin.toolbox import Toolbox
 from codeact.builtin.users_tools import UsersTools
 from codeact.config.options import Options
 from codeact.config.profiles import chosen_models
 from codeact.config.schema import Settings
 from codeact.config.sources import Entry
-from codeact.errors import ToolError
+from codeact.errors import ConfigError, ToolError
 from codeact.events import Notice, Result
 from codeact.hooks import Hooks
 from codeact.llm.defaults import choose_model
@@ -30,6 +31,7 @@ from codeact.llm.models import Models
 from codeact.llm.scripted import ScriptedModel
 from codeact.masking import Masker
 from codeact.microagents.collection import Microagents
+from codeact.portal import in_thread
 from codeact.runtime.mounts import guarding
 from codeact.runtime.runtime import MainRuntime, Runtime
 from codeact.store import catalog
@@ -67,6 +69,7 @@ class Assembly:
             if resume is not None:
                 configuration = options.configure(_carried_over(conversation))
             self.settings = configuration.settings
+            self._request_slots = asyncio.Semaphore(self.settings.agent.max_concurrent_requests)
             notices = [*(Notice(text=warning) for warning in configuration.warnings), *self._notices_on_model()]
             self.users_tools = UsersTools(tools, self.settings)
             guarded = guarding(self.settings, self.users_tools.files)
@@ -94,7 +97,8 @@ class Assembly:
     def _assemble_main_loop(self, conversation: Conversation, notices: list[Notice], model: str | None) -> None:
         settings = self.settings
         conversation.mask_with(Masker(settings))
-        conversation.listeners.append(self.hooks.send)
+        if self.hooks.on_event is not None:
+            conversation.listeners.append(self.hooks.send)
         models = self._models(conversation, model)
         models.get()  # A model that cannot be used is refused now.
         self.approver = Approver(settings, self._approve)
@@ -106,10 +110,12 @@ class Assembly:
         startup = MainStartup(conversation, toolbox, self.microagents, checkpoints, notices=notices)
         self.loop = self._loop(startup, state)
 
-    def _sub_agents_loop(self, parent: Conversation, calling: Scope, runtime: Runtime, level: int) -> Loop:
+    def _sub_agents_loop(
+        self, parent: Conversation, calling: Scope, runtime: Runtime, level: int, profile: str | None
+    ) -> Loop:
         """A sub-agent has its own history, shell and kernel. Its changes are in its parent's checkpoints."""
         conversation = SubConversation(parent, calling.parent or "")
-        models = self._models(conversation, calling.models.main)
+        models = self._models(conversation, profile or calling.models.main)
         scope = dataclasses.replace(calling, record=conversation.record, models=models, sandbox=runtime, parent=None)
         state = self._state(conversation, runtime, level)
         toolbox = Toolbox(scope, runtime, self.users_tools, state)
@@ -126,7 +132,7 @@ class Assembly:
         return Loop(conversation, toolbox, state, condenser, startup.checkpoints, startup, guidance, deque())
 
     def _models(self, conversation: Conversation, main: str | None) -> Models:
-        models = Models(self.settings, conversation.record, conversation.ledger, self._script)
+        models = Models(self.settings, conversation.record, conversation.ledger, self._script, self._request_slots)
         models.main = main
         return models
 
@@ -134,18 +140,25 @@ class Assembly:
         """`level` counts the agents above this one."""
         slots = asyncio.Semaphore(_MAX_SUB_AGENTS_AT_ONCE)
 
-        async def run_sub_agent(task: str, calling: Scope) -> Result:
+        async def run_sub_agent(delegation: Delegation, calling: Scope) -> Result:
             async with slots:
                 own_runtime = runtime.for_sub_agent()
                 try:
-                    loop = self._sub_agents_loop(conversation, calling, own_runtime, level + 1)
-                    return await loop.run(ActiveTurn(task, AnswerCheck(None), self.settings.core.max_iterations))
+                    loop = self._sub_agents_loop(conversation, calling, own_runtime, level + 1, delegation.profile)
+                    return await loop.run(await in_thread(self._sub_agents_turn, delegation))
+                except ConfigError as error:
+                    raise ToolError(f"Nothing ran. {error}") from None
                 finally:
                     await asyncio.shield(own_runtime.close())
 
         agent = self.settings.agent
         may_delegate = agent.enable_delegation and level < agent.max_delegation_depth
         return AgentState(conversation.history, self.microagents, run_sub_agent if may_delegate else None)
+
+    def _sub_agents_turn(self, delegation: Delegation) -> ActiveTurn:
+        check = AnswerCheck() if delegation.returns is None else SubAgentsCheck(delegation.returns)
+        given = Given.checked(delegation.variables)
+        return ActiveTurn(delegation.task, check, self.settings.core.max_iterations, given)
 
     def _notices_on_model(self) -> list[Notice]:
         if self._script is not None:
@@ -173,7 +186,7 @@ class ToolsAlone:
         await asyncio.gather(self.toolbox.runtime.close(), self._users_tools.close())
 
 
-async def _no_sub_agent(task: str, calling: Scope) -> Result:
+async def _no_sub_agent(delegation: Delegation, calling: Scope) -> Result:
     raise ToolError("These tools are only listed, and belong to no agent.")
 
 

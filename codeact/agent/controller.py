@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 from codeact.agent import undo_text
 from codeact.agent.answers import AnswerCheck
 from codeact.agent.assembly import Assembly
+from codeact.agent.given import Given
 from codeact.agent.loop import ActiveTurn
 from codeact.agent.operations import Operations
 from codeact.agent.startup import model_fields
@@ -33,7 +34,15 @@ class Controller:
         self.deps = deps
         self.operations = Operations(parts.hooks)
 
-    async def run(self, task: str | None, output_type: Any, max_steps: int | None, listener: Listener | None) -> Result:
+    async def run(
+        self,
+        task: str | None,
+        output_type: Any,
+        listener: Listener | None,
+        max_steps: int | None,
+        variables: Any,
+        attachments: Any,
+    ) -> Result:
         if not isinstance(task, str | None):
             raise ConfigError(f"The task must be text, but it is of type {type(task).__name__}.")
         if max_steps is not None and not (isinstance(max_steps, int) and max_steps > 0):
@@ -41,7 +50,7 @@ class Controller:
         turn = ActiveTurn(task, AnswerCheck(output_type), max_steps or self.parts.settings.core.max_iterations)
         set_all(self.deps)
         try:
-            work = functools.partial(self._take_turn, turn, listener)
+            work = functools.partial(self._take_turn, turn, listener, variables, attachments)
             return await self.operations.run(work, is_exclusive=True, may_block_loop=not self.parts.hooks.are_set)
         except Interrupted:
             if turn.result is not None:
@@ -59,7 +68,9 @@ class Controller:
             listener(result)
         return result
 
-    async def _take_turn(self, turn: ActiveTurn, listener: Listener | None) -> Result:
+    async def _take_turn(self, turn: ActiveTurn, listener: Listener | None, variables: Any, attachments: Any) -> Result:
+        if variables is not None or attachments is not None:
+            turn.given = await in_thread(Given.checked, variables, attachments)
         loop = self.parts.loop
         with contextlib.ExitStack() as stack:
             if listener is not None:

@@ -2,6 +2,8 @@
 
 import contextlib
 import copy
+import logging
+from typing import Any
 
 from codeact.agent.history import History
 from codeact.agent.timeline import Timeline
@@ -10,19 +12,26 @@ from codeact.events import (
     Approval,
     Delta,
     Event,
+    Feedback,
     Listener,
     LiveOutput,
     Notice,
     Observation,
     Progress,
+    Reply,
     Result,
     Spend,
+    SubAgentMessage,
+    Thinking,
     ThinkingDelta,
     ToolCall,
+    UserMessage,
 )
 from codeact.llm.ledger import Ledger
 from codeact.masking import DeltaBuffer, Masker
 from codeact.store.log import Log
+
+_KINDS: dict[str, Any] = {"user": "task", "feedback": "note", "thinking": "thinking", "reply": "reply"}
 
 
 class Conversation:
@@ -86,6 +95,8 @@ class Conversation:
         self._apply(event)
         for listener in self.listeners:
             listener(event)
+        if not self.listeners and isinstance(event, Notice) and event.level == "warning":
+            logging.getLogger("codeact").warning("%s", event.text)
 
     def _store(self, event: Event) -> Event:
         if isinstance(event, Notice) and self._early_notices is not None:
@@ -103,7 +114,7 @@ class Conversation:
 
 
 class SubConversation(Conversation):
-    """A sub-agent's conversation. It has its own history, but its calls and cost are recorded under a parent's call."""
+    """A sub-agent's conversation. It has its own history, but its steps and cost are recorded under a parent's call."""
 
     def __init__(self, parent: Conversation, call: str) -> None:
         super().__init__(parent.log)
@@ -122,5 +133,7 @@ class SubConversation(Conversation):
             self._parent.record(event.model_copy(update={"parent": event.parent or self._call}))
         elif isinstance(event, Spend):
             self._parent.record(event.model_copy(update={"purpose": "delegate"}))
-        elif isinstance(event, Notice):
+        elif isinstance(event, Notice | SubAgentMessage):
             self._parent.record(event)
+        elif isinstance(event, UserMessage | Feedback | Thinking | Reply) and event.text.strip():
+            self._parent.record(SubAgentMessage(parent=self._call, kind=_KINDS[event.type], text=event.text))

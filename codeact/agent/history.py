@@ -31,7 +31,15 @@ _ITEM_CHARS = 40  # What a role, an id and the punctuation round them weigh.
 _IMAGE_CHARS = 5000
 SHORT_ANSWER_CHARS = 400
 # The notes that last, by their reason. Of those with the same subject only the newest does.
-_LASTING = {"microagent": None, "skill": None, "workspace": "workspace", "read-only": "mode", "writable": "mode"}
+_LASTING = {
+    "microagent": None,
+    "skill": None,
+    "given": None,
+    "tools": None,
+    "workspace": "workspace",
+    "read-only": "mode",
+    "writable": "mode",
+}
 
 
 class History:
@@ -208,7 +216,7 @@ def _unseen_size(item: Item) -> int:
     if isinstance(item, Reply):
         arguments = sum(_ITEM_CHARS + len(json.dumps(call.arguments, ensure_ascii=False)) for call in item.calls)
         return arguments + len(item.verbatim.get("reasoning_content", ""))
-    return _IMAGE_CHARS * len(item.images) if isinstance(item, Observation) else 0
+    return _IMAGE_CHARS * len(item.images) if isinstance(item, Observation | UserMessage) else 0
 
 
 def _is_claudes(item: Item) -> bool:

@@ -6,23 +6,26 @@ from collections import deque
 from dataclasses import dataclass, field
 from typing import Any
 
-from codeact.agent.answers import AnswerCheck
+from codeact.agent.answers import AnswerCheck, preview_of
 from codeact.agent.checkpoints import Checkpoints
 from codeact.agent.condenser import Condenser
 from codeact.agent.conversation import Conversation
+from codeact.agent.given import Given
 from codeact.agent.repetition import RepetitionGuard
 from codeact.agent.scoped_guidance import ScopedGuidance
 from codeact.agent.second_chances import SecondChances
 from codeact.agent.startup import Startup
 from codeact.builtin import search_history
-from codeact.builtin.context import AgentState
+from codeact.builtin.context import AgentState, CheckedAnswer
 from codeact.builtin.toolbox import Toolbox
-from codeact.errors import CodeactError, ConfigError, ErrorKind, Stopped, StorageError
+from codeact.errors import CodeactError, ConfigError, ErrorKind, SandboxError, Stopped, StorageError
 from codeact.events import Feedback, Notice, Reply, Result, Status, ToolResult, UserMessage
 from codeact.portal import in_thread
 from codeact.prompts import render
-from codeact.text import well_formed
+from codeact.text import is_plain, well_formed
+from codeact.tool_names import CELL, FINISH
 from codeact.tools.dispatch import NOT_RUN, conclude
+from codeact.tools.paths import SharedFolders
 from codeact.tracing.spans import span
 
 _UNFINISHED_UNDO = (
@@ -30,6 +33,10 @@ _UNFINISHED_UNDO = (
     "of that. `codeact undo --list` shows where the files that it replaced are saved."
 )
 _SILENT_END = "The model ended its turn with an empty reply, so the answer is what it said before its last call."
+_CANNOT_SEE = (
+    "The model is not known to take images, so it gets the attached ones only as files. "
+    "If it does take them, set llm.supports_vision."
+)
 _OUTCOME_UNKNOWN = ToolResult(
     notes=("Outcome unknown: the run stopped during this call. Check before you repeat it",),
     is_error=True,
@@ -45,6 +52,7 @@ class ActiveTurn:
     """With None, it carries on with the last task."""
     check: AnswerCheck
     max_steps: int
+    given: Given = field(default_factory=Given)
     steps: int = 0
     guard: RepetitionGuard = field(default_factory=RepetitionGuard)
     chances: SecondChances = field(default_factory=SecondChances)
@@ -66,6 +74,8 @@ class Loop:
     guidance: ScopedGuidance | None
     inbox: deque[str]
     """What the user says during a turn. It reaches the model at the next step."""
+    undelivered: Given = field(default_factory=Given)
+    """What came with a task and is not in the sandbox yet. If that turn is interrupted, the next one delivers it."""
 
     async def run(self, turn: ActiveTurn) -> Result:
         """Take the turn. A failure of the model, the sandbox or the disk is a result, and not an exception."""
@@ -74,12 +84,14 @@ class Loop:
             turn.task = self.inbox.popleft()
         if not (history.items if turn.task is None else turn.task.strip()):
             raise ConfigError("The task is empty. Say what the agent should do.")
+        if turn.task is None and turn.given:
+            raise ConfigError("variables and attachments come with a task. Say what the agent should do with them.")
         if turn.task is None and history.finished:
-            return self._end(turn, "finished", await in_thread(turn.check.restored, history.finished.answer))
+            return await self._finish(turn, await in_thread(turn.check.restored, history.finished))
         try:
             with span("agent", {"task": turn.task}) as traced:
                 traced.output = await self._take_turn(turn)
-            return self._end(turn, "finished", traced.output)
+            return await self._finish(turn, traced.output)
         except asyncio.CancelledError:
             if failure := self.toolbox.scope.hooks.failure:
                 self._end(turn, "error", error=f"A hook raised {failure!r}.", error_kind="hook")
@@ -101,10 +113,24 @@ class Loop:
         self._close_open_calls()
         return self.conversation.history.start is not None and await self.condenser.compact()
 
+    @property
+    def _folders(self) -> SharedFolders:
+        return self.toolbox.runtime.supervisor.folders
+
+    @property
+    def _can_finish_in_code(self) -> bool:
+        return CELL in self.toolbox.names and FINISH in self.toolbox.names
+
     async def _take_turn(self, turn: ActiveTurn) -> Any:
+        self._check_request(turn)
+        if turn.given.variables:
+            turn.given = await in_thread(turn.given.collected)
+        self.undelivered += turn.given
         await self._record_request(turn)
+        self.state.accept_answer = lambda value: turn.check.accept(value, self._folders)
         try:
             await self._begin_turn()
+            await self._deliver()
             return await self._step_until_answered(turn)
         finally:
             await self.toolbox.runtime.callers.dismiss()  # Code left running may not call tools between turns.
@@ -116,11 +142,13 @@ class Loop:
     async def _step_until_answered(self, turn: ActiveTurn) -> Any:
         while turn.steps < turn.max_steps:
             reply = await self._ask_model(turn)
-            text = await self._act(reply, turn)
+            offered = await self._act(reply, turn)
             await self.toolbox.scope.hooks.delivered()  # A listener may yet steer.
-            if text is None or self.inbox:
+            if offered is None or self.inbox:
                 continue
-            answer = await in_thread(turn.check.read, text.strip())
+            if isinstance(offered, CheckedAnswer):
+                return offered.value
+            answer = await in_thread(turn.check.read, offered.strip(), self._folders)
             if not isinstance(answer, Feedback):
                 return answer
             self.conversation.record(answer)
@@ -133,6 +161,8 @@ class Loop:
         while self.inbox:
             await self._add_user_message(UserMessage(text=well_formed(self.inbox.popleft()), during_turn=True))
             turn.chances = SecondChances()
+        if news := await self.toolbox.news():
+            self.conversation.record(Feedback(reason="tools", text=news))
         self.condenser.offer(self.toolbox.offered_to(scope.models.get().name), self.toolbox.has(search_history.TOOL))
         reply = await self.condenser.next_reply(turn.chances.may_be_empty)
         await self.checkpoints.ready()
@@ -140,7 +170,7 @@ class Loop:
         self.conversation.record(reply)
         return reply
 
-    async def _act(self, reply: Reply, turn: ActiveTurn) -> str | None:
+    async def _act(self, reply: Reply, turn: ActiveTurn) -> str | CheckedAnswer | None:
         """Do what the reply asks for. Return the answer if it has no calls, or if one of them was `finish`."""
         if reply.ending != "complete":
             return self._send_back(reply, turn)
@@ -184,6 +214,11 @@ class Loop:
         for notice in self.state.microagents.notices():
             self.conversation.record(notice)
 
+    def _check_request(self, turn: ActiveTurn) -> None:
+        turn.given.check_against(self.toolbox)
+        if turn.check.needs_code and not self._can_finish_in_code:
+            raise ConfigError(f"Only a cell can give {turn.check.python_type}, but {CELL} or {FINISH} is switched off.")
+
     async def _record_request(self, turn: ActiveTurn) -> None:
         """Store the task before anything starts, so that a failure to start does not lose it."""
         history = self.conversation.history
@@ -196,7 +231,13 @@ class Loop:
             is_kept = self.toolbox.scope.settings.sandbox.persist
             record(Feedback(reason="restart", text=render("restart", is_kept=is_kept)))
         if turn.task is not None:
-            await self._add_user_message(UserMessage(text=well_formed(turn.task), answer_schema=turn.check.schema))
+            message = UserMessage(
+                text=well_formed(turn.task),
+                answer_schema=turn.check.schema,
+                answer_type=turn.check.python_type if self._can_finish_in_code else None,
+                images=turn.given.images,
+            )
+            await self._add_user_message(message)
         is_read_only = self.toolbox.runtime.is_read_only
         if is_read_only != history.is_told_read_only:
             text = render("mode", is_read_only=is_read_only)
@@ -208,6 +249,21 @@ class Loop:
             self.guidance.begin_turn()
         self.checkpoints.begin_turn()
         await self.startup.before_turn()
+
+    async def _deliver(self) -> None:
+        """This follows the workspace's set-up, which may install the libraries that the variables need."""
+        given = self.undelivered
+        if not given:
+            return
+        if given.images and not self.toolbox.scope.models.get().can_see:
+            self.conversation.record(Notice(text=_CANNOT_SEE))
+        try:
+            text = await given.deliver(self.toolbox.runtime)
+        except SandboxError:  # The caller is told, and a later task must not fail for it.
+            self.undelivered = Given()
+            raise
+        self.undelivered = Given()
+        self.conversation.record(Feedback(reason="given", text=text))
 
     async def _add_user_message(self, message: UserMessage) -> None:
         self.conversation.record(message)
@@ -221,11 +277,16 @@ class Loop:
         for call in history.open_calls:
             conclude(call, _OUTCOME_UNKNOWN if call.id in history.started else NOT_RUN, self.toolbox.scope)
 
+    async def _finish(self, turn: ActiveTurn, answer: Any) -> Result:
+        preview = None if is_plain(answer) else await in_thread(preview_of, answer)
+        return self._end(turn, "finished", answer, preview)
+
     def _end(
         self,
         turn: ActiveTurn,
         status: Status,
         answer: Any = None,
+        answer_preview: str | None = None,
         error: str | None = None,
         error_kind: ErrorKind | None = None,
     ) -> Result:
@@ -234,6 +295,7 @@ class Loop:
         turn.result = Result(
             status=status,
             answer=answer,
+            answer_preview=answer_preview,
             error=error,
             error_kind=error_kind,
             files=turn.files,

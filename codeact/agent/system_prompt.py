@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from codeact.builtin import search_history
+from codeact.builtin import ask_model, search_history
 from codeact.builtin.toolbox import Toolbox
 from codeact.prompts import render
 from codeact.tool_names import CELL, EDITOR, FINISH, SHELL
@@ -29,6 +29,7 @@ def system_prompts(toolbox: Toolbox, sandbox: SandboxFacts, guidance: str) -> tu
         "has_editor": EDITOR in names,
         "has_finish": FINISH in names,
         "can_search": toolbox.has(search_history.TOOL),
+        "can_ask": CELL in names and toolbox.has(ask_model.TOOL),
         "users_tools": toolbox.overview,
         "guidance": guidance,
         "system_prompt": settings.agent.system_prompt.strip(),

@@ -20,6 +20,7 @@ _MODULES = (
     "read_skill",
     "search_history",
     "delegate",
+    "ask_model",
 )
 BUILTINS: tuple[Builtin, ...] = tuple(importlib.import_module(f"{__package__}.{name}").TOOL for name in _MODULES)
 _BY_NAME = {name: builtin for builtin in BUILTINS for name in (builtin.name, *builtin.aliases)}

@@ -2,14 +2,17 @@
 
 from collections.abc import Awaitable, Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Annotated, Any, Protocol
+from typing import Annotated, Any, NamedTuple, Protocol
 
 from pydantic import Field, WithJsonSchema
 
+from codeact.config.keys import normalised
+from codeact.errors import ToolError
 from codeact.events import Call, Result
 from codeact.llm.prompt import Item
 from codeact.microagents.collection import Microagents
 from codeact.runtime.runtime import Runtime
+from codeact.tools.schema import Schema
 from codeact.tools.scope import Scope
 
 Timeout = Annotated[float, Field(gt=0, le=7 * 24 * 3600), WithJsonSchema({"type": "number"})]
@@ -28,16 +31,34 @@ class HistoryView(Protocol):
     def microagents(self) -> Collection[str]: ...
 
 
+class CheckedAnswer(NamedTuple):
+    """A value that code has given as the answer, and that is of the type that was asked for."""
+
+    value: Any
+
+
+class Delegation(NamedTuple):
+    """What a sub-agent is asked for."""
+
+    task: str
+    returns: Schema | None
+    """The schema of its answer. With None, any text will do."""
+    profile: str | None
+    variables: Mapping[str, Any]
+
+
 @dataclass
 class AgentState:
     """The parts of an agent that its built-in tools use. A `Sandbox` without an agent has none."""
 
     history: HistoryView
     microagents: Microagents
-    run_sub_agent: Callable[[str, Scope], Awaitable[Result]] | None
+    run_sub_agent: Callable[[Delegation, Scope], Awaitable[Result]] | None
     """It is None where the agent may not delegate."""
-    answer: str | None = None
+    answer: str | CheckedAnswer | None = None
     """What `finish` was given in this step."""
+    accept_answer: Callable[[Any], str | CheckedAnswer] = str
+    """Checks a value from code for this turn, and raises `ToolError` if it does not fit. It may run the user's code."""
 
 
 class Context:
@@ -49,7 +70,6 @@ class Context:
         self.record = scope.record
         self.runtime = runtime
         self.agent = agent
-        self.is_from_code = scope.outer is not None and scope.outer.parent is not None
         self._scope = scope
 
     async def approve(self, tool: str, arguments: Mapping[str, Any]) -> None:
@@ -57,8 +77,15 @@ class Context:
         assert self._scope.outer is not None
         await self._scope.outer.approve(Call(id=self._scope.parent or "", name=tool, arguments=dict(arguments)))
 
-    async def run_sub_agent(self, task: str) -> Result:
+    def checked_profile(self, name: str | None) -> str | None:
+        """Return the name if it is a profile's. Code may not pick any other model, which the user would pay for."""
+        if name is None or normalised(name) in self.settings.profiles:
+            return name
+        profiles = ", ".join(self.settings.profiles) or "none"
+        raise ToolError(f"Nothing ran: {name!r} is not one of the user's profiles ({profiles}). Leave `model` out.")
+
+    async def run_sub_agent(self, delegation: Delegation) -> Result:
         """Run a sub-agent, whose calls and cost count under this call."""
         assert self.agent is not None
         assert self.agent.run_sub_agent is not None
-        return await self.agent.run_sub_agent(task, self._scope)
+        return await self.agent.run_sub_agent(delegation, self._scope)

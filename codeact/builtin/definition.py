@@ -30,6 +30,8 @@ class Builtin:
     """It takes a `Context` and then the arguments. Its name, signature and docstring are the tool's."""
     action: Callable[[Arguments], Action | None] = lambda arguments: None
     """Says what a call does, for showing it. The arguments are as the model wrote them, and may be wrong."""
+    from_code: Handler | None = None
+    """What serves code's calls instead, for a tool that has its own function in `codeact_worker.client.agent`."""
     description: str | None = None
     aliases: tuple[str, ...] = ()
     argument_aliases: Mapping[str, str] = field(default_factory=dict)
@@ -53,16 +55,18 @@ class Builtin:
     def name(self) -> str:
         return self.function.__name__
 
-    def bound_to(self, runtime: Runtime, agent: AgentState | None) -> Tool:
+    def bound_to(self, runtime: Runtime, agent: AgentState | None, is_for_code: bool = False) -> Tool:
         """Return the tool for one agent or sandbox."""
+        has_own_client = is_for_code and self.from_code is not None
+        function = (self.from_code if is_for_code else None) or self.function
 
         async def handle(**arguments: Any) -> Any:
-            value = await self.function(Context(current_scope(), runtime, agent), **arguments)
+            value = await function(Context(current_scope(), runtime, agent), **arguments)
             return ToolResult(output=well_formed(value)) if self.is_never_cut else value
 
-        name, description, inputs, output_type = describe(functools.partial(self.function, None))
+        _, description, inputs, output_type = describe(functools.partial(function, None))
         return Tool(
-            name,
+            self.name,
             self.description or description,
             inputs,
             output_type,
@@ -73,4 +77,5 @@ class Builtin:
             is_harmless=self.is_harmless,
             has_own_timeout=True,
             is_built_in=True,
+            has_own_client=has_own_client,
         )

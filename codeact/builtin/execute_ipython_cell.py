@@ -20,7 +20,8 @@ async def execute_ipython_cell(context: Context, code: str, timeout: Timeout | N
         timeout: Seconds until the cell is interrupted.
     """
     seconds = timeout or context.settings.sandbox.timeout
-    return await context.runtime.call("cell", seconds + _SPARE_SECONDS, code=code, timeout=seconds)
+    variables = context.runtime.callers.variables.versions
+    return await context.runtime.call("cell", seconds + _SPARE_SECONDS, code=code, timeout=seconds, variables=variables)
 
 
 TOOL = Builtin(

@@ -9,6 +9,10 @@ from codeact.actions import Answer
 from codeact.builtin.context import Context
 from codeact.builtin.definition import Builtin, always
 from codeact.events import Delta, ToolResult
+from codeact.portal import in_thread
+from codeact.text import as_text
+
+_FINISHED = ToolResult(output="Finished.")
 
 
 def _as_text(value: Any) -> str:
@@ -24,14 +28,23 @@ async def finish(context: Context, message: Annotated[str, BeforeValidator(_as_t
     """
     if context.agent is not None:
         context.agent.answer = message
-    if context.is_from_code and message:  # The model's own call has been streamed as it was written.
-        context.record(Delta(text=message, is_answer=True))
-    return ToolResult(output="Finished.")
+    return _FINISHED
+
+
+async def _finish_with_value(context: Context, message: Any = "") -> ToolResult:
+    if context.agent is not None:
+        answer = await in_thread(context.agent.accept_answer, message)
+        context.agent.answer = answer
+        # The model's own call is streamed as it is written, and this one should be too.
+        if text := answer if isinstance(answer, str) else await in_thread(as_text, answer.value):
+            context.record(Delta(text=text, is_answer=True))
+    return _FINISHED
 
 
 TOOL = Builtin(
     finish,
     lambda arguments: Answer(str(arguments.get("message", ""))),
+    from_code=_finish_with_value,
     ignored_arguments=frozenset({"task_completed"}),
     is_harmless=always,
 )

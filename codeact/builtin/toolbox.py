@@ -4,16 +4,17 @@ from collections import Counter
 from collections.abc import Mapping
 from typing import Any
 
+from codeact.builtin import server_notes
 from codeact.builtin.catalog import BUILTINS
 from codeact.builtin.context import AgentState
 from codeact.builtin.definition import Builtin
 from codeact.builtin.users_tools import UsersTools
 from codeact.errors import ConfigError
-from codeact.events import Call, ToolResult
+from codeact.events import Call, Notice, ToolResult
 from codeact.runtime.runtime import Runtime
 from codeact.tool_names import CELL
 from codeact.tools import from_code
-from codeact.tools.dispatch import Dispatcher
+from codeact.tools.dispatch import Dispatcher, SandboxOrigin
 from codeact.tools.scope import Scope
 from codeact.tools.signatures import module_source, overview, python_name
 from codeact.tools.tool import Tool
@@ -28,9 +29,13 @@ class Toolbox:
         self._users = users
         self._agent = agent
         self._settings = scope.settings
-        self._is_loaded = not users.has_servers
+        self._is_loaded = not users.servers
+        self._module: str | None = None
+        """The source of `codeact_tools`, once that has had to be written again."""
         self._arrange()
-        runtime.callers.handler = lambda name, arguments: from_code.serve(self._for_code, name, arguments)
+        runtime.callers.handler = lambda *call: from_code.serve(self._for_code, runtime.supervisor.folders, *call)
+        self._told = self._snapshot()
+        """What the model knows of the tools."""
 
     @property
     def names(self) -> list[str]:
@@ -38,9 +43,14 @@ class Toolbox:
         return [tool.name for tool in self._for_every_model]
 
     @property
+    def importable_names(self) -> set[str]:
+        return {python_name(tool.name) for tool in self._importable}
+
+    @property
     def overview(self) -> str:
         """Return what the system prompt says of the user's tools."""
-        return overview(self.users_tools) if CELL in self.names else ""
+        signatures = overview(self.users_tools) if CELL in self.names else ""
+        return "\n\n".join(filter(None, [signatures, server_notes.introduction(self._users.servers.states)]))
 
     def has(self, builtin: Builtin) -> bool:
         return builtin in self._built_in
@@ -54,9 +64,21 @@ class Toolbox:
     async def load(self) -> None:
         """Add the tools of MCP servers, which are not known until they have started."""
         if not self._is_loaded:
-            await self._users.load()
+            await self._users.servers.start()
             self._arrange()
+            self._told = self._snapshot()
             self._is_loaded = True
+
+    def take_server_warnings(self) -> list[str]:
+        """Return what the user has not yet been told of their MCP servers."""
+        return self._users.servers.take_warnings()
+
+    async def news(self) -> str:
+        """Return what the model has not yet been told of its MCP servers, or an empty text."""
+        await self._follow_servers()
+        told = self._told
+        self._told = self._snapshot()
+        return server_notes.changes(told, self._told)
 
     async def start(self, *, warm_kernel: bool = False) -> None:
         """Start the sandbox, if it is not running."""
@@ -69,22 +91,42 @@ class Toolbox:
         self.runtime.supervisor.is_retired = False
         if self.runtime.supervisor.tools_module is None:  # A sub-agent finds that of its parent.
             self.runtime.supervisor.tools_module = module_source(self._importable)
+        await self._follow_servers()
 
     async def run(self, call: Call) -> ToolResult:
         """Run a call of the model's."""
         await self.prepare()
-        return (await self._for_model.dispatch(call, self.scope)).result
+        return (await self._for_model.dispatch(call, self.scope, SandboxOrigin(self.runtime.supervisor.folders))).result
 
     async def run_trusted(self, name: str, arguments: Mapping[str, Any], scope: Scope) -> ToolResult:
         """Run a call that the user made or has already approved."""
         await self.prepare()
         return (await self._for_model.invoke(name, arguments, scope, is_trusted=True)).result
 
+    async def _follow_servers(self) -> None:
+        """Take over the servers' present tools, also in a running sandbox, and pass their warnings on."""
+        if not self._users.servers:
+            return
+        await self._users.servers.update()
+        if self._users.all(self._reserved_names) != self._all_users_tools:
+            self._arrange()
+        # Sub-agents share the module, and their built-in tools may differ. So it is left alone until it must change.
+        if self._users.servers.have_changed:
+            self._module = self._module or module_source(self._importable)
+            await self.runtime.supervisor.replace_tools_module(self._module)
+        for warning in self.take_server_warnings():
+            self.scope.record(Notice(text=warning))
+
+    def _snapshot(self) -> server_notes.Snapshot:
+        return server_notes.Snapshot(self.users_tools, self._users.servers.states)
+
     def _arrange(self) -> None:
         switched_off = {each.name for each in BUILTINS if not each.is_switched_on(self._settings.agent)}
         disabled = {*self._settings.agent.disabled_tools, *switched_off}
         possible = [each for each in BUILTINS if self._is_possible(each)]
-        users = self._users.all([each.name for each in possible if not each.gives_way])
+        self._reserved_names = [each.name for each in possible if not each.gives_way]
+        users = self._users.all(self._reserved_names)
+        self._all_users_tools = users
         self.users_tools = [tool for tool in users if disabled.isdisjoint([tool.name, *tool.aliases])]
         self.warnings = self._warnings(users, switched_off)
 
@@ -100,7 +142,13 @@ class Toolbox:
         self._for_every_model = [tool for each, tool in self._built_in.items() if each.is_offered is None]
         if self._settings.tools.as_functions or CELL in disabled:
             self._for_every_model += self.users_tools
-        self._importable = [tool for tool in every_tool if tool.name != CELL]
+        for_code = [
+            each.bound_to(self.runtime, self._agent, is_for_code=True) if each.from_code else tool
+            for each, tool in self._built_in.items()
+            if each.name != CELL
+        ]
+        self._importable = [*for_code, *self.users_tools]
+        self._module = None
         self._for_model = Dispatcher(every_tool)
         self._for_code = Dispatcher(self._importable)
 

@@ -3,12 +3,13 @@
 import asyncio
 import html.parser
 import http.client
-import os
+import logging
 import re
-from typing import Any
+from typing import Any, Self
 
-from pydantic import BaseModel, SecretStr
+from pydantic import BaseModel, Field, SecretStr, model_validator
 
+from codeact.builtin.search_providers import ask_provider, with_own_settings
 from codeact.config.schema import SearchSettings
 from codeact.errors import ToolError
 from codeact.portal import in_thread
@@ -21,7 +22,7 @@ from codeact.tools.scope import current_scope
 _MAX_RESULTS = 20
 _PAGES_READ = 3
 _PAGE_CHARS = 3000
-_KEY_VARIABLES = {"tavily": "TAVILY_API_KEY", "you": "YDC_API_KEY"}
+_USE_A_KEY = "A provider with a key is more reliable: set search.provider."
 
 
 # One hit of a search. It has no docstring, since that would be sent to the model with the tool's signature.
@@ -46,16 +47,28 @@ class WebSearch(BaseTool):
     provider: str | None = None
     api_key: SecretStr | None = None
     base_url: str | None = None
+    # These are OmAgent's settings. They are accepted, so that its files load.
+    bing_api_key: SecretStr | None = None
+    bing_endpoint: str | None = None
+    llm: Any = Field(default=None, repr=False)
+    prompts: Any = None
+
+    @model_validator(mode="after")
+    def _log_ignored_settings(self) -> Self:
+        if ignored := [key for key in ("bing_api_key", "bing_endpoint", "llm", "prompts") if getattr(self, key)]:
+            logging.getLogger("codeact").warning(
+                "WebSearch ignores %s: it asks the provider of [search], and picks passages without a model.",
+                ", ".join(ignored),
+            )
+        return self
 
     async def _arun(
         self, search_query: str, goals_to_browse: str = "", region: str = "en-US", num_results: int = 5
     ) -> list[SearchResult]:
         settings = current_scope().settings
         count = max(1, min(num_results, _MAX_RESULTS))
-        own = self.model_dump(include={"provider", "api_key", "base_url"}, exclude_none=True)
-        is_same_provider = own.get("provider", settings.search.provider) == settings.search.provider
-        shared = dict(settings.search) if is_same_provider else {}
-        found = await in_thread(_search, SearchSettings(**shared | own), search_query, region, count)
+        own = self.model_dump(include={"provider", "api_key", "base_url"})
+        found = await in_thread(_search, with_own_settings(settings.search, own), search_query, region, count)
         results = found[:count]
         if goals_to_browse.strip():
             policy = Policy(True, settings.sandbox.allow_hosts)
@@ -77,10 +90,10 @@ def _search(settings: SearchSettings, query: str, region: str, count: int) -> li
     if settings.provider == "ddgs":
         return _search_ddgs(query, f"{country or 'us'}-{language}".lower(), count)
     if settings.provider == "tavily":
-        reply = _request(settings, "https://api.tavily.com", "/search", {"query": query, "max_results": count})
-        return [_result(each, "url", each.get("content")) for each in reply.get("results") or ()]
+        reply = ask_provider(settings, {"query": query, "max_results": count})
+        return [_result(each, "url", each.get("content")) for each in reply["results"] or ()]
     request = {"query": query, "count": count, "country": country.upper() or "US"}
-    found = (_request(settings, "https://ydc-index.io", "/v1/search", request).get("results") or {}).get("web") or ()
+    found = (ask_provider(settings, request)["results"] or {}).get("web") or ()
     return [_result(each, "url", " ".join(each.get("snippets") or ()) or each.get("description")) for each in found]
 
 
@@ -94,32 +107,12 @@ def _search_ddgs(query: str, region: str, count: int) -> list[SearchResult]:
         ]
     except DDGSException as error:
         if "no results" in str(error).lower():
-            return []
-        raise ToolError(
-            f"The search failed: {error}. A provider with a key is more reliable: set search.provider."
-        ) from None
-
-
-def _request(settings: SearchSettings, default_url: str, path: str, request: dict[str, Any]) -> Any:
-    import httpx
-
-    variable = _KEY_VARIABLES[settings.provider]
-    url = (settings.base_url or default_url).rstrip("/") + path
-    if not (key := settings.api_key.get_secret_value() if settings.api_key else os.environ.get(variable)):
-        raise ToolError(f"The search provider {settings.provider} has no key. Set search.api_key or {variable}.")
-    try:
-        if settings.provider == "tavily":
-            response = httpx.post(url, json=request, headers={"Authorization": f"Bearer {key}"}, timeout=30)
-        else:
-            response = httpx.get(url, params=request, headers={"X-API-Key": key}, timeout=30)
-        if response.status_code in (401, 403):
-            raise ToolError(f"{settings.provider} refused the key. Check search.api_key or {variable}.")
-        return response.raise_for_status().json()
-    except ToolError:
-        raise
-    except (httpx.HTTPError, ValueError) as error:
-        cause = str(error).partition("\n")[0] or repr(error)
-        raise ToolError(f"The search at {settings.provider} failed: {cause}") from None
+            # ddgs says this of an HTTP error or a captcha too, so an empty list could be a false answer.
+            raise ToolError(
+                "The search failed: no engine gave a result, so they may be blocking this machine. "
+                f"Try other words, or try later. {_USE_A_KEY}"
+            ) from None
+        raise ToolError(f"The search failed: {error}. {_USE_A_KEY}") from None
 
 
 def _result(found: dict[str, Any], url_key: str, snippet: str | None) -> SearchResult:

@@ -74,6 +74,8 @@ def _show_notice(event: Event) -> None:
 
 def _tools(settings: Settings) -> str:
     toolbox = loaded_toolbox(settings)
+    for warning in toolbox.take_server_warnings():
+        write_line(f"note  tools: {warning}")
     return f"{len(toolbox.users_tools)} of your own"
 
 

@@ -30,6 +30,9 @@ class Flags:
         bool | None, Option("--persist/--no-persist", help="Keep what is installed; on in the terminal.")
     ] = None
     tools: Annotated[list[str] | None, Option(metavar="FILE_OR_MODULE", help="Your tools; may be repeated.")] = None
+    mcp_config: Annotated[
+        list[str] | None, Option(metavar="FILE", help="A JSON file of MCP servers; may be repeated.")
+    ] = None
     max_steps: Annotated[str | None, Option(metavar="N", help="Stop after this many replies.")] = None
     max_cost: Annotated[str | None, Option(metavar="USD", help="Stop once this much is spent.")] = None
     config: Annotated[str | None, Option(metavar="FILE", help="One more settings file.")] = None

@@ -51,7 +51,7 @@ def loaded_toolbox(settings: Settings) -> Toolbox:
 
 def show_tools(configuration: Configuration, as_json: bool) -> None:
     toolbox = loaded_toolbox(configuration.settings)
-    for warning in (*configuration.warnings, *toolbox.warnings):
+    for warning in (*configuration.warnings, *toolbox.warnings, *toolbox.take_server_warnings()):
         say_warning(warning)
     model = configuration.settings.llm.model or ""
     if as_json:

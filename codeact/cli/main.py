@@ -25,6 +25,10 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 
+Attach = Annotated[
+    list[str] | None, typer.Option(metavar="FILE", help="Give the model an image or a file; may be repeated.")
+]
+
 
 @app.command()
 @with_flags
@@ -32,11 +36,12 @@ def chat(
     flags: Flags,
     task: Annotated[str | None, typer.Argument(metavar="TASK", help="The first message.")] = None,
     resume: Annotated[str | None, typer.Option(metavar="ID|last", help="Go on with a conversation.")] = None,
+    attach: Attach = None,
 ) -> None:
     """Talk with the agent. The word `chat` may be left out."""
     from codeact.cli.chat.start import chat
 
-    raise typer.Exit(chat(flags, task, resume))
+    raise typer.Exit(chat(flags, task, resume, attach or []))
 
 
 @app.command()
@@ -46,6 +51,7 @@ def run(
     task: Annotated[str | None, typer.Argument(metavar="TASK", help="What to do; - reads it from stdin.")] = None,
     file: Annotated[str | None, typer.Option(metavar="FILE", help="Read the task from this file.")] = None,
     resume: Annotated[str | None, typer.Option(metavar="ID|last", help="Go on with a conversation.")] = None,
+    attach: Attach = None,
     as_json: Annotated[bool, typer.Option("--json", help="Write one JSON event a line to stdout.")] = False,
 ) -> None:
     """Do a task, without asking anything.
@@ -55,7 +61,7 @@ def run(
     """
     from codeact.cli.run import run_task
 
-    raise typer.Exit(run_task(flags, task, file, resume, as_json))
+    raise typer.Exit(run_task(flags, task, file, resume, attach or [], as_json))
 
 
 @app.command()
@@ -236,6 +242,24 @@ def doctor(
     from codeact.cli.doctor import examine
 
     raise typer.Exit(0 if examine(flags.configure(), live) else 1)
+
+
+@app.command()
+@with_flags
+def login(flags: Flags, server: Annotated[str, typer.Argument(metavar="SERVER", help="Its name.")]) -> None:
+    """Log in to an MCP server in the browser."""
+    from codeact.cli.login import log_in_to
+
+    log_in_to(server, flags.configure())
+
+
+@app.command()
+@with_flags
+def logout(flags: Flags, server: Annotated[str, typer.Argument(metavar="SERVER", help="Its name.")]) -> None:
+    """Delete the token that `login` stored for an MCP server."""
+    from codeact.cli.login import log_out_of
+
+    log_out_of(server, flags.configure())
 
 
 def _with_command(arguments: list[str]) -> list[str]:

@@ -48,7 +48,9 @@ class _Printer:
             print(json.dumps(event.model_dump(mode="json")), file=self._stdout, flush=True)
 
 
-def run_task(flags: Flags, task: str | None, file: str | None, resume: str | None, as_json: bool) -> int:
+def run_task(
+    flags: Flags, task: str | None, file: str | None, resume: str | None, attachments: list[str], as_json: bool
+) -> int:
     """Return the exit status."""
     printer = _Printer(as_json)
     try:
@@ -58,7 +60,7 @@ def run_task(flags: Flags, task: str | None, file: str | None, resume: str | Non
             Agent(**flags.agent_arguments(), resume=resume, on_event=printer.show) as agent,
             printer.showing_activity(),
         ):
-            agent.run(text)
+            agent.run(text, attachments=attachments)
     except CodeactError as error:
         printer.show(Result(status="error", error=str(error), error_kind=error.kind))
         return _BAD_USAGE if isinstance(error, ConfigError) else _EXIT_STATUS["error"]

@@ -61,7 +61,7 @@ class View:
             self._end(event)
         elif isinstance(event, events.Thinking):
             self._show_thinking(event.text)
-        elif not isinstance(event, events.Spend | events.Repaired | events.Approval):
+        elif not isinstance(event, events.Spend | events.Repaired | events.Approval | events.SubAgentMessage):
             self._tell(event)
             self._activity = ""
             self._thought = ""

@@ -15,6 +15,8 @@ ALIASES = {key.replace("codeact_", ""): key for key in KEYS if key.startswith("a
 # These are OpenHands' settings. They resemble ours, but must not be reported as misspellings.
 _OPENHANDS_ONLY = {
     "agent.enable_editor",
+    "agent.runtime",
+    "core.reasoning_effort",
     "core.runtime",
     "core.workspace_mount_path",
     "core.workspace_mount_rewrite",
@@ -25,6 +27,7 @@ _OPENHANDS_ONLY = {
     "mcp.shttp_servers",
     "mcp.sse_servers",
     "mcp.stdio_servers",
+    "sandbox.api_key",
     "sandbox.runtime_container_image",
     "sandbox.runtime_extra_build_args",
     "sandbox.use_host_network",

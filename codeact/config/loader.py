@@ -8,7 +8,8 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from codeact.config import keys, sources
+from codeact.config import keys, openhands, sources
+from codeact.config.mcp_files import with_servers_from_files
 from codeact.config.profiles import provider_of
 from codeact.config.schema import SECTIONS, Settings
 from codeact.config.sources import Entry
@@ -56,29 +57,36 @@ def load(
     warnings: list[str] = []
     users_file = config_folder() / "config.toml"
     named_file = Path(os.path.expanduser(file)) if file else None
-    users = list(defaults)
-    if os.path.exists(users_file):
-        users += sources.from_file(users_file, warnings)
-    from_named_file = sources.from_file(named_file, warnings) if named_file else []
-    given = [*from_named_file, *sources.from_environment(), *overrides]
+    from_users_file = _read_file(users_file, warnings) if os.path.exists(users_file) else []
+    from_named_file = _read_file(named_file, warnings) if named_file else []
+    from_environment = openhands.without_zero_limits(sources.from_environment(), warnings)
+    users = [*defaults, *from_users_file]
+    given = [*from_named_file, *from_environment, *overrides]
     if any(entry.key in ("llm.model", "agent.llm_config") for entry in given):
         resumed = [entry for entry in resumed if not entry.key.startswith(("llm.", "agent.llm_config"))]
 
+    given += openhands.workspace_from_volume([*users, *resumed, *given], warnings)
     workspace = _workspace([*users, *resumed, *given])
     workspaces_file = workspace.value / "codeact.toml"
     workspaces = []
     if is_file_inside(workspaces_file, workspace.value) and not (named_file and named_file.samefile(workspaces_file)):
-        workspaces = sources.from_workspace(workspaces_file, warnings)
+        workspaces = openhands.without_zero_limits(sources.from_workspace(workspaces_file, warnings), warnings)
 
     entries = _winners([*users, *workspaces, *resumed, *given, workspace])
+    openhands.drop_missing_profile(entries, [*from_users_file, *from_named_file], warnings)
     for name in ("llm.api_key", "llm.extra_headers", "llm.extra_body"):
         if _is_for_another_provider(name, entries, [*users, *given]):
             del entries[name]
     settings = _validated(entries).model_copy(update={"files": (named_file.absolute(),) if named_file else ()})
+    settings = with_servers_from_files(settings, warnings)
     if (profile := settings.agent.llm_config) and keys.normalised(profile) not in settings.profiles:
         origin = entries["agent.llm_config"].origin
         raise ConfigError(f"{origin}: there is no profile {profile!r}. Add a section [llm.{profile}], or name a model.")
     return Configuration(settings, {key: entry.origin for key, entry in entries.items()}, warnings)
+
+
+def _read_file(path: Path, warnings: list[str]) -> list[Entry]:
+    return openhands.without_zero_limits(sources.from_file(path, warnings), warnings)
 
 
 def _is_for_another_provider(name: str, winners: dict[str, Entry], trusted: list[Entry]) -> bool:
@@ -136,7 +144,9 @@ def _validated(entries: dict[str, Entry]) -> Settings:
         entry = entries[".".join(["llm", *rest[:2]] if section == "profiles" else [section, rest[0]])]
         if entry.key == "mcp.servers":  # Its value may hold API keys, so it is not shown.
             where = ".".join(map(str, problem["loc"]))
-            fix = "A server has command, args and env, or url and headers"
+            fix = (
+                "A server has command, args, env and cwd, or url and headers, and may have type, disabled and required"
+            )
             raise ConfigError(f"{entry.origin}: {where}: {problem['msg']}. {fix}.") from None
         example = _EXAMPLES.get(keys.split_profile(entry.key)[1])
         fix = f"It should be {example}" if example else problem["msg"].replace("Input", "It")

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from codeact.config.loader import Configuration, load
+from codeact.config.mcp_files import with_servers_from_files
 from codeact.config.schema import Settings
 from codeact.config.sources import Entry, from_caller
 from codeact.errors import ConfigError
@@ -26,6 +27,7 @@ KEYS = {
     "add_dir": "sandbox.add_dirs",
     "persist": "sandbox.persist",
     "tools": "tools.load",
+    "mcp_config": "mcp.config_files",
     "max_steps": "core.max_iterations",
     "max_cost": "core.max_budget_per_task",
 }
@@ -55,4 +57,5 @@ class Options:
         others = {**self.named, "config": self.config, "defaults": self.defaults}
         if given := [name for name, value in others.items() if value is not None]:
             raise ConfigError(f"These settings are complete, so {given[0]}= cannot change them. Pass a dict instead.")
-        return Configuration(settings, {}, [])
+        warnings: list[str] = []
+        return Configuration(with_servers_from_files(settings, warnings), {}, warnings)

@@ -62,6 +62,17 @@ def _backend(name: str) -> str:
     return name
 
 
+def _transport(name: Any) -> Any:
+    """Accept the other spellings of `http`, such as `streamable-http` and `streamableHttp`."""
+    return re.sub(r"^streamable[-_]?", "", _lower_case(name)) if isinstance(name, str) else name
+
+
+def _url_or_variable(url: str) -> str:
+    if not (re.match(_URL, url) or url.startswith("${")):
+        raise ValueError("it should be a URL that starts with https:// or http://")
+    return url
+
+
 def _hosts(rules: tuple[str, ...]) -> tuple[str, ...]:
     for rule in rules:
         HostRule.parse(rule)
@@ -103,7 +114,7 @@ class CoreSettings(Section):
     max_iterations: int = Field(default=100, gt=0)
     """Replies in one run."""
     max_budget_per_task: Price | None = None
-    """US dollars for the conversation, checked before each request."""
+    """US dollars for the conversation, checked before each request. In a file or a variable, 0 sets no limit."""
     workspace_base: Path = Path()
     """The folder to work in."""
     workspace_mount_path_in_sandbox: str = Field(default="/workspace", pattern=r"^/[^/.\x00][^\x00]*$")
@@ -127,6 +138,8 @@ class AgentSettings(Section):
     """Offer `delegate`."""
     max_delegation_depth: int = Field(default=1, ge=1, le=3)
     """How deep sub-agents may nest."""
+    max_concurrent_requests: int = Field(default=8, ge=1, le=256)
+    """How many requests to models an agent, its sub-agents and `ask_model` may have under way together."""
     use_microagents: bool = True
     """Load [microagents](microagents.md)."""
     disabled_microagents: Names = ()
@@ -293,16 +306,22 @@ class SearchSettings(Section):
 class McpServer(Section):
     """One MCP server, which is either a command to start or a URL."""
 
+    type: Annotated[Literal["stdio", "http", "sse"] | None, BeforeValidator(_transport)] = None
     command: str | None = None
     args: tuple[str, ...] = ()
     env: dict[_VariableName, str] = {}
-    url: str | None = Field(default=None, pattern=_URL)
+    cwd: str | None = None
+    url: Annotated[str, AfterValidator(_url_or_variable)] | None = None
     headers: dict[str, str] = {}
+    disabled: bool = False
+    required: bool = False
 
     @model_validator(mode="after")
     def _check_command_or_url(self) -> Self:
         if bool(self.command) == bool(self.url):
             raise ValueError("give either command or url")
+        if self.type is not None and (self.type == "stdio") != bool(self.command):
+            raise ValueError(f"the type {self.type} needs a {'command' if self.url else 'url'}")
         return self
 
 
@@ -310,7 +329,11 @@ class McpSettings(Section):
     """The section `[mcp]`: the servers whose tools the agent gets."""
 
     servers: Annotated[dict[str, McpServer], BeforeValidator(_table)] = {}
-    """A table `[mcp.servers.NAME]` for each, with `command`, `args` and `env`, or `url` and `headers`."""
+    """A table `[mcp.servers.NAME]` for each, with a `command` or a `url` and [their options](mcp.md#settings)."""
+    config_files: Names = ()
+    """JSON files with more servers, under `mcpServers` or `servers`."""
+    start_timeout: Seconds = 60
+    """Seconds for a server to start and list its tools."""
 
 
 class SecuritySettings(Section):

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 from codeact.config import keys
 from codeact.config.images import is_image_path
+from codeact.config.mcp_files import with_absolute_cwd
 from codeact.config.schema import as_names
 from codeact.errors import ConfigError
 from codeact.text import read_text
@@ -85,12 +86,18 @@ def _with_absolute_paths(entry: Entry, folder: Path) -> Entry:
         isinstance(entry.value, os.PathLike) or is_image_path(str(entry.value))
     ):
         return entry._replace(value=os.path.abspath(folder / os.path.expanduser(str(entry.value))))
+    if entry.key == "mcp.servers" and isinstance(entry.value, Mapping):
+        return entry._replace(value={name: with_absolute_cwd(each, folder) for name, each in entry.value.items()})
+    if entry.key == "mcp.config_files" and isinstance(entry.value, os.PathLike):
+        entry = entry._replace(value=[entry.value])
     try:
-        names = as_names(entry.value) if entry.key == "tools.load" else None
+        names = as_names(entry.value) if entry.key in ("tools.load", "mcp.config_files") else None
     except ValueError:
         return entry  # Validation reports it.
     if not isinstance(names, list | tuple):
         return entry
+    if entry.key == "mcp.config_files":
+        return entry._replace(value=[os.path.abspath(folder / os.path.expanduser(str(name))) for name in names])
     return entry._replace(value=[_resolve_tool_source(str(name), folder.absolute()) for name in names])
 
 

@@ -16,6 +16,10 @@ from codeact.prompts import render
 T = TypeVar("T")
 
 
+class Unanswered(ModelError):
+    """The model works, but has given no answer that fits this one prompt."""
+
+
 async def ask(model: Model, prompt: Prompt, read: Callable[[str], T], max_repairs: int, masker: Masker) -> T:
     """Ask the model, and return what `read` makes of its reply. That runs in a thread, as it may run validators.
 
@@ -35,7 +39,7 @@ async def ask(model: Model, prompt: Prompt, read: Callable[[str], T], max_repair
             return await in_thread(read, reply.text)
         except Unfit as problems:
             if repairs == max_repairs:
-                raise ModelError(f"After {repairs} repairs the {prompt.purpose} is still wrong: {problems}") from None
+                raise Unanswered(f"After {repairs} repairs the {prompt.purpose} is still wrong: {problems}") from None
             feedback = Feedback(reason="answer", text=render(f"bad_{prompt.purpose}", problems=problems))
             repairs += 1
             prompt = dataclasses.replace(prompt, items=[*prompt.items, reply, feedback])

@@ -1,4 +1,4 @@
-"""Turns a tool's images into parts of a message, in a size that every provider takes."""
+"""Turns images into parts of a message, in a size that every provider takes."""
 
 import base64
 import io
@@ -12,8 +12,48 @@ _MAX_SIDE = 2000
 _MAX_BYTES = 3_700_000
 _MAX_PIXELS = 80_000_000
 _FORMATS = ("PNG", "JPEG", "GIF", "WEBP")
+PNG_MODES = ("1", "L", "LA", "P", "RGB", "RGBA", "I;16")
 
 Part = dict[str, Any]
+
+
+def image_of(picture: Any) -> Image:
+    """Return a Pillow image as a PNG."""
+    import PIL.ImageOps
+
+    upright = PIL.ImageOps.exif_transpose(picture)
+    file = io.BytesIO()
+    _in_png_mode(upright).save(file, "PNG", compress_level=3)
+    return Image(media_type="image/png", unsaved=file.getvalue())
+
+
+def _in_png_mode(picture: Any) -> Any:
+    """Measurements have no range of their own, so theirs is stretched from black to white. Pillow would clip them."""
+    if picture.mode in PNG_MODES:
+        return picture
+    if not picture.mode.startswith(("F", "I")):
+        return picture.convert("RGBA")
+    numbers = picture.convert("F")
+    low, high = numbers.getextrema()
+    scale = 255 / (high - low) if high > low else 0
+    return numbers.point(lambda value: (value - low) * scale + 0.5).convert("L")
+
+
+def image_in(data: bytes) -> Image | None:
+    """Return the image that a file holds, in a format that providers take, or None if it holds none."""
+    import PIL.Image
+
+    try:
+        with PIL.Image.open(io.BytesIO(data), formats=(*_FORMATS, "BMP", "TIFF")) as opened:
+            if opened.format in ("BMP", "TIFF"):
+                return image_of(opened)
+            return Image.model_validate({"media_type": _media_type(opened), "unsaved": data})
+    except (OSError, ValueError, SyntaxError, PIL.Image.DecompressionBombError):
+        return None
+
+
+def _media_type(opened: Any) -> str:
+    return f"image/{str(opened.format).lower().replace('mpo', 'jpeg')}"
 
 
 class ImageParts:
@@ -31,6 +71,7 @@ class ImageParts:
 
     def _parts(self, image: Image) -> list[Part]:
         import PIL.Image  # It is slow to import, and most runs have no image.
+        import PIL.ImageOps
 
         try:
             data = image.read_bytes()
@@ -40,10 +81,10 @@ class ImageParts:
             with PIL.Image.open(io.BytesIO(data), formats=_FORMATS) as opened:
                 width, height = opened.size
                 if max(width, height) <= _MAX_SIDE and len(data) <= _MAX_BYTES:
-                    return [_part(data, f"image/{str(opened.format).lower().replace('mpo', 'jpeg')}")]
+                    return [_part(data, _media_type(opened))]
                 if width * height > _MAX_PIXELS:
                     raise PIL.Image.DecompressionBombError
-                scaled = opened.convert("RGBA")
+                scaled = PIL.ImageOps.exif_transpose(opened).convert("RGBA")
         except PIL.Image.DecompressionBombError:
             return [_note(f"This image has over {_MAX_PIXELS:,} pixels, so it is not shown. View a part of it")]
         except (OSError, ValueError, SyntaxError):

@@ -12,6 +12,7 @@ T = TypeVar("T")
 
 _FENCED = re.compile(r"```\w*\r?\n(.*?)```", re.DOTALL)
 _OPENING = re.compile(r"[\[{]")
+_INTRODUCED = re.compile(r'[^"\[{]*:\s*([\[{].*)', re.DOTALL)
 _MAX_TRIES = 100
 
 
@@ -25,8 +26,12 @@ def read_json(text: str, adapter: TypeAdapter[T]) -> T:
     The whole text is tried first, then each fenced block, and then each object or list from the longest down.
     """
     text = text.strip()
+    return _first_that_fits(text, [*_FENCED.findall(text), *sorted(_values(text), key=len, reverse=True)], adapter)
+
+
+def _first_that_fits(text: str, parts: list[str], adapter: TypeAdapter[T]) -> T:
     failures = []
-    for candidate in dict.fromkeys([text, *_FENCED.findall(text), *sorted(_values(text), key=len, reverse=True)]):
+    for candidate in dict.fromkeys([text, *parts]):
         try:
             return adapter.validate_json(candidate)
         except ValidationError as error:
@@ -36,6 +41,21 @@ def read_json(text: str, adapter: TypeAdapter[T]) -> T:
     # The errors of a candidate that was at least valid JSON say the most.
     most_useful = min(failures, key=lambda each: each.errors()[0]["type"] == "json_invalid")
     raise Unfit(problems_of(most_useful.errors()))
+
+
+def read_whole_json(text: str, adapter: TypeAdapter[T]) -> T:
+    """Like `read_json`, where nobody reads the reply: a bracket in an apology must not pass for the answer.
+
+    The value must be all of the text, its only fenced block, or all that follows an introduction with a colon.
+    """
+    text = text.strip()
+    fenced = _FENCED.findall(text)
+    introduced = _INTRODUCED.fullmatch(text)
+    if len(fenced) == 1:
+        text = fenced[0].strip()
+    elif introduced:
+        text = introduced[1]
+    return _first_that_fits(text, [], adapter)
 
 
 def problems_of(errors: list[Any]) -> str:

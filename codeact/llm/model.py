@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Sequence
+from contextlib import AbstractAsyncContextManager
 
 from codeact.errors import ContextOverflow, ModelError
 from codeact.events import Listener, Notice, Reply
@@ -10,6 +11,9 @@ from codeact.llm.pricing import token_prices
 from codeact.llm.prompt import Prompt
 from codeact.llm.route import Route
 
+Slots = AbstractAsyncContextManager[object]
+"""What a request holds while it is under way, to limit how many are."""
+
 
 class Model:
     """A model answers prompts through its main endpoint, which is the first, or through its fallbacks.
@@ -17,7 +21,10 @@ class Model:
     A fallback that takes over answers for the rest of the turn.
     """
 
-    def __init__(self, endpoints: Sequence[Endpoint], emit: Listener, check_budget: Callable[[], None]) -> None:
+    def __init__(
+        self, endpoints: Sequence[Endpoint], emit: Listener, check_budget: Callable[[], None], slots: Slots
+    ) -> None:
+        self._slots = slots
         self._routes = [Route(endpoint, emit, check_budget) for endpoint in endpoints]
         self._emit = emit
         self._current = 0
@@ -34,6 +41,10 @@ class Model:
     @property
     def window(self) -> int | None:
         return self._routes[self._current].window
+
+    @property
+    def can_see(self) -> bool:
+        return self._routes[self._current].can_see
 
     @property
     def call_format(self) -> str:
@@ -56,11 +67,15 @@ class Model:
         self._current = 0
 
     async def reply(self, prompt: Prompt) -> Reply:
-        while True:
-            try:
-                return await self._routes[self._current].reply(prompt)
-            except ModelError as error:
-                if isinstance(error, ContextOverflow) or self._current + 1 == len(self._routes):
-                    raise
-                self._current += 1
-                self._emit(Notice(text=f"{error} Falling back to {self.name}."))
+        """Return the reply. The budget is checked once the request has a slot, so a waiting one spends nothing."""
+        async with self._slots:
+            while True:
+                tried = self._current
+                try:
+                    return await self._routes[tried].reply(prompt)
+                except ModelError as error:
+                    if isinstance(error, ContextOverflow) or tried + 1 == len(self._routes):
+                        raise
+                    if self._current == tried:  # Otherwise a request beside this one has fallen back already.
+                        self._current += 1
+                        self._emit(Notice(text=f"{error} Falling back to {self.name}."))

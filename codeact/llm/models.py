@@ -1,5 +1,6 @@
 """All the models that one conversation uses. They share its ledger and its budget."""
 
+import contextlib
 from collections.abc import Mapping
 from typing import Any
 
@@ -12,7 +13,7 @@ from codeact.events import Listener
 from codeact.llm.defaults import INSTALL_LOCAL, choose_model, env_file_hint, lacks_local_extra
 from codeact.llm.endpoint import Endpoint
 from codeact.llm.ledger import Ledger
-from codeact.llm.model import Model
+from codeact.llm.model import Model, Slots
 from codeact.llm.scripted import ScriptedEndpoint, ScriptedModel
 
 ModelChoice = str | ScriptedModel | None
@@ -27,7 +28,9 @@ class Models:
         record: Listener,
         ledger: Ledger,
         script: ScriptedModel | None = None,
+        slots: Slots | None = None,
     ) -> None:
+        self._slots = slots or contextlib.nullcontext()
         self.script = script
         self.main: str | None = None
         """The model or profile that the user has switched to."""
@@ -67,14 +70,14 @@ class Models:
         main = _overridden(main, ours)
         script = choice if isinstance(choice, ScriptedModel) else self.script
         if script:
-            return Model([ScriptedEndpoint(script, main, self._record)], self._record, self.check_budget)
+            return Model([ScriptedEndpoint(script, main, self._record)], self._record, self.check_budget, self._slots)
         name = choose_model(main)[0]
         endpoints = [Endpoint(name, main, self._record, given)]
         endpoints += [Endpoint(each.model or name, each, self._record) for each in fallbacks]
         if lacking := next((each.name for each in endpoints if lacks_local_extra(each.name)), None):
             hint = env_file_hint(self._settings.core.workspace_base)
             raise ConfigError(f"The model {lacking} needs codeact's `local` extra. {INSTALL_LOCAL}{hint}")
-        return Model(endpoints, self._record, self.check_budget)
+        return Model(endpoints, self._record, self.check_budget, self._slots)
 
 
 _SETTING_FOR = {"api_base": "base_url", "max_tokens": "max_output_tokens", "model_id": "model", "endpoint": "base_url"}

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 
-from codeact.events import Observation, Repair, Reply
+from codeact.events import Observation, Repair, Reply, UserMessage
 from codeact.llm.formats.base import call_id_from
 from codeact.llm.prompt import Item
 
@@ -99,6 +99,10 @@ def unsigned(item: Item) -> Item:
 
 
 def _without_images(item: Item) -> Item:
+    if isinstance(item, UserMessage) and item.images:
+        return item.model_copy(
+            update={"images": (), "text": f"{item.text}\n[The provider refused the attached images]"}
+        )
     if not (isinstance(item, Observation) and item.images):
         return item
     return item.model_copy(update={"images": (), "notes": (*item.notes, "The provider refused the image")})

@@ -45,6 +45,11 @@ class Route:
     def window(self) -> int | None:
         return self._settings.max_input_tokens or self.endpoint.facts.get("max_input_tokens")
 
+    @property
+    def can_see(self) -> bool:
+        chosen = self._settings.supports_vision
+        return bool(self.endpoint.facts.get("supports_vision")) if chosen is None else chosen
+
     async def load(self) -> None:
         """Load the endpoint, and choose the format to begin with."""
         if self._is_loaded:
@@ -113,10 +118,7 @@ class Route:
 
     def _request(self, prompt: Prompt) -> dict[str, Any]:
         facts = self.endpoint.facts
-        supports_vision = self._settings.supports_vision
-        if supports_vision is None:
-            supports_vision = facts.get("supports_vision")
-        request = self._format_for(prompt).encode(prompt, Reader(self.endpoint.name, bool(supports_vision)))
+        request = self._format_for(prompt).encode(prompt, Reader(self.endpoint.name, self.can_see))
         if prompt.max_tokens:
             request["max_tokens"] = min(prompt.max_tokens, self._settings.max_output_tokens or prompt.max_tokens)
         if self._enforces_schema(prompt):

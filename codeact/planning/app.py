@@ -63,13 +63,18 @@ class App(Generic[P, T]):
         return Stream(work)
 
 
-class _Decorator(Protocol):
+class Decorator(Protocol):
     """A decorator that turns a sync or async function into an app with the same parameters and output type."""
 
     @overload
     def __call__(self, function: Callable[P, Coroutine[Any, Any, T]], /) -> App[P, T]: ...
     @overload
     def __call__(self, function: Callable[P, T], /) -> App[P, T]: ...
+
+
+def check_classes(step_class: type[Step], plan_class: type[Plan]) -> None:
+    if not (isinstance(step_class, type) and issubclass(step_class, Step) and issubclass(plan_class, Plan)):
+        raise DefinitionError("Write @with_planning(tools=[...]). Its classes must descend from Step and Plan.")
 
 
 def with_planning(
@@ -91,14 +96,13 @@ def with_planning(
     step_timeout: float | None = None,
     step_retries: int = 0,
     max_repairs: int = 2,
-) -> _Decorator:
+) -> Decorator:
     """Make a function an app. Its body never runs: its parameters are the inputs, and its return type is the output.
 
     The app is itself a tool, which takes the results of earlier steps unless `can_use_prior_results` is False.
     With `eager=False` no step runs until the whole plan has been checked.
     """
-    if not (isinstance(step_class, type) and issubclass(step_class, Step) and issubclass(plan_class, Plan)):
-        raise DefinitionError("Write @with_planning(tools=[...]). Its classes must descend from Step and Plan.")
+    check_classes(step_class, plan_class)
     if max_parallel_steps < 1 or min(step_retries, max_repairs, step_timeout or 0) < 0:
         raise DefinitionError("max_parallel_steps must be 1 or more, and with_planning's other limits 0 or more.")
     app_tools = collect(tools or ())
@@ -106,10 +110,12 @@ def with_planning(
         app_tools = [dataclasses.replace(tool, has_own_timeout=True) for tool in app_tools]
     names = callers_names()
     form = Form(plan_class, step_class, {tool.name: tool for tool in app_tools})
-    planner_args = {"temperature": generate_plan_temperature, **(generate_plan_llm_args or {})}
-    composer_args = {"temperature": combine_steps_temperature, **(combine_steps_llm_args or {})}
-    planner = Role(generate_plan_prompt_generator, generate_plan_llm_model, planner_args)
-    composer = Role(combine_steps_prompt_generator, combine_steps_llm_model, composer_args)
+    planner = Role(
+        generate_plan_prompt_generator, generate_plan_llm_model, generate_plan_temperature, generate_plan_llm_args or {}
+    )
+    composer = Role(
+        combine_steps_prompt_generator, combine_steps_llm_model, combine_steps_temperature, combine_steps_llm_args or {}
+    )
     limits = Limits(max_parallel_steps, step_timeout or None, step_retries)
 
     def decorate(function: Callable[..., Any]) -> App[..., Any]:
@@ -137,4 +143,4 @@ def with_planning(
         )
         return marked(App(function, definition), checked(app_tool))
 
-    return cast(_Decorator, decorate)
+    return cast(Decorator, decorate)

@@ -27,7 +27,7 @@ def check_step(step: Step, earlier: Sequence[Tool | None], tools: Mapping[str, T
     """Return the checked step, or raise `ToolError` with a message for the planner."""
     if (tool := tools.get(step.tool_call.type)) is None:
         raise ToolError(f"There is no tool {step.tool_call.type!r}. The tools are: {', '.join(tools)}.")
-    written = step.tool_call.model_extra or {}
+    written = step.tool_call._written_arguments()
     arguments = {"type" if key == TYPE_ARGUMENT and "type" in tool.inputs else key: written[key] for key in written}
     references = references_in(arguments)
     if references and not tool.can_use_prior_results:

@@ -3,11 +3,11 @@
 import json
 import os
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import Any, Generic, Self, TypeAlias
 
-from pydantic import BaseModel, ConfigDict, SerializeAsAny, SerializerFunctionWrapHandler, ValidationError
+from pydantic import BaseModel, ConfigDict, SerializeAsAny, SerializerFunctionWrapHandler, TypeAdapter, ValidationError
 from pydantic import model_serializer as serializer
 from typing_extensions import TypeVar
 
@@ -17,9 +17,11 @@ from codeact.text import read_text
 from codeact.tools.tool import Tool
 
 T = TypeVar("T", default=Any)
+PlanT = TypeVar("PlanT", bound="Plan", default="Plan", covariant=True)
 
 _FORMAT = "codeact-plan"
 _FORMAT_VERSION = 1
+_FIELDS = TypeAdapter(dict[str, Any])
 
 
 class PlannedCall(BaseModel):
@@ -27,6 +29,10 @@ class PlannedCall(BaseModel):
 
     model_config = ConfigDict(extra="allow")
     type: str
+
+    def _written_arguments(self) -> dict[str, Any]:
+        """Return the arguments as the planner wrote them, in JSON's types."""
+        return self.model_extra or {}
 
 
 class Step(BaseModel):
@@ -84,24 +90,43 @@ class ExecutionContext:
     tools: Sequence[Tool]
     output_model: Any
     application_args: dict[str, Any]
+    generate_plan_llm_model: str | None = None
+    generate_plan_llm_args: dict[str, Any] = field(default_factory=dict)
+    combine_steps_llm_model: str | None = None
+    combine_steps_llm_args: dict[str, Any] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
-class PartialPlanResult:
+class AppResult:
+    """The base of what an app yields. It is dumped as a Pydantic model is, with the same options."""
+
+    def model_dump(self, **options: Any) -> dict[str, Any]:
+        dumped: dict[str, Any] = _FIELDS.dump_python(self._values(), **options)
+        return dumped
+
+    def model_dump_json(self, **options: Any) -> str:
+        return _FIELDS.dump_json(self._values(), **options).decode()
+
+    def _values(self) -> dict[str, Any]:
+        return {each.name: getattr(self, each.name) for each in fields(self)}
+
+
+@dataclass(frozen=True)
+class PartialPlanResult(AppResult, Generic[PlanT]):
     """The plan so far: its whole steps, and None for the fields that are yet to come."""
 
-    result: Plan
+    result: PlanT
 
 
 @dataclass(frozen=True)
-class PlanResult:
+class PlanResult(AppResult, Generic[PlanT]):
     """The whole plan, once it has been checked."""
 
-    result: Plan
+    result: PlanT
 
 
 @dataclass(frozen=True)
-class StepResult:
+class StepResult(AppResult):
     """The result of one step. If the step failed or was skipped, `error` says why and `result` is None."""
 
     result: Any
@@ -111,7 +136,7 @@ class StepResult:
 
 
 @dataclass(frozen=True)
-class FinalResult(Generic[T]):
+class FinalResult(AppResult, Generic[T]):
     """The app's output, which is the last update of a run."""
 
     result: T

@@ -46,6 +46,7 @@ class Role:
 
     prompt_generator: Callable[..., Sequence[str]] | None
     model: ModelChoice
+    temperature: float
     llm_args: Mapping[str, Any]
 
 
@@ -97,7 +98,16 @@ class Run:
         self._scope = scope
         self._emit = emit
         self._masker = Masker(scope.settings)
-        self._context = ExecutionContext(app.form.plan_class, list(app.form.tools.values()), app.output_type, arguments)
+        self._context = ExecutionContext(
+            plan_class=app.form.plan_class,
+            tools=list(app.form.tools.values()),
+            output_model=app.output_type,
+            application_args=arguments,
+            generate_plan_llm_model=self._model_name(app.planner),
+            generate_plan_llm_args=dict(app.planner.llm_args),
+            combine_steps_llm_model=self._model_name(app.composer),
+            combine_steps_llm_args=dict(app.composer.llm_args),
+        )
         self._executor = Executor(scope, app.limits, emit)
         self._template_values = {"name": app.name, "description": app.description, "arguments": as_json(arguments)}
 
@@ -188,8 +198,15 @@ class Run:
         generated = await call_users_code(role.prompt_generator, self._context, *arguments)
         return [generated] if isinstance(generated, str) else list(generated)
 
+    def _model_name(self, role: Role) -> str | None:
+        """Return the model or profile that the app names for this role, or else the configured one."""
+        if isinstance(role.model, str):
+            return role.model
+        settings = self._scope.settings
+        return self._scope.models.main or settings.agent.llm_config or settings.llm.model
+
     def _model(self, role: Role) -> Model:
-        return self._scope.models.get(role.model, role.llm_args)
+        return self._scope.models.get(role.model, {"temperature": role.temperature, **role.llm_args})
 
 
 def _as_texts(results: list[StepResult], values: list[Any], max_chars: int) -> list[tuple[str, str]]:

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import dataclasses
 import os
 from typing import Any
 
@@ -16,6 +17,7 @@ from codeact.runtime.launcher import Launcher, Link, Workspace
 from codeact.runtime.layout import Layout
 from codeact.runtime.network.gateway import Gateway
 from codeact.text import well_formed
+from codeact.tools.paths import SharedFolders
 from codeact_worker.protocol.channel import Channel, ChannelClosed, Handler
 from codeact_worker.protocol.result import Refusal
 
@@ -78,6 +80,9 @@ class Connection:
         is_still_running = isinstance(reply, dict) and reply.get("state") in ("running", "waiting_for_input")
         self.keeper.note_action(is_over=not is_still_running)
         return reply
+
+    def shared_folders(self) -> SharedFolders:
+        return dataclasses.replace(self.layout.shared, synchronise=self._copier.exchange if self._copier else None)
 
     def notes_on(self, result: ToolResult) -> list[str]:
         """Return what the model should know of an action with this result: what the sandbox refused, and why."""

@@ -198,6 +198,12 @@ class _ContainerLink(asyncio.Protocol):
             else:
                 self._errors = (self._errors + payload)[-2000:]
 
+    def pause_writing(self) -> None:
+        self._channel.pause_writing()
+
+    def resume_writing(self) -> None:
+        self._channel.resume_writing()
+
     def connection_lost(self, exc: Exception | None) -> None:
         self._channel.connection_lost(exc)
 

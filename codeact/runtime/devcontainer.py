@@ -8,11 +8,11 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, Self
 
-import json5
 from pydantic import BaseModel, ConfigDict, ValidationError
 from pydantic.alias_generators import to_camel
 
 from codeact.errors import SandboxError
+from codeact.text import as_plain_json
 
 _VARIABLE = re.compile(r"\$\{(\w+)(?::([^:}]*))?(?::([^}]*))?\}")
 _HOST_VARIABLE = re.compile(r"\$\{(?:localEnv|env):([^:}]*)")
@@ -61,15 +61,13 @@ class DevContainer(_Keys):
     @classmethod
     def parse(cls, text: str, file: Path) -> Self:
         try:
-            # json5 leaves an escaped emoji as two surrogates. Going through plain JSON joins them.
-            plain_json = json.dumps(json5.loads(text))
+            plain_json = as_plain_json(text)
             config = cls.model_validate_json(plain_json)
         except ValidationError as error:
             problem = error.errors()[0]
             key = problem["loc"][0] if problem["loc"] else "the whole file"
             raise SandboxError(f"{file}: {key} is not as the format has it. {problem['msg']}.") from None
-        except (ValueError, RecursionError) as error:
-            cause = str(error).replace("<string>:", "line ")
+        except ValueError as cause:
             raise SandboxError(f"{file} is not valid JSON: {cause}. Comments and trailing commas are fine.") from None
         if _ESCAPED_NUL.search(plain_json):
             raise SandboxError(f"{file} has a NUL character, which no command, path or variable can hold. Remove it.")

@@ -15,6 +15,7 @@ from codeact.runtime.checkout.watch import Watch
 from codeact.runtime.kept import digest
 from codeact.runtime.launcher import Launcher, Mount, Workspace, acting_user
 from codeact.runtime.mounts import Guarded, folder_mounts, guarded_in, volumes
+from codeact.tools.paths import SharedFolders
 from codeact_worker.protocol.startup import Checkout, Cover
 
 _KEPT_HOME = "/home/codeact"
@@ -36,6 +37,8 @@ class Layout:
         self.guarded = Guarded([], [])
         """The guarded paths of the workspace."""
         self.added: list[Folder] = []
+        self.shared = SharedFolders()
+        self._guarded_paths: list[Path] = []
         self.git_configs: dict[str, Path] = {}
         self.guards_git = False
         self.kept_home: str | None = None
@@ -48,6 +51,7 @@ class Layout:
         self._cleanup.callback(self.watch.close)
         try:
             self._arrange()
+            self.shared = self._shared_folders()
         except BaseException:
             self.close()
             raise
@@ -61,6 +65,15 @@ class Layout:
         """Tidy the user's folders, and return the warnings that this gave rise to."""
         self._cleanup.close()
         return [warning for each in self._searches for warning in each.warnings if warning not in self.warnings]
+
+    def _shared_folders(self) -> SharedFolders:
+        access = self._launcher.workspace
+        folders = [] if access is Workspace.ABSENT else [(self._settings.core.workspace_base, self.workspace)]
+        folders += [(each.source, each.target) for each in added_folders(self._settings).values()]
+        if access in (Workspace.MOUNTED, Workspace.ABSENT):
+            folders += [(each.source, each.target) for each in volumes(self._settings) if each.source]
+        real = [(source.resolve(), target) for source, target in folders]
+        return SharedFolders(real, self._guarded_paths, sees_everything=access is Workspace.SHARED)
 
     def _arrange(self) -> None:
         access = self._launcher.workspace
@@ -77,7 +90,7 @@ class Layout:
         elif self._settings.sandbox.add_dirs:
             self.added = list(added_folders(self._settings).values())
             for folder in self.added:
-                mounts += folder_mounts(folder, guarded_in(folder.source, self._settings, []))
+                mounts += folder_mounts(folder, self._guard(folder, []))
         by_target = {mount.target: mount for mount in mounts}
         self.mounts = sorted(
             [*by_target.values(), *user_volumes], key=lambda mount: mount.target.rstrip("/").count("/")
@@ -117,7 +130,7 @@ class Layout:
         git_paths = git.guarded()
         self.guards_git = is_mounted and bool(git_paths)
         read_only = [*git_paths, *(folder.source for folder in self.added if folder.is_read_only)]
-        guarded = {folder: guarded_in(folder.source, self._settings, read_only) for folder in git.folders}
+        guarded = {folder: self._guard(folder, read_only) for folder in git.folders}
         self.guarded = guarded[workspace]
         added = {folder.source for folder in self.added}
         users_folders = [each for each in git.folders if each == workspace or each.source in added]
@@ -134,6 +147,11 @@ class Layout:
                 if folder.holds(each.path):
                     mounts = self._with_cover(mounts, each, folder)
         return mounts
+
+    def _guard(self, folder: Folder, also_read_only: list[Path]) -> Guarded:
+        guarded = guarded_in(folder.source, self._settings, also_read_only)
+        self._guarded_paths += [*guarded.read_only, *guarded.hidden]
+        return guarded
 
     def _place_workspace(self, is_mounted: bool) -> GitAccess:
         """Choose the workspace's path: its own, if the usual one would hide a path of the host that must resolve."""

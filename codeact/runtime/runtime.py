@@ -6,12 +6,13 @@ import contextlib
 import itertools
 import secrets
 from collections import defaultdict
+from collections.abc import Mapping
 from typing import Any
 
 from codeact.config.profiles import chosen_models
 from codeact.config.schema import Settings
 from codeact.deadlines import awake_timeout
-from codeact.errors import ToolError
+from codeact.errors import SandboxError, ToolError
 from codeact.events import Image, Listener, ToolResult
 from codeact.portal import despite_cancellation
 from codeact.runtime.callers import Callers
@@ -32,6 +33,7 @@ _MAX_NOTES = 30
 _MAX_NOTE_CHARS = 1000
 _MAX_IMAGES = 8
 _FILE_SECONDS = 120
+_VALUE_SECONDS = 700
 _LOST = "Files in the workspace are kept; the shell, the kernel's variables and anything installed are gone"
 _LOST_WHEN_KEPT = "Files and what was installed are kept; the shell and the kernel's variables are gone"
 _BUSY = "Not run: the {0} is waiting for a tool, and a tool cannot use the {0} that called it."
@@ -80,6 +82,28 @@ class Runtime:
             raise ToolError(result.text)
         return None if result.exit_code else result.output
 
+    async def set_variables(self, values: Mapping[str, Any]) -> str:
+        """Put the values in this kernel and in any later one, and return their previews. Raises `SandboxError`."""
+        variables = self.callers.variables
+        variables.update(values)
+        result = ToolResult(is_error=True)
+        try:
+            versions = {name: variables.versions[name] for name in values}
+            result = await self.call("variables", _VALUE_SECONDS, variables=versions)
+        finally:
+            if result.is_error:
+                variables.forget(*values)
+        if result.is_error:
+            raise SandboxError(result.text)
+        return result.output
+
+    async def attach(self, name: str, data: bytes) -> str:
+        """Save a file in the sandbox, outside the workspace, and return its path. Raises `SandboxError`."""
+        result = await self.call("attach", _VALUE_SECONDS, name=name, data=memoryview(data))
+        if result.is_error:
+            raise SandboxError(f"{name} could not be attached: {result.text}")
+        return result.output
+
     async def call(self, method: str, deadline: float, **params: Any) -> ToolResult:
         """Have the worker do an action. It keeps its own time limits, so `deadline` is for when it hangs.
 
@@ -92,6 +116,8 @@ class Runtime:
         supervisor = self.supervisor
         max_chars = self.max_chars + _SPARE_CHARS
         action = {"session_id": self._session_id, "method": method, "params": params}
+        if "data" in params:  # The channel carries binary data only at the top of a request.
+            action["data"] = params.pop("data")
         if turn.locked() and clock.open_pauses:  # That tool may be the one that asks, and both would wait for ever.
             return ToolResult(output=_BUSY.format("kernel" if method == "cell" else "shell"), is_error=True)
         async with contextlib.nullcontext() if method == "process" else turn:
@@ -159,6 +185,7 @@ class MainRuntime(Runtime):
 
     async def reset(self) -> None:
         """End the shell, the kernel and the browser, and leave the sandbox running."""
+        self.callers.variables.forget(*self.callers.variables.versions)
         for supervisor in {self.supervisor, self._writable}:
             await supervisor.end_session(MAIN_SESSION)
 

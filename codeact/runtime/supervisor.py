@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import os
 from collections.abc import Iterable
+from typing import Any
 
 from pydantic import BaseModel, TypeAdapter, ValidationError
 
@@ -20,8 +21,10 @@ from codeact.runtime.launcher import Launcher, Provision, Workspace
 from codeact.runtime.machine import describe_host
 from codeact.runtime.provisioning import run_commands
 from codeact.text import well_formed
-from codeact_worker.protocol.channel import ChannelClosed
+from codeact.tools.paths import SharedFolders
+from codeact_worker.protocol.channel import ChannelClosed, Handler
 from codeact_worker.protocol.result import Refusal
+from codeact_worker.protocol.values.parts import Parcel
 
 _START_SECONDS = 60
 _LEAVE_SECONDS = 5
@@ -51,6 +54,8 @@ class Supervisor:
         self.connection: Connection | None = None
         self.workspace_path = settings.core.workspace_mount_path_in_sandbox
         """Where the sandbox sees the workspace. It may differ from the setting once the sandbox has started."""
+        self.folders = SharedFolders()
+        """The folders that the latest sandbox has in common with the host."""
         self.failed_command: str | None = None
         """How a command of the project's devcontainer.json failed in the running sandbox."""
         self._warned: set[str] = set()
@@ -106,6 +111,18 @@ class Supervisor:
                     self.connection.channel.call("leave", {"session_id": session_id}), _LEAVE_SECONDS
                 )
 
+    async def replace_tools_module(self, source: str) -> None:
+        """Give the sandbox a new `codeact_tools`. A running kernel imports it before its next cell."""
+        if source != self.tools_module:
+            async with self._starting:
+                self.tools_module = source
+                if self.connection is not None:
+                    # A sandbox that does not answer is replaced at its next action, and the new one gets the module.
+                    with contextlib.suppress(ChannelClosed, Refusal, TimeoutError):
+                        await asyncio.wait_for(
+                            self.connection.channel.call("replace_tools", {"source": source}), _LEAVE_SECONDS
+                        )
+
     async def _connect_or_wait(self) -> Connection:
         """An engine that has been there before may only be restarting, and gives no sign when it is back."""
         seconds = (await self.launcher()).restart_seconds if self._has_run else 0
@@ -123,12 +140,16 @@ class Supervisor:
         provision = await in_thread(
             launcher.prepare, lambda text: loop.call_soon_threadsafe(self._emit, Progress(text=text))
         )
-        connection = Connection(
-            launcher, self._settings, self._emit, {"tool": self._serve_tool, "output": self._show_output}
-        )
+        handlers: dict[str, Handler] = {
+            "tool": self._serve_tool,
+            "variable": self._serve_variable,
+            "output": self._show_output,
+        }
+        connection = Connection(launcher, self._settings, self._emit, handlers)
         try:
             link = await connection.launched()
             self.workspace_path = connection.layout.workspace
+            self.folders = connection.shared_folders()
             self._warn_once([*provision.warnings, *connection.layout.warnings])
             try:
                 await self._greet(connection, launcher, provision)
@@ -214,5 +235,11 @@ class Supervisor:
     async def _show_output(self, text: str) -> None:
         self._emit(LiveOutput(text=well_formed(text[-_LIVE_CHARS:])))
 
-    async def _serve_tool(self, session_id: str, caller: str, name: str, arguments: str) -> str:
-        return await self.callers_by_session[session_id].serve(caller, name, arguments)
+    async def _serve_tool(
+        self, session_id: str, caller: str, name: str, arguments: str, directory: str = "", data: Any = None
+    ) -> dict[str, Any]:
+        callers = self.callers_by_session[session_id]
+        return (await callers.serve(caller, name, Parcel(arguments, data), directory))._asdict()
+
+    async def _serve_variable(self, session_id: str, name: str) -> dict[str, Any]:
+        return (await self.callers_by_session[session_id].variables.parcel(name, self.folders))._asdict()

@@ -13,7 +13,7 @@ from typing import Literal
 from pydantic import TypeAdapter, ValidationError
 
 from codeact.errors import StorageError
-from codeact.events import Approval, Event, Image, Observation, Record, Result, ToolCall, Undo, UndoAttempt
+from codeact.events import Approval, Event, Image, Observation, Record, Result, ToolCall, Undo, UndoAttempt, UserMessage
 from codeact.paths import state_folder
 
 FORMAT_VERSION = 1
@@ -91,7 +91,7 @@ class Log:
         """Write the event, and return it as it is stored, with its images as files."""
         descriptor = self.claim()
         with self._as_storage_error("write"):
-            if isinstance(event, Observation) and event.images:
+            if isinstance(event, Observation | UserMessage) and event.images:
                 event = event.model_copy(update={"images": tuple(map(self._save_image, event.images))})
             self._write(descriptor, event)
             # A call is on disk before it runs, so that even a power cut cannot make it run twice.
@@ -139,7 +139,7 @@ class Log:
     def _save_image(self, image: Image) -> Image:
         path = self.folder / f"image-{secrets.token_hex(4)}.{image.media_type.removeprefix('image/')}"
         path.touch(0o600)
-        path.write_bytes(image.unsaved)
+        path.write_bytes(image.read_bytes())
         return Image(media_type=image.media_type, path=path)
 
     def _parsed(self, line: bytes, number: int) -> Event:
@@ -149,7 +149,7 @@ class Log:
             raise StorageError(
                 f"{self.path} is damaged at line {number}. To resume, delete that line and all that follow it."
             ) from None
-        if isinstance(event, Observation) and event.images:  # The folder may have been moved.
+        if isinstance(event, Observation | UserMessage) and event.images:  # The folder may have been moved.
             images = (
                 Image(media_type=each.media_type, path=self.folder / (each.path or Path()).name)
                 for each in event.images

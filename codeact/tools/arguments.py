@@ -10,6 +10,8 @@ from pydantic import ValidationError
 from codeact.errors import ToolError
 from codeact.llm.json_reply import problems_of
 from codeact.portal import in_thread
+from codeact.text import is_plain
+from codeact.tools.iterators import collected
 from codeact.tools.schema import Schema
 from codeact.tools.tool import REQUIRED, Tool
 
@@ -31,7 +33,9 @@ def validated(tool: Tool, arguments: Mapping[str, Any] | str, unchecked: Collect
     `unchecked` names arguments that are yet to come. If there are any, the result must not be used.
     """
     try:
-        return tool.adapter.validate_python(normalised(tool, arguments), by_alias=True, by_name=True)
+        values = tool.adapter.validate_python(normalised(tool, arguments), by_alias=True, by_name=True)
+        # Pydantic makes an iterator of an `Iterable`, which showing the call would use up.
+        return values if tool.is_built_in or all(map(is_plain, values.values())) else dict(collected(values))
     except ValidationError as error:
         if problems := problems_of([each for each in error.errors() if each["loc"][0] not in unchecked]):
             names = ", ".join(tool.inputs) or "none"
@@ -41,7 +45,7 @@ def validated(tool: Tool, arguments: Mapping[str, Any] | str, unchecked: Collect
 
 async def validated_in_thread(tool: Tool, arguments: Mapping[str, Any] | str) -> dict[str, Any]:
     """Do what `validated` does, but keep the user's validators off the core's thread."""
-    if all(each.annotation in (str, int, float, bool) for each in tool.inputs.values()):
+    if tool.other_inputs is None and all(each.annotation in (str, int, float, bool) for each in tool.inputs.values()):
         return validated(tool, arguments)
     return await in_thread(validated, tool, arguments)
 
@@ -63,7 +67,7 @@ def normalised(tool: Tool, arguments: Mapping[str, Any] | str) -> dict[str, Any]
             # Some models write every optional argument, with null for those they do not mean.
             if value is None and tool.inputs[name].default is not REQUIRED and json_types.isdisjoint(("null", "any")):
                 continue
-        elif name in _IGNORED or name in tool.ignored_arguments:
+        elif name in tool.ignored_arguments or (name in _IGNORED and tool.other_inputs is None):
             continue
         meant[name] = value
     return meant

@@ -1,55 +1,25 @@
 """Tools as classes: `BaseTool`, with its arguments in an `ArgSchema`."""
 
-import typing
-from collections.abc import Mapping
-from typing import Any, Literal, Self
+import dataclasses
+from collections.abc import Callable, Mapping
+from typing import TYPE_CHECKING, Any, Self
 
-from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
+from pydantic import BaseModel, ConfigDict, ModelWrapValidatorHandler, field_validator, model_validator
 from pydantic._internal._model_construction import ModelMetaclass
 from pydantic.fields import FieldInfo
 
 from codeact.errors import DefinitionError
-from codeact.llm.json_reply import problems_of
-from codeact.portal import call_users_code, run_async, run_sync
+from codeact.portal import run_async, run_sync
+from codeact.tools.arg_schema import ArgSchema as ArgSchema
 from codeact.tools.arguments import validated
-from codeact.tools.function import unwrapped
+from codeact.tools.callables import docstring_of, name_of
+from codeact.tools.function import tool_of
+from codeact.tools.hints import Hints
+from codeact.tools.iterators import call_and_collect
 from codeact.tools.modules import files_of
-from codeact.tools.tool import OMITTED, REQUIRED, Input, Tool
-
-_TYPES = {"string": str, "integer": int, "number": float, "boolean": bool, "array": list, "object": dict}
-
-
-class _Argument(BaseModel):
-    """The description of one argument, as it is written in an `ArgSchema`."""
-
-    model_config = ConfigDict(extra="forbid")
-
-    description: str | None = None
-    type: Literal["string", "integer", "number", "boolean", "array", "object"] = "string"
-    enum: list[str | int | float | bool] | None = None
-    required: bool = True
-
-
-class ArgSchema:
-    """The arguments of a `BaseTool`, as in `ArgSchema(city={"type": "string", "description": "..."})`.
-
-    Each argument may also have `enum` and `required`.
-    """
-
-    def __init__(self, /, **arguments: Mapping[str, Any]) -> None:
-        self._inputs = {name: _input(name, argument) for name, argument in arguments.items()}
-
-    def __deepcopy__(self, memo: object) -> Self:
-        return self  # It never changes, and the sentinels in it must keep their identity.
-
-
-def _input(name: str, given: Mapping[str, Any]) -> Input:
-    try:
-        argument = _Argument.model_validate(given)
-    except ValidationError as error:
-        raise DefinitionError(f"ArgSchema's argument {name} is not valid: {problems_of(error.errors())}.") from None
-    annotation = Literal[tuple(argument.enum)] if argument.enum else _TYPES[argument.type]
-    return Input(annotation, REQUIRED if argument.required else OMITTED, unwrapped(argument.description))
+from codeact.tools.names import NAMELESS
+from codeact.tools.parameters import handler_of, unwrapped
+from codeact.tools.tool import Tool
 
 
 class _AcceptsBareOverrides(ModelMetaclass):
@@ -69,6 +39,7 @@ class _AcceptsBareOverrides(ModelMetaclass):
 class BaseTool(BaseModel, metaclass=_AcceptsBareOverrides):
     """The base class of tools. Set `description` and `args_schema`, and define `_run`, `_arun` or both.
 
+    In place of those methods, an instance may be given a function as `func`.
     Other annotated attributes are the tool's settings, which a manager's list or file can fill.
     """
 
@@ -77,13 +48,31 @@ class BaseTool(BaseModel, metaclass=_AcceptsBareOverrides):
     name: str = ""
     description: str = ""
     args_schema: ArgSchema | None = None
+    if TYPE_CHECKING:  # It is not a field, so that a subclass is free to have a setting or a method of this name.
+        func: Callable[..., Any] | None = None
 
-    @model_validator(mode="after")
-    def _is_complete(self) -> Self:
-        self.name = self.name or type(self).__name__
-        if not (hasattr(self, "_run") or hasattr(self, "_arun")):
-            raise DefinitionError(f"{self.name} cannot be a tool: it defines neither _run nor _arun.")
-        return self
+    @field_validator("args_schema", mode="before")
+    @classmethod
+    def _read_args_schema(cls, given: Any) -> Any:
+        return ArgSchema(**given) if isinstance(given, Mapping) else given
+
+    @model_validator(mode="wrap")
+    @classmethod
+    def _is_complete(cls, given: Any, validate: ModelWrapValidatorHandler[Self]) -> Self:
+        has_methods = hasattr(cls, "_run") or hasattr(cls, "_arun")
+        function = None
+        if isinstance(given, dict) and "func" not in cls.model_fields and not has_methods:
+            given = dict(given)
+            function = given.pop("func", None)
+        made = validate(given)
+        if function is not None:
+            vars(made)["func"] = function
+        if callable(function) and cls is BaseTool and name_of(function) != NAMELESS:
+            made.name = made.name or name_of(function)
+        made.name = made.name or cls.__name__
+        if not (hasattr(made, "_run") or hasattr(made, "_arun") or callable(getattr(made, "func", None))):
+            raise DefinitionError(f"{made.name} cannot be a tool: it has no _run, no _arun and no function as func.")
+        return made
 
     def run(self, args: Mapping[str, Any] | None = None) -> Any:
         """Validate the arguments, and return the tool's own value. Bad ones raise `ToolError`."""
@@ -96,15 +85,23 @@ class BaseTool(BaseModel, metaclass=_AcceptsBareOverrides):
         return await run_async(tool.handler(**validated(tool, args or {})))
 
     def _as_tool(self) -> Tool:
-        method: Any = getattr(self, "_arun", None) or getattr(self, "_run")  # noqa: B009
+        method: Any = getattr(self, "_arun", None) or getattr(self, "_run", None)
+        if method is None:
+            return self._tool_of_func()
 
         async def handle(**arguments: Any) -> Any:
-            return await call_users_code(method, **arguments)
+            return await call_and_collect(method, **arguments)
 
-        try:
-            output_type = typing.get_type_hints(method).get("return", Any)
-        except NameError:
-            output_type = Any
         description = unwrapped(self.description or type(self).__doc__)
         inputs = self.args_schema._inputs if self.args_schema else {}
-        return Tool(self.name, description, inputs, output_type, handle, files=files_of(self))
+        return Tool(self.name, description, inputs, Hints(method)["return"], handle, files=files_of(self))
+
+    def _tool_of_func(self) -> Tool:
+        """Without an `args_schema`, the function's own signature says what it takes."""
+        function: Any = self.func
+        description = unwrapped(self.description or docstring_of(function))
+        files = files_of(self) | files_of(function)
+        if self.args_schema is None:
+            return dataclasses.replace(tool_of(function), name=self.name, description=description, files=files)
+        inputs = self.args_schema._inputs
+        return Tool(self.name, description, inputs, Hints(function)["return"], handler_of(function), files=files)

@@ -8,27 +8,38 @@ import asyncio
 import contextlib
 import logging
 import secrets
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from typing import Any, NamedTuple
 
 from codeact.deadlines import awake_timeout
 from codeact.errors import Denied, SandboxError, Stopped, StorageError, ToolError
-from codeact.events import Call, Observation, ToolCall, ToolResult
+from codeact.events import Call, Notice, Observation, ToolCall, ToolResult
 from codeact.hooks import WITHHELD
 from codeact.portal import in_thread
+from codeact.text import is_plain, is_shown_whole
 from codeact.tools.arguments import normalised, validated, validated_in_thread
-from codeact.tools.results import as_result, is_plain, json_values, recordable, shortened, value_from
+from codeact.tools.arrivals import Arrivals
+from codeact.tools.fitting import fitted
+from codeact.tools.iterators import collected
+from codeact.tools.paths import PathRules, SharedFolders
+from codeact.tools.results import as_result, as_result_for_model, json_values, recordable, shortened, value_from
 from codeact.tools.scope import Scope
 from codeact.tools.tool import Tool
 from codeact.tracing.spans import span
+from codeact_worker.protocol.values.parts import CannotTravel
 
 NOT_RUN = ToolResult(notes=("Not run",), is_error=True, state="interrupted")
+_PREVIEW_CHANGED = ToolResult(
+    output="The result is withheld: a hook changed its preview, and that cannot be done to the value. Ask for less.",
+    is_error=True,
+)
 
 # The model never reads a nested call's result, and a loop can make thousands.
 _NESTED_CHARS = 2000
 _APPROVED_CHARS = 1_000_000
 _LISTED_NAMES = 30
 _REVIEW_SECONDS = 5
+_RESULT_FIELDS = tuple(ToolResult.model_fields)
 
 _logger = logging.getLogger("codeact.tools")
 _logger.addHandler(logging.NullHandler())  # A traceback is printed only for a program that has set up logging.
@@ -42,11 +53,25 @@ class Outcome(NamedTuple):
     error: Exception | None = None
 
 
+class SandboxOrigin(NamedTuple):
+    """Says that a call's paths are those of a sandbox, as when its code or the agent's model makes the call."""
+
+    folders: SharedFolders
+    directory: str = ""
+    """Where a relative path starts, if not in the workspace."""
+    is_json: bool = True
+    """Whether the arguments are known to have only JSON's types."""
+
+
 class Dispatcher:
     """Runs calls of a set of tools. Whatever is wrong with a call or its tool is an outcome, and not an exception."""
 
     def __init__(self, tools: Iterable[Tool]) -> None:
         self._tools = {name: tool for tool in tools for name in (tool.name, *tool.aliases)}
+        self._warned: set[str] = set()
+
+    def get(self, name: str) -> Tool | None:
+        return self._tools.get(name)
 
     def find(self, name: str) -> Tool:
         if name not in self._tools:
@@ -54,14 +79,29 @@ class Dispatcher:
             raise ToolError(f"The tool {name!r} is not available. The tools are: {names}.")
         return self._tools[name]
 
-    async def dispatch(self, call: Call, scope: Scope) -> Outcome:
-        """Run a model's call."""
-        return await _Dispatch(self, call, call.arguments, scope).run()
+    def warn_once(self, warnings: Iterable[str], scope: Scope) -> None:
+        for warning in warnings:
+            if warning not in self._warned:
+                self._warned.add(warning)
+                scope.record(Notice(text=warning))
 
-    async def invoke(self, name: str, arguments: Mapping[str, Any], scope: Scope, is_trusted: bool = False) -> Outcome:
+    async def dispatch(self, call: Call, scope: Scope, origin: SandboxOrigin | None = None) -> Outcome:
+        """Run a model's call."""
+        return await _Dispatch(self, call, call.arguments, scope, origin).run()
+
+    async def invoke(
+        self,
+        name: str,
+        arguments: Mapping[str, Any],
+        scope: Scope,
+        is_trusted: bool = False,
+        origin: SandboxOrigin | None = None,
+    ) -> Outcome:
         """Run a call that code or a plan makes, with any Python values. A trusted one skips hooks and approval."""
+        if origin is None and not all(map(is_plain, arguments.values())):
+            arguments = await in_thread(collected, arguments)
         call = Call(id=f"code-{secrets.token_hex(5)}", name=name, arguments=await _recordable(arguments, _NESTED_CHARS))
-        return await _Dispatch(self, call, arguments, scope, is_from_code=True, is_trusted=is_trusted).run()
+        return await _Dispatch(self, call, arguments, scope, origin, is_from_code=True, is_trusted=is_trusted).run()
 
 
 class _Dispatch:
@@ -73,6 +113,7 @@ class _Dispatch:
         call: Call,
         arguments: Mapping[str, Any] | str,
         scope: Scope,
+        origin: SandboxOrigin | None,
         is_from_code: bool = False,
         is_trusted: bool = False,
     ) -> None:
@@ -81,8 +122,11 @@ class _Dispatch:
         """The call as the log has it."""
         self._arguments = arguments
         self._scope = scope
+        self._origin = origin
         self._is_from_code = is_from_code
         self._is_trusted = is_trusted
+        self._is_read = is_trusted or not is_from_code
+        """Whether a model or the user reads the result. Code takes the value instead."""
         self._shown: Call | None = None
         """The call as hooks see it. It stays None if none is to see it."""
         self._started_tool: Tool | None = None
@@ -148,8 +192,15 @@ class _Dispatch:
             raise Denied("Not run: a hook has failed, so the run is ending.")
         return tool, values
 
-    async def _validate(self, name: str) -> tuple[Tool, dict[str, Any]]:
+    async def _validate(self, name: str, from_hook: Collection[str] = ()) -> tuple[Tool, dict[str, Any]]:
+        """`from_hook` names the arguments that `before_call` has set, whose paths are the host's already."""
         tool = self._dispatcher.find(name)
+        origin = self._origin
+        if origin and not tool.has_own_client and (tool.takes_paths or tool.takes_secrets or not origin.is_json):
+            arrivals = Arrivals()
+            values = await in_thread(_validated_from_sandbox, tool, self._arguments, origin, from_hook, arrivals)
+            self._dispatcher.warn_once(arrivals.warnings, self._scope)
+            return tool, values
         if tool.is_built_in:
             return tool, validated(tool, self._arguments)
         return tool, await validated_in_thread(tool, self._arguments)
@@ -167,7 +218,9 @@ class _Dispatch:
             recorded = await _recordable(call.arguments, _NESTED_CHARS if self._is_from_code else _APPROVED_CHARS)
             self._recorded = Call(id=call.id, name=call.name, arguments=recorded)
             if call.name == tool.name:
-                self._arguments = _with_changes(given, shown.arguments, call.arguments)
+                kept = _left_alone(given, shown.arguments, call.arguments)
+                self._arguments = call.arguments | kept
+                return await self._validate(call.name, call.arguments.keys() - kept.keys())
         return await self._validate(call.name)
 
     async def _for_hook(self, tool: Tool, values: dict[str, Any]) -> Call:
@@ -183,28 +236,39 @@ class _Dispatch:
         self._started_tool = tool
         with inner.entered(), contextlib.nullcontext() if tool.is_built_in else inner.running_users_tool():
             if tool.has_own_timeout:
-                return await _call(tool, values)
+                return await self._call(tool, values)
             seconds = inner.settings.tools.timeout
             try:
                 async with awake_timeout(seconds) as limit:
-                    return await _call(tool, values)
+                    return await self._call(tool, values)
             except TimeoutError:
                 if limit.expired():
                     raise _GivenUp(f"{tool.name} was given up after {seconds:g} s (tools.timeout).") from None
                 raise
 
+    async def _call(self, tool: Tool, values: dict[str, Any]) -> Outcome:
+        """Turning a value into text may run the user's code, such as a property."""
+        value = await tool.handler(**values)
+        if isinstance(value, ToolResult):
+            return Outcome(value, value)
+        if is_plain(value):
+            return Outcome(as_result(value), value)
+        return Outcome(await in_thread(as_result_for_model if self._is_read else as_result, value), value)
+
     async def _reviewed(self, outcome: Outcome) -> Outcome:
         """Let `after_call` see the whole result, and only then cut it to size."""
         tool = self._started_tool
         result = await self._after_hook(outcome.result)
-        if tool is not None and result != outcome.result:
+        if tool is not None and result is not outcome.result and result != outcome.result:
+            if self._is_from_code and not is_shown_whole(outcome.value):
+                result = _PREVIEW_CHANGED
             if result.is_error:
                 outcome = Outcome(result, error=ToolError(result.text))
             else:
                 outcome = Outcome(result, await in_thread(value_from, result, outcome.value, tool.output_type))
         elif tool is not None and tool.is_built_in and isinstance(outcome.value, ToolResult):
             return outcome  # It has kept to its own limit.
-        is_unread = self._is_from_code and not self._is_trusted and not isinstance(outcome.value, ToolResult)
+        is_unread = not self._is_read and not isinstance(outcome.value, ToolResult)
         max_chars = _NESTED_CHARS if is_unread else self._scope.models.max_message_chars
         return outcome._replace(result=shortened(result, max_chars))
 
@@ -240,16 +304,29 @@ class _GivenUp(ToolError):
 
 def conclude(call: Call, result: ToolResult, scope: Scope) -> None:
     """Record the call's result."""
-    fields = {name: getattr(result, name) for name in ToolResult.model_fields}
+    fields = {name: getattr(result, name) for name in _RESULT_FIELDS}
     scope.record(Observation(**fields, id=call.id, name=call.name, parent=scope.parent))
 
 
-async def _call(tool: Tool, values: dict[str, Any]) -> Outcome:
-    """Turning a value into text may run the user's code, such as an iterator or a property."""
-    value = await tool.handler(**values)
-    if isinstance(value, ToolResult):
-        return Outcome(value, value)
-    return Outcome(as_result(value) if is_plain(value) else await in_thread(as_result, value), value)
+def _validated_from_sandbox(
+    tool: Tool,
+    arguments: Mapping[str, Any] | str,
+    origin: SandboxOrigin,
+    from_hook: Collection[str],
+    arrivals: Arrivals,
+) -> dict[str, Any]:
+    paths = PathRules(origin.folders, origin.directory, translates_text=tool.takes_paths)
+    given = normalised(tool, arguments)
+    untrusted = {name: value for name, value in given.items() if name not in from_hook}
+    try:
+        ready = fitted(untrusted, tool.adapter, [tool.parameters, tool.python_schemas[0]], paths, arrivals)
+        values = validated(tool, given | ready)
+        arrivals.check(ready, values)
+        if tool.takes_paths:
+            paths.check([values.get(name) for name in untrusted])
+    except CannotTravel as problem:
+        raise ToolError(f"Nothing ran: {problem}.") from None
+    return values
 
 
 async def _recordable(arguments: Mapping[str, Any], max_chars: int) -> dict[str, Any]:
@@ -258,13 +335,13 @@ async def _recordable(arguments: Mapping[str, Any], max_chars: int) -> dict[str,
     return await in_thread(recordable, arguments, max_chars)
 
 
-def _with_changes(given: dict[str, Any], shown: dict[str, Any], changed: dict[str, Any]) -> dict[str, Any]:
-    """Return a hook's arguments, with those that it left alone as they were given: neither JSON nor validated twice."""
-    arguments = dict(changed)
-    for name, value in changed.items():
-        if name in given and name in shown and type(value) is type(shown[name]) and value == shown[name]:
-            arguments[name] = given[name]
-    return arguments
+def _left_alone(given: dict[str, Any], shown: dict[str, Any], changed: dict[str, Any]) -> dict[str, Any]:
+    """Return the arguments that a hook has not changed as they were given, to be neither JSON nor validated twice."""
+    return {
+        name: given[name]
+        for name, value in changed.items()
+        if name in given and name in shown and type(value) is type(shown[name]) and value == shown[name]
+    }
 
 
 def _failure(error: Exception) -> Outcome:

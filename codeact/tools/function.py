@@ -1,28 +1,26 @@
-"""`@tool`: a typed function as a tool. Its schema is derived from it, so the two cannot disagree."""
+"""`@tool`: a function as a tool. Its schema is derived from it, so the two cannot disagree."""
 
 import dataclasses
-import functools
 import inspect
-import re
 import sys
 import typing
 from collections.abc import Callable, Mapping
 from typing import Annotated, Any, NamedTuple, TypeVar, overload
 
-import docstring_parser
-from pydantic import PydanticUndefinedAnnotation, PydanticUserError, TypeAdapter
-from pydantic.fields import FieldInfo
+from pydantic import PydanticUndefinedAnnotation, PydanticUserError
 
 from codeact.errors import DefinitionError
-from codeact.portal import call_users_code
-from codeact.tools.dependency import Dependency
+from codeact.tools.callables import forwarding, layers_of
+from codeact.tools.hints import hides_typing_typed_dict
 from codeact.tools.modules import files_of
-from codeact.tools.schema import Opaque
-from codeact.tools.tool import REQUIRED, Handler, Input, Tool
+from codeact.tools.names import renamed
+from codeact.tools.parameters import Declaration, handler_of
+from codeact.tools.schema import Opaque, adapter_of, python_schema
+from codeact.tools.tool import Input, Tool
+from codeact.tools.with_schema import with_schema
 
 F = TypeVar("F", bound=Callable[..., Any])
 _MARK = "__codeact_tool__"
-_NAME = re.compile(r"[^\W\d]\w{0,63}")
 
 
 class _Mark(NamedTuple):
@@ -31,26 +29,49 @@ class _Mark(NamedTuple):
     function: Callable[..., Any]
     tool: Tool
     scope: Mapping[str, Any]
+    schema: Mapping[str, Any] | None
 
 
 @overload
-def tool(function: F, /) -> F: ...
+def tool(function: F, /, *, schema: Mapping[str, Any] | None = None, can_use_prior_results: bool = False) -> F: ...
 @overload
-def tool(*, can_use_prior_results: bool = False) -> Callable[[F], F]: ...
-def tool(function: F | None = None, /, *, can_use_prior_results: bool = False) -> F | Callable[[F], F]:
-    """Make a sync or async typed function a tool. It stays callable as written.
+def tool(*, f: F, schema: Mapping[str, Any] | None = None, can_use_prior_results: bool = False) -> F: ...
+@overload
+def tool(*, schema: Mapping[str, Any] | None = None, can_use_prior_results: bool = False) -> Callable[[F], F]: ...
+def tool(
+    function: F | None = None,
+    /,
+    *,
+    f: F | None = None,
+    schema: Mapping[str, Any] | None = None,
+    can_use_prior_results: bool = False,
+) -> F | Callable[[F], F]:
+    """Make a sync or async function a tool. It stays callable as written. It may also be passed as `f`.
 
+    `schema` declares the arguments in place of the signature, and the function gets them by name. It is a JSON Schema,
+    or a tool's definition as OpenAI, litellm or Anthropic take it.
     With `can_use_prior_results`, a plan may pass it the results of earlier steps.
     Raises `DefinitionError`, with the reason, for a function that cannot be a tool.
     """
     scope = callers_names()
 
     def decorate(function: F) -> F:
-        if is_marked(function):
-            return marked(function, dataclasses.replace(tool_of(function), can_use_prior_results=can_use_prior_results))
-        return marked(function, from_function(function, scope, can_use_prior_results=can_use_prior_results), scope)
+        _require_function(function)
+        if schema is not None:
+            made = with_schema(function, schema, scope)
+            made = dataclasses.replace(made, can_use_prior_results=can_use_prior_results)
+            # One handler may serve several schemas, so each gets a function of its own to carry the mark.
+            return marked(typing.cast(F, forwarding(function)), made, scope, schema)
+        if mark := _mark_of(function):
+            made = dataclasses.replace(tool_of(function), can_use_prior_results=can_use_prior_results)
+            return marked(function, made, mark.scope, mark.schema)
+        made = from_function(function, scope, can_use_prior_results=can_use_prior_results)
+        return marked(function, renamed(made, made.name), scope)
 
-    return decorate if function is None else decorate(function)
+    if function is not None and f is not None:
+        raise DefinitionError("tool() got a function twice. Pass it either first or as f.")
+    given = f if function is None else function
+    return decorate if given is None else decorate(given)
 
 
 def callers_names() -> Mapping[str, Any]:
@@ -59,17 +80,27 @@ def callers_names() -> Mapping[str, Any]:
     return {} if frame.f_locals is frame.f_globals else dict(frame.f_locals)
 
 
-def marked(function: F, made: Tool, scope: Mapping[str, Any] | None = None) -> F:
-    if not (inspect.ismethod(function) or inspect.isbuiltin(function)):
-        target: Any = function
-    else:  # An attribute cannot be set on a bound method.
-        target = functools.wraps(function)(functools.partial(function))
-    setattr(target, _MARK, _Mark(target, made, scope or {}))
-    return typing.cast(F, target)
+def marked(
+    function: F, made: Tool, scope: Mapping[str, Any] | None = None, schema: Mapping[str, Any] | None = None
+) -> F:
+    """Attach the tool to the function, or to a wrapper if it takes no attribute, as a built-in or a bound method."""
+    try:
+        setattr(function, _MARK, _Mark(function, made, scope or {}, schema))
+    except (AttributeError, TypeError, ValueError):
+        return marked(typing.cast(F, forwarding(function)), made, scope, schema)
+    return function
 
 
 def is_marked(thing: Any) -> bool:
-    return isinstance(inspect.getattr_static(getattr(thing, "__func__", thing), _MARK, None), _Mark)
+    return _mark_of(thing) is not None
+
+
+def _mark_of(thing: Any) -> _Mark | None:
+    """Return what `@tool` attached to this, or to the function of this method."""
+    mark = inspect.getattr_static(thing, _MARK, None)
+    if mark is None and inspect.isroutine(thing):
+        mark = getattr(getattr(thing, "__func__", thing), _MARK, None)
+    return mark if isinstance(mark, _Mark) else None
 
 
 def tool_of(function: Callable[..., Any]) -> Tool:
@@ -78,47 +109,71 @@ def tool_of(function: Callable[..., Any]) -> Tool:
     A method, or a wrapper that copied the mark, is not the function that was marked. It gets a tool of its own, so that
     a call does not bypass it.
     """
-    mark = getattr(function, _MARK, None)
-    if not isinstance(mark, _Mark):
+    mark = _mark_of(function)
+    if mark is None:
         return from_function(function)
     if mark.function is function or mark.tool.has_own_timeout:
         return mark.tool
-    return from_function(function, mark.scope, can_use_prior_results=mark.tool.can_use_prior_results)
+    takes_results = mark.tool.can_use_prior_results
+    if mark.schema is not None:
+        return dataclasses.replace(with_schema(function, mark.schema, mark.scope), can_use_prior_results=takes_results)
+    return from_function(function, mark.scope, can_use_prior_results=takes_results)
 
 
 def from_function(function: Callable[..., Any], scope: Mapping[str, Any] | None = None, **traits: Any) -> Tool:
-    name, description, inputs, output_type = describe(function, scope)
-    if inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function):
-        raise DefinitionError(f"{name} cannot be a tool: it is a generator. Return a list.")
-    return checked(Tool(name, description, inputs, output_type, _handler(function), files=files_of(function), **traits))
+    """Return the tool that a function's signature and docstring describe. Its name is not checked yet."""
+    _require_function(function)
+    declared = Declaration(function, scope)
+    declared.warn_of_unchecked_arguments()
+    made = Tool(
+        declared.name,
+        declared.description,
+        declared.inputs,
+        declared.output_type,
+        handler_of(function),
+        files=frozenset().union(*map(files_of, layers_of(function))),
+        variadic_input=declared.variadic_input,
+        other_inputs=declared.other_inputs,
+        **traits,
+    )
+    try:
+        return checked(made)
+    except DefinitionError:
+        if any(hides_typing_typed_dict(each.annotation) for each in made.inputs.values()):
+            raise DefinitionError(
+                f"{made.name} cannot be a tool: one of its arguments is a class that holds a typing.TypedDict. "
+                "On Python 3.11, import TypedDict from typing_extensions."
+            ) from None
+        raise
 
 
 def describe(
     function: Callable[..., Any], scope: Mapping[str, Any] | None = None
 ) -> tuple[str, str, dict[str, Input], Any]:
-    """Return the name, description, inputs and output type that a function's signature and docstring give."""
-    inner = function.func if isinstance(function, functools.partial) else function
-    if not inspect.isroutine(inner) or not _NAME.fullmatch(inner.__name__):
+    """Return the name, description, inputs and output type of an app or a built-in tool.
+
+    These are held to more than other functions: every type must be known, and every argument must have a name.
+    """
+    _require_function(function)
+    declared = Declaration(function, scope)
+    name = declared.name
+    if not name.isidentifier() or len(name) > 64:
         raise DefinitionError(f"{function!r} cannot be a tool. Use a def with a name of up to 64 characters.")
-    name = inner.__name__
-    try:
-        hints = typing.get_type_hints(inner, localns=dict(scope) if scope else None, include_extras=True)
-    except (NameError, AttributeError, SyntaxError, TypeError) as error:
-        raise DefinitionError(f"{name} cannot be a tool: {error}. Define or import the type above it.") from None
-    docstring = docstring_parser.parse(inspect.getdoc(inner) or "")
-    described = {parameter.arg_name: unwrapped(parameter.description) for parameter in docstring.params}
-    bound = function.keywords if isinstance(function, functools.partial) else {}
-    inputs = {}
-    for key, parameter in inspect.signature(function).parameters.items():
-        if key in bound or isinstance(parameter.default, Dependency) or (key in ("self", "cls") and key not in hints):
-            continue
-        if parameter.kind in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD):
-            raise DefinitionError(f"{name} cannot be a tool: it takes {parameter}. Name each argument, or take a list.")
-        if key not in hints:
-            raise DefinitionError(f"{name} cannot be a tool: its argument {key} has no type. Write it as `{key}: str`.")
-        inputs[key] = _input(hints[key], parameter.default, described.get(key, ""))
-    returns = f" Returns: {unwrapped(docstring.returns.description)}" if docstring.returns else ""
-    return name, (unwrapped(docstring.description) + returns).strip(), inputs, hints.get("return", Any)
+    for error in declared.unresolved.values():
+        raise DefinitionError(f"{name} cannot be a tool: {error}. Define or import the type above it.")
+    if declared.variadic_input or declared.other_inputs:
+        raise DefinitionError(f"{name} cannot be an app: it takes *args or **kwargs. Name each argument.")
+    return name, declared.description, declared.inputs, declared.output_type
+
+
+def _require_function(thing: Any) -> None:
+    if isinstance(thing, type):
+        raise DefinitionError(f"The class {thing.__name__} cannot be a tool. Use an instance of it, or a function.")
+    if not callable(thing):
+        raise DefinitionError(
+            f"A {type(thing).__name__} is not a function. If it is a client or another library's tool, "
+            "list it among the tools as it is."
+        )
 
 
 def checked(made: Tool) -> Tool:
@@ -131,7 +186,7 @@ def checked(made: Tool) -> Tool:
     opaque = {
         name: each
         for name, each in made.inputs.items()
-        if not _has_json_form(lambda each=each: TypeAdapter(each.annotation).json_schema())  # type: ignore[misc]
+        if not _has_json_form(lambda each=each: python_schema(adapter_of(each.annotation)))  # type: ignore[misc]
     }
     if opaque and made.can_use_prior_results:
         unchecked = {
@@ -141,34 +196,9 @@ def checked(made: Tool) -> Tool:
     which = ", ".join(f"{name}: {each.annotation!r}" for name, each in opaque.items()) or "an argument"
     raise DefinitionError(
         f"{made.name} cannot be a tool: a model cannot write {which}. "
-        "Use a Pydantic model, a dataclass or a plain type, or make its default a Dependency()."
+        "Use a Pydantic model, a dataclass, a plain type, a frame, an array or an image, "
+        "or make its default a Dependency()."
     )
-
-
-def unwrapped(text: str | None) -> str:
-    return " ".join((text or "").split())
-
-
-def _handler(function: Callable[..., Any]) -> Handler:
-    parameters = inspect.signature(function).parameters.values()
-    positional = [each for each in parameters if each.kind is each.POSITIONAL_ONLY]
-    bound = function.keywords if isinstance(function, functools.partial) else {}
-    dependencies = {each.name: each.default for each in parameters if isinstance(each.default, Dependency)}
-
-    async def handle(**arguments: Any) -> Any:
-        arguments |= {name: dependency._pinned() for name, dependency in dependencies.items() if name not in bound}
-        first = [arguments.pop(each.name, each.default) for each in positional]
-        return await call_users_code(function, *first, **arguments)
-
-    return handle
-
-
-def _input(annotation: Any, default: Any, description: str) -> Input:
-    if not isinstance(default, FieldInfo):
-        return Input(annotation, default, description)
-    value = REQUIRED if default.is_required() else default.get_default(call_default_factory=True, validated_data={})
-    constrained: Any = Annotated[(annotation, *default.metadata)] if default.metadata else annotation
-    return Input(constrained, value, default.description or description)
 
 
 def _has_json_form(make_schema: Callable[[], object]) -> bool:

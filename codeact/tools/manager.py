@@ -1,5 +1,6 @@
 """`ToolManager`: a set of tools, called by name or picked by a model."""
 
+import functools
 import json
 import os
 from collections.abc import Iterator, Mapping, Sequence
@@ -18,13 +19,22 @@ from codeact.portal import run_async, run_sync
 from codeact.prompts import render
 from codeact.tools.collect import ToolGroup, collect, with_files
 from codeact.tools.dispatch import Dispatcher
+from codeact.tools.llm_file import model_arguments
 from codeact.tools.registry import registry
 from codeact.tools.scope import Scope, current_scope
 from codeact.tools.signatures import declarations
 from codeact.tools.tool import Tool
-from codeact.tools.tool_file import read_tool_file
+from codeact.tools.tool_file import read_tool_file, with_implied_names
 
+_Arguments = Mapping[str, Any] | str | None
 TaskResult = tuple[Literal["success"], list[Any]] | tuple[Literal["failed"], str]
+
+
+class _Names(list[str]):
+    """A list of names that may also be called, since OmAgent's programs write `tool_names()`."""
+
+    def __call__(self) -> list[str]:
+        return list(self)
 
 
 class ToolManager(ToolGroup):
@@ -32,8 +42,8 @@ class ToolManager(ToolGroup):
 
     `tools` is a list of registered names, instances, functions or `{"name": ..., **settings}`, or a
     dict from aliases to those; None means all that are registered. `llm` is a model's or a profile's
-    name, or a dict of `[llm]` keys. `prompts` are Jinja templates of `task` and `related_info`: the
-    user's message, or the system message and then the user's.
+    name, a dict of `[llm]` keys, or the content of one of OmAgent's LLM files. `prompts` are Jinja
+    templates of `task` and `related_info`: the user's message, or the system message and then the user's.
     """
 
     def __init__(
@@ -42,7 +52,7 @@ class ToolManager(ToolGroup):
         llm: ModelChoice | Mapping[str, Any] = None,
         prompts: Sequence[str | Mapping[str, str]] | None = None,
     ) -> None:
-        self._tools = collect(registry.names() if tools is None else tools)
+        self._tools = collect(registry.names() if tools is None else with_implied_names(tools))
         self._llm = llm
         if isinstance(prompts, str):
             prompts = [prompts]
@@ -63,26 +73,31 @@ class ToolManager(ToolGroup):
         return iter(self._tools)
 
     @property
-    def tool_names(self) -> list[str]:
-        return [tool.name for tool in self._tools]
+    def tool_names(self) -> _Names:
+        return _Names(tool.name for tool in self._tools)
 
     def add_tool(self, tool: Any) -> None:
         self._tools = collect([*self._tools, tool])
 
-    def generate_schema(self) -> list[dict[str, Any]]:
-        """Return the tools in the form of OpenAI's `tools` parameter."""
+    def generate_schema(self, style: Literal["gpt"] = "gpt") -> list[dict[str, Any]]:
+        """Return the tools in the form of OpenAI's `tools` parameter, which is the only style."""
+        if style != "gpt":
+            raise ConfigError(f"There is no schema of the style {style!r}. Leave it out to get OpenAI's.")
         return [function_of(tool) for tool in self._tools]
 
     def generate_prompt(self) -> str:
         """Return the tools as Python signatures with their descriptions."""
         return declarations(self._tools)
 
-    def execute(self, name: str, args: Mapping[str, Any] | str | None = None) -> Any:
-        """Call a tool, and return its value or raise its exception. A bad name or argument raises `ToolError`."""
-        return run_sync(self._execute(name, args, current_scope()))
+    def execute(self, name: str = "", args: _Arguments = None, *, tool_name: str = "") -> Any:
+        """Call a tool, and return its value or raise its exception. A bad name or argument raises `ToolError`.
 
-    async def aexecute(self, name: str, args: Mapping[str, Any] | str | None = None) -> Any:
-        return await run_async(self._execute(name, args, current_scope()))
+        `tool_name` is OmAgent's word for `name`.
+        """
+        return run_sync(self._execute(_one_name(name, tool_name), args, current_scope()))
+
+    async def aexecute(self, name: str = "", args: _Arguments = None, *, tool_name: str = "") -> Any:
+        return await run_async(self._execute(_one_name(name, tool_name), args, current_scope()))
 
     def execute_task(self, task: str, related_info: str = "") -> TaskResult:
         """Let the model pick tools and arguments. Return `("success", results)` or `("failed", why)`."""
@@ -91,7 +106,7 @@ class ToolManager(ToolGroup):
     async def aexecute_task(self, task: str, related_info: str = "") -> TaskResult:
         return await run_async(self._execute_task(task, related_info, current_scope()))
 
-    async def _execute(self, name: str, args: Mapping[str, Any] | str | None, scope: Scope) -> Any:
+    async def _execute(self, name: str, args: _Arguments, scope: Scope) -> Any:
         try:
             arguments = json.loads(args.strip() or "{}") if isinstance(args, str) else args or {}
         except (ValueError, RecursionError) as error:
@@ -103,14 +118,16 @@ class ToolManager(ToolGroup):
             raise outcome.error
         return outcome.value
 
-    async def _execute_task(self, task: str, related_info: str, scope: Scope) -> TaskResult:
-        models = scope.models
-        values = {"task": task, "related_info": related_info}
+    @functools.cached_property
+    def _model_choice(self) -> tuple[ModelChoice, dict[str, Any] | None]:
+        """Return the model and its arguments. They are worked out once, so that a warning is not repeated."""
         if isinstance(self._llm, Mapping):
-            arguments = {key: value for key, value in self._llm.items() if key != "name" and value is not None}
-            model = models.get(None, arguments)
-        else:
-            model = models.get(self._llm)
+            return None, model_arguments(self._llm)
+        return self._llm, None
+
+    async def _execute_task(self, task: str, related_info: str, scope: Scope) -> TaskResult:
+        values = {"task": task, "related_info": related_info}
+        model = scope.models.get(*self._model_choice)
         *system, request = [each.render(values) for each in self._prompts] or [render("pick_tool_request", **values)]
         instructions = "\n\n".join(system) or render("pick_tool")
         try:
@@ -127,6 +144,12 @@ class ToolManager(ToolGroup):
                 return "failed", f"{call.name}: {outcome.result.text}"
             results.append(outcome.value)
         return ("success", results) if results else ("failed", reply.text)
+
+
+def _one_name(name: str, tool_name: str) -> str:
+    if bool(name) == bool(tool_name):
+        raise ToolError("Nothing ran. Give the tool's name once, as `name` or as `tool_name`.")
+    return name or tool_name
 
 
 def _template(prompt: str | Mapping[str, str]) -> jinja2.Template:

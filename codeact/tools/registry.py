@@ -13,7 +13,8 @@ from codeact.errors import ConfigError
 from codeact.tools.modules import IMPORT_LOCK, files_of, import_source
 
 T = TypeVar("T")
-_BUNDLED = ("codeact.builtin.registered", "codeact.builtin.web_search")
+_BUNDLED = ("codeact.builtin.registered", "codeact.builtin.web_search", "codeact.builtin.tavily_search")
+_ONLY_IN_OMAGENT = ("FaceRecognition", "ObjectDetection", "Rewinder")
 
 
 class Registry:
@@ -40,6 +41,11 @@ class Registry:
     def get_tool(self, name: str) -> Any:
         """Return the class or function that was registered under this name."""
         if name not in self.names():
+            if name in _ONLY_IN_OMAGENT:
+                raise ConfigError(
+                    f"{name} is one of OmAgent's video tools, which codeact does not have. "
+                    "Remove it from the list, or define it yourself with @registry.register_tool()."
+                )
             close = difflib.get_close_matches(name, self._tools, n=1)
             advice = f"Did you mean {close[0]}?" if close else f"There are: {', '.join(self._tools)}."
             raise ConfigError(f"No tool is registered as {name!r}. {advice}")

@@ -3,27 +3,46 @@
 import contextlib
 import json
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, NoReturn
 
 from pydantic import PydanticUserError, TypeAdapter
 
-from codeact.events import ToolResult
-from codeact.text import as_json, as_text, clipped, well_formed
+from codeact.errors import ToolError
+from codeact.events import Image, ToolResult
+from codeact.llm.images import image_of
+from codeact.text import as_json, as_lists, as_text, clipped, well_formed
+from codeact.tools.nesting import replaced
+from codeact_worker.protocol.values.parts import is_a, is_missing
+from codeact_worker.protocol.values.previews import library_type
 
+_MAX_IMAGES = 8
+_MAX_BITS = 64
 _MAX_BRACKETS = 64  # The log cannot read back what nests much deeper.
 
 
-def is_plain(value: Any) -> bool:
-    """Tell whether turning this value into text is sure to run none of the user's code."""
-    return value is None or type(value) in (str, int, float, bool)
-
-
 def as_result(value: Any) -> ToolResult:
-    return ToolResult(output=well_formed(value if isinstance(value, str) else as_json(value)))
+    return ToolResult(output=as_text(value))
+
+
+def as_result_for_model(value: Any) -> ToolResult:
+    """Return the value's text with the images in it."""
+    found: list[Any] = []
+
+    def shown(part: Any) -> Any:
+        if isinstance(part, Image) or is_a(part, "PIL.Image", "Image"):
+            found.append(part)
+        # Pydantic would write a missing time as one in the year 1.
+        return None if is_missing(part) else part
+
+    text = as_text(replaced(value, shown))
+    images = [each if isinstance(each, Image) else image_of(each) for each in found[:_MAX_IMAGES]]
+    notes = [f"Only the first {_MAX_IMAGES} of {len(found)} images are shown"] if len(found) > _MAX_IMAGES else []
+    return ToolResult(output=text, images=tuple(images), notes=tuple(notes))
 
 
 def shortened(result: ToolResult, max_chars: int) -> ToolResult:
-    return result.model_copy(update={"output": well_formed(clipped(result.output, max_chars))})
+    output = well_formed(clipped(result.output, max_chars))
+    return result if output is result.output else result.model_copy(update={"output": output})
 
 
 def value_from(replacement: ToolResult, original: Any, output_type: Any) -> Any:
@@ -47,8 +66,52 @@ def recordable(arguments: Mapping[str, Any], max_chars: int) -> dict[str, Any]:
     def kept(value: Any) -> Any:
         if isinstance(value, str):
             return as_text(value, max_chars)
+        if value is None or (type(value) in (int, bool) and value.bit_length() <= _MAX_BITS):
+            return value
         text = as_json(value)
         is_small = len(text) <= max_chars and text.count("[") + text.count("{") <= _MAX_BRACKETS
         return json.loads(text) if is_small else clipped(text, max_chars)
 
     return {well_formed(str(name)): kept(value) for name, value in arguments.items()}
+
+
+def as_json_types(value: Any) -> Any:
+    """Return the value in JSON's types, with arrays whole and with None for what pandas marks as missing."""
+    return json.loads(_whole_json(value))
+
+
+def as_strict_json(value: Any) -> Any:
+    """Do the same for a tool that takes nothing else, and raise `ToolError` for what would not reach it whole."""
+
+    def refuse(what: str) -> NoReturn:
+        raise ToolError(f"Nothing ran: this tool takes JSON, which cannot hold {what}. Convert it first.")
+
+    def check(part: Any) -> Any:
+        if isinstance(part, bytes | bytearray) and not _is_text(part):
+            refuse("bytes that are not text (a tool may take them in base64)")
+        return part if library_type(part) in (None, "np.ndarray") else refuse(f"a {library_type(part)}")
+
+    def as_dict(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+        return dict(pairs) if len(dict(pairs)) == len(pairs) else refuse("two keys that are the same as text")
+
+    text = _whole_json(replaced(value, check))
+    return json.loads(
+        text, object_pairs_hook=as_dict, parse_constant=lambda name: None if name == "NaN" else refuse(name)
+    )
+
+
+def _is_text(data: bytes | bytearray) -> bool:
+    try:
+        data.decode()
+    except UnicodeDecodeError:
+        return False
+    return True
+
+
+def _whole_json(value: Any) -> str:
+    def convert(part: Any) -> Any:
+        if is_a(part, "numpy", "ndarray"):
+            return as_lists(part)
+        return None if is_missing(part) else part
+
+    return as_json(replaced(value, convert))

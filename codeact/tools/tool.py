@@ -2,15 +2,17 @@
 
 import functools
 import inspect
-from collections.abc import Callable, Coroutine, Mapping
+from collections.abc import Callable, Coroutine, Generator, Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Annotated, Any, NamedTuple, NotRequired, cast
+from typing import Annotated, Any, NamedTuple, NotRequired, cast, get_origin
 
-from pydantic import ConfigDict, Field, TypeAdapter
+from pydantic import AfterValidator, ConfigDict, Field, TypeAdapter
 from typing_extensions import TypedDict
 
-from codeact.tools.schema import Schema, input_schema, output_schema
+from codeact.tools.iterators import Items
+from codeact.tools.paths import mentions_paths
+from codeact.tools.schema import SECRET_FORMAT, Schema, as_list_type, input_schema, mentions_format, output_schema
 
 Handler = Callable[..., Coroutine[Any, Any, Any]]
 REQUIRED: Any = inspect.Parameter.empty
@@ -27,8 +29,11 @@ class Input(NamedTuple):
 
     @property
     def declaration(self) -> Any:
-        described: Any = Annotated[self.annotation, Field(description=self.description)]
-        annotation = described if self.description else self.annotation
+        annotation: Any = self.annotation
+        if (get_origin(annotation) or annotation) in (Iterator, Generator):
+            annotation = Annotated[as_list_type(annotation), AfterValidator(Items)]
+        if self.description:
+            annotation = Annotated[annotation, Field(description=self.description)]
         if self.default is REQUIRED:
             return annotation
         return NotRequired[annotation if self.default is OMITTED else Annotated[annotation, Field(self.default)]]
@@ -53,19 +58,30 @@ class Tool:
     """Whether a call changes nothing, and so needs no approval."""
     given_schemas: tuple[Schema, Schema] | None = field(default=None, repr=False)
     """The schemas of the arguments and the result, for a tool that has no Python types."""
+    has_python_types: bool = False
+    """Whether those schemas were made from Python types after all, so that a path in them is one of the host."""
     ignored_arguments: frozenset[str] = frozenset()
     """Arguments that are accepted and dropped, because models learnt them from another agent's tool."""
     is_built_in: bool = False
     """Whether it is ours, so that it runs no code of the user's and limits the size of its own result."""
     files: frozenset[Path] = frozenset()
     """The files that it was loaded from. The host may load them again, so no sandbox may change them."""
+    variadic_input: str | None = None
+    """The name of the input, a list, that code passes as `*name`."""
+    other_inputs: Input | None = None
+    """What an argument of any other name must be, for a tool that takes `**kwargs`."""
+    has_own_client: bool = False
+    """Whether the sandbox has its own function for it, in the place of a generated one. Its values stay packed."""
 
     @functools.cached_property
     def adapter(self) -> TypeAdapter[dict[str, Any]]:
         """Return the validator of the arguments. It is a TypedDict, since that takes any name as a field's."""
         fields = {name: each.declaration for name, each in self.inputs.items()}
-        arguments = cast(Any, TypedDict)(f"{self.name}_arguments", fields)
-        arguments.__pydantic_config__ = ConfigDict(extra="forbid", coerce_numbers_to_str=True)
+        others = {} if self.other_inputs is None else {"extra_items": self.other_inputs.annotation}
+        arguments = cast(Any, TypedDict)(f"{self.name}_arguments", fields, **others)
+        arguments.__pydantic_config__ = ConfigDict(
+            extra="allow" if others else "forbid", coerce_numbers_to_str=True, arbitrary_types_allowed=True
+        )
         return TypeAdapter(arguments)
 
     @functools.cached_property
@@ -77,3 +93,13 @@ class Tool:
     def python_schemas(self) -> tuple[Schema, Schema]:
         """Return the schemas of the arguments and the result as code sees them, with names in place of aliases."""
         return self.given_schemas or (input_schema(self.adapter, by_alias=False), output_schema(self.output_type))
+
+    @functools.cached_property
+    def takes_paths(self) -> bool:
+        """Tell whether an argument is declared to be or to hold a `Path`."""
+        return (self.given_schemas is None or self.has_python_types) and mentions_paths(self.parameters)
+
+    @functools.cached_property
+    def takes_secrets(self) -> bool:
+        """Tell whether an argument is declared to be or to hold a secret, of which a model knows only the stars."""
+        return mentions_format(self.parameters, [SECRET_FORMAT])

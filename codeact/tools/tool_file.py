@@ -1,6 +1,7 @@
 """Reads a manager's YAML or JSON file, with its `${env|...}` and `${sub|...}`."""
 
 import json
+import logging
 import os
 import re
 from pathlib import Path
@@ -10,29 +11,44 @@ import yaml
 
 from codeact.errors import ConfigError
 from codeact.text import read_text
+from codeact.tools.includes import Includes
+from codeact.tools.registry import registry
 
 _PLACEHOLDER = re.compile(r"\$\{\s*(env|sub)\s*\|\s*([^,}]*?)\s*(?:,\s*([^}]*?)\s*)?\}")
-_SUFFIXES = (".yml", ".yaml", ".json")
+_KEYS = ("name", "tools", "llm", "prompts")
 _MAX_VALUES = 100_000
 _MAX_DEPTH = 50
 
 
 def read_tool_file(path: Path) -> tuple[dict[str, Any], frozenset[Path]]:
-    """Return the file's content, and the paths of all the files that went into it."""
+    """Return the file's content, and the paths that decide it, which no sandbox may change."""
     expander = _Expander(path.parent)
     content = expander.file(path, ())
     if not isinstance(content, dict) or not isinstance(content.get("tools"), list | dict):
         raise ConfigError(f"{path} has no top-level list `tools`. Write `tools:` and then a line `- NAME` for each.")
     if isinstance(content["tools"], list):
         content["tools"] = [each for each in content["tools"] if each is not None]
+    content["tools"] = with_implied_names(content["tools"])
+    if ignored := [str(key) for key in content if key not in _KEYS]:
+        logging.getLogger("codeact").warning("%s: these keys mean nothing here: %s.", path, ", ".join(ignored))
     return content, frozenset(expander.files)
+
+
+def with_implied_names(tools: Any) -> Any:
+    """Read `{"WebSearch": {"provider": "you"}}` as the settings of the registered tool that the key names."""
+    if not isinstance(tools, dict):
+        return tools
+    return {
+        key: {"name": key} | value if isinstance(value, dict) and key in registry.names() else value
+        for key, value in tools.items()
+    }
 
 
 class _Expander:
     """Fills the placeholders of a file. It works on parsed values, so that no variable's value is read as YAML."""
 
     def __init__(self, folder: Path) -> None:
-        self._folder = folder
+        self._includes = Includes(folder)
         self._values = 0
         self.files: set[Path] = set()
 
@@ -69,9 +85,11 @@ class _Expander:
             if name not in os.environ and default is None:
                 raise ConfigError(f"{files[-1]} needs the variable {name}. Set it, or write ${{env|{name}, default}}.")
             return os.environ.get(name, None if default in ("null", "~") else default)
-        found = [path for path in self._folder.rglob("*") if path.stem == name and path.suffix.lower() in _SUFFIXES]
-        if len(found) != 1:
-            raise ConfigError(
-                f"{files[-1]}: {placeholder[0]} must name one file under {self._folder}, not {len(found)}."
-            )
-        return self.file(found[0], files)
+        try:
+            included = self._includes.find(name)
+        except ConfigError as error:
+            raise ConfigError(f"{files[-1]}: {placeholder[0]} must name one file. {error}") from None
+        if not included.is_relative_to(self._includes.folder):
+            # A file of the same name in our own folder would win next time, so no sandbox may add one there.
+            self.files.add(self._includes.folder)
+        return self.file(included, files)

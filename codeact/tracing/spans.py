@@ -26,7 +26,7 @@ def trace(f: F) -> F:
     traced = functools.lru_cache(maxsize=1)(lambda tracer: tracer.trace(f) if tracer else f)
 
     def run(*args: Any, **kwargs: Any) -> Any:
-        return traced(_current_tracer())(*args, **kwargs)
+        return traced(get_tracer())(*args, **kwargs)
 
     async def arun(*args: Any, **kwargs: Any) -> Any:
         return await run(*args, **kwargs)
@@ -36,12 +36,12 @@ def trace(f: F) -> F:
 
 def span(name: str, inputs: dict[str, Any]) -> contextlib.AbstractContextManager[Span]:
     """Return a context manager that reports its block to the current tracer, if there is one."""
-    if tracer := _current_tracer():
+    if tracer := get_tracer():
         return open_span(tracer, name, inputs)
     return contextlib.nullcontext(Span())
 
 
-def _current_tracer() -> Tracer | None:
+def get_tracer() -> Tracer | None:
     """Return the tracer that was set. If none was, `WEAVE_PROJECT_ID` selects Weave."""
     if not _current:
         set_tracer(None)

@@ -99,6 +99,7 @@ class Worker:
         self._handlers.update(await checkout_service.serve(scratch, python), last_install=self._last_install)
         self._config = WorkerConfig(workspace, scratch, python, self._package_folders, max_chars, lints, tools_module)
         self._config.install_tools_module()
+        self._handlers["replace_tools"] = self._replace_tools
         variables.put_on_python_path(scratch / "modules", python, has_own_home=user is not None)
         if warm_kernel:
             self._session(MAIN_SESSION).kernel.warm_up()
@@ -108,10 +109,13 @@ class Worker:
         """Return the time of the last install and the present time, since the host's clock may differ from ours."""
         return await asyncio.to_thread(last_install), time.time()
 
-    async def _act(self, session_id: str, method: str, params: dict[str, Any]) -> Any:
+    async def _replace_tools(self, source: str) -> None:
+        self._config.replace_tools_module(source)
+
+    async def _act(self, session_id: str, method: str, params: dict[str, Any], **data: bytearray) -> Any:
         if not self._session(session_id).bridge.done():
             await asyncio.shield(self._session(session_id).bridge)
-        return self._limits.explain(await self._session(session_id).handlers[method](**params))
+        return self._limits.explain(await self._session(session_id).handlers[method](**params, **data))
 
     async def _changes(self) -> dict[str, Any]:
         batch = await asyncio.to_thread(self._mirror.next_batch)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import shutil
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -18,7 +19,7 @@ class Location:
     virtualenv: str = ""
 
 
-@dataclass(frozen=True)
+@dataclass
 class WorkerConfig:
     """The settings that are the same for every agent in the sandbox."""
 
@@ -40,6 +41,13 @@ class WorkerConfig:
         link = modules / __package__
         if not link.exists():
             link.symlink_to(Path(__file__).parent)
+
+    def replace_tools_module(self, source: str) -> None:
+        """Write `codeact_tools` anew, because an MCP server's tools have changed."""
+        self.tools_module = source
+        (self.scratch / "modules" / "codeact_tools.py").unlink(missing_ok=True)
+        shutil.rmtree(self.scratch / "modules" / "__pycache__", ignore_errors=True)
+        self.install_tools_module()
 
 
 class Session:

@@ -7,6 +7,7 @@ import contextlib
 import functools
 from typing import Any
 
+from codeact_worker.attachments import save_attachment
 from codeact_worker.browser.tool import Browser
 from codeact_worker.editor.history import History
 from codeact_worker.editor.tool import Editor
@@ -41,12 +42,15 @@ class SessionTools:
             "editor": editor.execute,
             "patch": patcher.execute,
             "read_file": editor.read,
+            "variables": self.kernel.set_variables,
+            "attach": functools.partial(save_attachment, session),
             "process": functools.partial(run_program, session),
         }
         bridge_handlers: dict[str, Handler] = {
             "editor": editor.execute,
             "patch": patcher.execute,
             "tool": self._call_host_tool,
+            "variable": lambda name: host.call("variable", {"session_id": self._name, "name": name}),
         }
         listening = asyncio.get_running_loop().create_unix_server(
             lambda: Channel(bridge_handlers), session.bridge, backlog=1024
@@ -75,11 +79,9 @@ class SessionTools:
             return {"output": ""}
         return call.result()
 
-    async def _call_host_tool(self, caller: str, name: str, arguments: str) -> Any:
+    async def _call_host_tool(self, caller: str, **request: Any) -> Any:
         # While the host runs the tool, a cell's deadline stands still and a command does not count as idle.
         contexts = {"cell": self.kernel.clock.paused, "bash": self._shell.busy}
         while_waiting = contexts.get(caller, contextlib.nullcontext)
         with while_waiting():
-            return await self._host.call(
-                "tool", {"session_id": self._name, "caller": caller, "name": name, "arguments": arguments}
-            )
+            return await self._host.call("tool", {**request, "session_id": self._name, "caller": caller})

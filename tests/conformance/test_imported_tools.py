@@ -2,11 +2,15 @@
 
 import asyncio
 import datetime
+import shutil
 import threading
 import time
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
 
 import pytest
-from pydantic import BaseModel
+from pydantic import BaseModel, FilePath
 
 from codeact import Sandbox, ToolManager
 
@@ -58,6 +62,30 @@ def echo(data: bytes, times: int = 1) -> bytes:
     return data * times
 
 
+def copy_beside(path: Path) -> Path:
+    return Path(shutil.copy(path, path.with_suffix(".copy")))
+
+
+def sizes(groups: dict[str, list[FilePath]]) -> list[int]:
+    return [path.stat().st_size for paths in groups.values() for path in paths]
+
+
+def is_file(anything: Any) -> bool | None:
+    return anything.is_file() if isinstance(anything, Path) else None
+
+
+def as_written(text: str) -> str:
+    return text
+
+
+def glob(folder: Path) -> Iterator[Path]:
+    return folder.glob("*")
+
+
+def elsewhere() -> Path:
+    return Path("/etc/hostname")
+
+
 def reenter(tool: str, arguments: dict[str, str]) -> str:
     return boxes[-1].call(tool, **arguments).text
 
@@ -66,8 +94,12 @@ def reenter(tool: str, arguments: dict[str, str]) -> str:
 def box(backend, tmp_path_factory):
     registered = ToolManager(["Calculator", "CodeInterpreter", "ShellTool", "ReadFileContent", "WriteFileContent"])
     tools = [quote, total, fail, meet, slow, forever, echo, reenter, registered]
+    tools += [copy_beside, sizes, is_file, as_written, glob, elsewhere]
     settings = {"sandbox.network": "none"}
-    with Sandbox(tmp_path_factory.mktemp("tools"), tools=tools, backend=backend, settings=settings) as sandbox:
+    folder = tmp_path_factory.mktemp("tools")
+    config = folder / "settings.toml"
+    config.touch()
+    with Sandbox(folder, tools=tools, backend=backend, config=config, settings=settings) as sandbox:
         boxes.append(sandbox)
         yield sandbox
 
@@ -120,9 +152,33 @@ def test_tool_that_uses_the_sandbox_works_or_is_refused(box):
     assert "cannot use the kernel" in box.python("reenter('execute_ipython_cell', {'code': '1'})").output
 
 
-def test_bytes_travel_up_to_a_limit(box):
+def test_bytes_travel_also_when_they_are_larger_than_a_frame(box):
     assert box.python("echo(b'\\xff\\0', 2)").output == "b'\\xff\\x00\\xff\\x00'\n"
-    assert "over the limit" in box.python("echo(bytes(70_000_000))").output
+    assert box.python("data = bytes(range(256)) * 270_000; echo(data) == data").output == "True\n"
+
+
+def test_paths_are_translated_both_ways(box):
+    code = """
+import os, pathlib
+os.makedirs('notes', exist_ok=True); os.chdir('notes'); pathlib.Path('a.txt').write_text('one')
+copies = [copy_beside(each) for each in ('a.txt', pathlib.Path('a.txt'), os.path.abspath('a.txt'))]
+print([(str(each) == os.path.abspath('a.copy'), each.read_text()) for each in copies])
+print(sizes({'all': ['a.txt']}), is_file(pathlib.Path('a.txt')), is_file('a.txt'), as_written(pathlib.Path('a.txt')))
+print(sorted(each.read_text() for each in glob('.'))); os.chdir('..')
+"""
+    assert box.python(code).text == f"{[(True, 'one')] * 3}\n[3] True None a.txt\n['one', 'one']"
+
+
+@pytest.mark.parametrize("path", ["/etc/passwd", "../../etc/passwd", "way-out/passwd", "~/.ssh/config"])
+def test_path_never_leads_out_of_the_workspace(box, path):
+    box.bash("ln -sfn /etc way-out")
+    for call in (f"copy_beside({path!r})", f"sizes({{'all': [{path!r}]}})", f"is_file(pathlib.Path({path!r}))"):
+        assert f"Nothing ran: {path} leads out of the workspace" in box.python(f"import pathlib; {call}").text
+
+
+def test_path_that_the_sandbox_cannot_see_or_change_is_refused(box, isolating):
+    assert "is guarded" in box.python("copy_beside('settings.toml')").text
+    assert "/etc/hostname is outside the workspace" in box.python("elsewhere()").text
 
 
 def test_registered_tools_run_in_the_sandbox(box):

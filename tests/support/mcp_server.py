@@ -1,7 +1,6 @@
-"""A real MCP server: over stdio, or over HTTP on the port that is its argument."""
+"""An MCP server on stdio, made with the SDK."""
 
 import os
-import sys
 
 from mcp.server import MCPServer
 
@@ -24,7 +23,4 @@ def crash() -> None:
     os._exit(1)
 
 
-if sys.argv[1:]:
-    server.run("streamable-http", host="127.0.0.1", port=int(sys.argv[1]))
-else:
-    server.run()
+server.run()

@@ -3,22 +3,23 @@
 import asyncio
 import importlib
 import sys
+from collections.abc import Sequence
 
 from codeact.cli.chat.first_run import is_first_run, set_up
 from codeact.cli.flags import Flags
 from codeact.portal import in_thread
 
 
-def chat(flags: Flags, task: str | None, resume: str | None) -> int:
+def chat(flags: Flags, task: str | None, resume: str | None, attachments: Sequence[str] = ()) -> int:
     """Hold a conversation, and return the exit status."""
     if not (sys.stdin.isatty() and sys.stdout.isatty()):
-        return asyncio.run(_in_a_pipe(flags, task, resume))
+        return asyncio.run(_in_a_pipe(flags, task, resume, attachments))
     if resume is None and is_first_run(flags):
         set_up()
-    return asyncio.run(_in_a_terminal(flags, task, resume))
+    return asyncio.run(_in_a_terminal(flags, task, resume, attachments))
 
 
-async def _in_a_terminal(flags: Flags, task: str | None, resume: str | None) -> int:
+async def _in_a_terminal(flags: Flags, task: str | None, resume: str | None, attachments: Sequence[str]) -> int:
     from codeact.cli.chat.screen import Screen
 
     screen = Screen()
@@ -34,6 +35,7 @@ async def _in_a_terminal(flags: Flags, task: str | None, resume: str | None) -> 
         except EOFError:
             return 0
         chat = Chat(flags, screen, offers)
+        chat.attachments = attachments
         try:
             await chat.open(resume)
             await screen.serve(Session(chat), task)
@@ -42,12 +44,13 @@ async def _in_a_terminal(flags: Flags, task: str | None, resume: str | None) -> 
     return 0
 
 
-async def _in_a_pipe(flags: Flags, task: str | None, resume: str | None) -> int:
+async def _in_a_pipe(flags: Flags, task: str | None, resume: str | None, attachments: Sequence[str]) -> int:
     """Take each line as a message or a command. Nobody can approve anything."""
     from codeact.cli.chat.session import Session
     from codeact.cli.chat.state import Chat
 
     chat = Chat(flags, None, None)
+    chat.attachments = attachments
     session = Session(chat)
     try:
         await chat.open(resume)

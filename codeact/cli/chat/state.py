@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import sys
+from collections.abc import Sequence
 from typing import Any
 
 from rich.text import Text
@@ -33,6 +34,8 @@ class Chat:
         self.view = View(self.console, is_chat=True)
         self.has_ended = False
         self.has_failed = False
+        self.attachments: Sequence[str] = ()
+        """The files that go with the next message."""
         self.is_in_turn = False
         self._flags = flags
         self._offers = offers
@@ -68,8 +71,10 @@ class Chat:
     async def take_turn(self, message: str) -> None:
         self.is_in_turn = True
         self._has_messages = True
+        attachments = self.attachments
+        self.attachments = ()
         try:
-            result = await self.agent.arun(message)
+            result = await self.agent.arun(message, attachments=attachments)
         finally:
             self.is_in_turn = False
         if result.status != "finished":

@@ -41,10 +41,16 @@ class CallFormat(Protocol):
         """Tell whether a call in this format begins at or before this position in a reply's text."""
 
 
-def text_of(item: UserMessage | Feedback) -> str:
-    if isinstance(item, UserMessage) and item.answer_schema is not None:
-        return render("typed_request", request=item.text, schema=json.dumps(item.answer_schema))
-    return item.text
+def text_of(item: UserMessage | Feedback, can_see: bool) -> str:
+    if not isinstance(item, UserMessage):
+        return item.text
+    text = item.text
+    if item.answer_schema is not None or item.answer_type is not None:
+        schema = None if item.answer_schema is None else json.dumps(item.answer_schema)
+        text = render("typed_request", request=text, schema=schema, python_type=item.answer_type)
+    return (
+        text if can_see or not item.images else f"{text}\n[You cannot see the attached images, but code can open them]"
+    )
 
 
 def joins_the_request(item: Item) -> bool:
@@ -53,7 +59,7 @@ def joins_the_request(item: Item) -> bool:
     The briefing follows the first request of every conversation, and many chat templates refuse two messages of the
     user in a row.
     """
-    return isinstance(item, Feedback) and item.reason == "workspace"
+    return isinstance(item, Feedback) and item.reason in ("workspace", "given")
 
 
 def new_call_id() -> str:

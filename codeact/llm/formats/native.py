@@ -57,11 +57,14 @@ class NativeFormat:
                 messages += self._image_message(images, reader)
                 images = []
             message = self._encoded[id(item)][1].copy()
-            follows_user = messages[-1]["role"] == "user" and isinstance(messages[-1]["content"], str)
-            if joins_the_request(item) and follows_user:
+            if item.type == "user" and item.images and reader.can_see:
+                message["content"] = [{"type": "text", "text": message["content"]}, *self._images.of(item.images)]
+            if not (joins_the_request(item) and messages[-1]["role"] == "user"):
+                messages.append(message)
+            elif isinstance(messages[-1]["content"], str):
                 messages[-1]["content"] += f"\n\n{message['content']}"
             else:
-                messages.append(message)
+                messages[-1]["content"].append({"type": "text", "text": message["content"]})
         request: dict[str, Any] = {"messages": messages + self._image_message(images, reader)}
         if prompt.tools:
             request["tools"] = [function_of(tool) for tool in prompt.tools]
@@ -107,7 +110,7 @@ def _message(item: Item, reader: Reader) -> Message:
     if isinstance(item, Observation):
         return {"role": "tool", "tool_call_id": item.id, "content": result_text(item, reader.can_see)}
     if not isinstance(item, Reply):
-        return {"role": "user", "content": text_of(item)}
+        return {"role": "user", "content": text_of(item, reader.can_see)}
     signed = copy.deepcopy(item.verbatim) if item.model == reader.name else {}
     message: Message = {"role": "assistant", "content": item.text if item.text.strip() else None}
     if item.calls:

@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from codeact.events import Call, Observation, Reply
+from codeact.events import Call, Observation, Reply, UserMessage
 from codeact.llm.formats.base import FILLER, Reader, joins_the_request, new_call_id, result_text, text_of
 from codeact.llm.images import ImageParts
 from codeact.llm.prompt import Item, Message, Prompt
@@ -53,7 +53,7 @@ class WrittenFormat(ABC):
             role = "assistant" if isinstance(item, Reply) else "user"
             text = self._text(item, reader.can_see)
             parts = [{"type": "text", "text": text}]
-            if isinstance(item, Observation) and reader.can_see:
+            if isinstance(item, Observation | UserMessage) and reader.can_see:
                 parts += self._images.of(item.images)
             if messages[-1]["role"] == role:  # Many chat templates insist that the roles alternate.
                 if isinstance(item, Observation | Reply) or joins_the_request(item):
@@ -98,4 +98,4 @@ class WrittenFormat(ABC):
             return f"{self.heading(item)}\n{result_text(item, can_see)}"
         if isinstance(item, Reply):
             return item.verbatim.get(self.name) or "\n".join([item.text, *map(self.write_call, item.calls)]).strip()
-        return text_of(item)
+        return text_of(item, can_see)

@@ -31,7 +31,10 @@ def described(action: Action) -> Iterator[str]:
     yield f"**{_escaped(action.call.name)}**"
     yield _fenced(source, language)
     for inner in action.inner:
-        yield from described(inner)
+        if isinstance(inner, Remark):
+            yield f"*{inner.speaker}*\n\n{_fenced(inner.text.strip())}"
+        else:
+            yield from described(inner)
     if action.outcome:
         yield _fenced(action.outcome)
     yield from (f"![An image from this call](data:{media_type};base64,{data})" for media_type, data in action.images())

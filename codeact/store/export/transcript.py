@@ -18,6 +18,7 @@ from codeact.events import (
     Result,
     Spend,
     Start,
+    SubAgentMessage,
     ToolCall,
     Undo,
     UserMessage,
@@ -26,7 +27,7 @@ from codeact.store.catalog import Listing, listing
 from codeact.store.log import Log
 from codeact.text import dollars, inert
 
-RemarkKind = Literal["user", "note", "summary", "undo", "answer", "stopped"]
+RemarkKind = Literal["user", "note", "summary", "undo", "answer", "stopped", "sub-agent"]
 
 _SPEAKERS: dict[RemarkKind, str] = {
     "user": "User",
@@ -35,6 +36,7 @@ _SPEAKERS: dict[RemarkKind, str] = {
     "undo": "Undo",
     "answer": "Answer",
     "stopped": "Stopped",
+    "sub-agent": "Sub-agent",
 }
 
 
@@ -45,8 +47,8 @@ class Action:
     call: Call
     has_run: bool = False
     result: Observation | None = None
-    inner: list["Action"] = field(default_factory=list)
-    """The calls that its code made."""
+    inner: list["Action | Remark"] = field(default_factory=list)
+    """The calls that its code made, or the steps of its sub-agent."""
 
     @property
     def source(self) -> tuple[str, str]:
@@ -135,6 +137,9 @@ class Transcript:
                         actions[event.parent].inner.append(action)
                 case Observation() if event.id in actions:
                     actions[event.id].result = event
+                case SubAgentMessage(kind="reply" | "note") if event.parent in actions:
+                    kind: RemarkKind = "note" if event.kind == "note" else "sub-agent"
+                    actions[event.parent].inner.append(Remark(kind, event.text, event.time))
                 case UserMessage():
                     entries.append(Remark("user", event.text, event.time))
                 case Feedback():
@@ -145,7 +150,7 @@ class Transcript:
                     entries.append(Remark("undo", _describe_undo(event), event.time))
                 case Result(status="finished") if actions:  # Otherwise the last reply is the answer already.
                     answer = event.answer if isinstance(event.answer, str) else json.dumps(event.answer, indent=2)
-                    entries.append(Remark("answer", answer, event.time))
+                    entries.append(Remark("answer", event.answer_preview or answer, event.time))
                 case Result(error=str() as error):
                     entries.append(Remark("stopped", error, event.time))
         return transcript

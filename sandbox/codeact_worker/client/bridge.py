@@ -6,7 +6,7 @@ import os
 import socket
 from typing import Any
 
-from codeact_worker.protocol.framing import Decoder, FrameError, encode
+from codeact_worker.protocol.framing import Decoder, FrameError, encode, frames_with_data
 
 SOCKET_VARIABLE = "CODEACT_BRIDGE"
 CALLER_VARIABLE = "CODEACT_CALLER"
@@ -20,28 +20,29 @@ class ToolError(Exception):
     """The error that is raised when a tool refuses or fails."""
 
 
-def call(method: str, **params: Any) -> Any:
-    """Call a method of the worker, and return its result.
+def call(method: str, data: bytearray | memoryview | None = None, **params: Any) -> Any:
+    """Call a method of the worker, and return its result. Binary data goes both ways under the name `data`.
 
     A connection carries one call at a time, so an interrupt, which closes it, cancels just that call.
     """
     if method == "tool":
         params["caller"] = os.environ.get(CALLER_VARIABLE, "bash")
-    try:
-        request = encode({"id": 0, "method": method, "params": params})
-    except FrameError as error:
-        raise ToolError(f"Nothing was sent: {error}. Pass it in parts.") from None
+    request = {"id": 0, "method": method, "params": params}
     connection = _take_connection()
     try:
-        connection.sendall(request)
+        for frame in [encode(request)] if data is None else frames_with_data(request, data):
+            connection.sendall(frame)
         reply = _read_reply(connection)
+    except FrameError as error:
+        connection.close()
+        raise ToolError(f"Nothing was sent: {error}. Pass it in parts.") from None
     except BaseException:
         connection.close()
         raise
     _idle_connections.append(connection)
     if "error" in reply:
         raise ToolError(reply["error"])
-    return reply["result"]
+    return {**reply["result"], "data": reply["data"]} if "data" in reply else reply["result"]
 
 
 def _take_connection() -> socket.socket:

@@ -5,42 +5,17 @@ from __future__ import annotations
 import dataclasses
 import functools
 import inspect
-import keyword
 import re
-from collections.abc import Callable, Iterator
+import sys
+from collections.abc import Callable
 from typing import Any
 
-from codeact_worker.client import bridge
-from codeact_worker.protocol import values
+from codeact_worker.client import classes
+from codeact_worker.client.calls import call_tool
+from codeact_worker.protocol.values.parts import Tagged
 
 _MAX_SHOWN = 10
-_classes: dict[str, type] = {}
 _functions: dict[str, Callable[..., Any]] = {}
-
-
-class Record:
-    """A tool's result or argument. Read a field as `record.name` or `record["name"]`; `dict(record)` has them all."""
-
-    def __init_subclass__(cls) -> None:
-        _classes[cls.__name__] = cls
-
-    def __getitem__(self, name: str) -> Any:
-        return vars(self)[name]
-
-    def __iter__(self) -> Iterator[tuple[str, Any]]:
-        return iter(vars(self).items())
-
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, Record) and vars(self) == vars(other)
-
-    def __hash__(self) -> int:
-        return hash(tuple(vars(self).values()))
-
-    def __repr__(self) -> str:
-        return f"{type(self).__name__}({', '.join(f'{name}={value!r}' for name, value in self)})"
-
-
-record = dataclasses.dataclass(eq=False, repr=False)
 
 
 def on_host(name: str, prints: bool, renamed: dict[str, str]) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
@@ -51,6 +26,7 @@ def on_host(name: str, prints: bool, renamed: dict[str, str]) -> Callable[[Calla
 
     def decorate(declared: Callable[..., Any]) -> Callable[..., Any]:
         signature = inspect.signature(declared)
+        others_name = next((key for key, each in signature.parameters.items() if each.kind is each.VAR_KEYWORD), "")
 
         @functools.wraps(declared)
         def function(*args: Any, **kwargs: Any) -> Any:
@@ -58,18 +34,39 @@ def on_host(name: str, prints: bool, renamed: dict[str, str]) -> Callable[[Calla
                 given = signature.bind(*args, **kwargs).arguments
             except TypeError as error:
                 raise TypeError(f"{declared.__name__}({', '.join(signature.parameters)}): {error}") from None
+            others = given.pop(others_name, {})
             arguments = {renamed.get(key, key): value for key, value in given.items() if value is not ...}
-            text = bridge.call("tool", name=name, arguments=values.dumps(arguments, _simplify))
-            result = values.loads(text, _make_record)
+            result = call_tool(name, {**arguments, **others})
             if prints:
-                print(result)
+                _show(result)
                 return None
             return result
 
-        _functions[declared.__name__] = function
-        return function
+        return findable(function)
 
     return decorate
+
+
+def findable(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Let `find_tools` find the function."""
+    _functions[function.__name__] = function
+    return function
+
+
+def _show(result: Any) -> None:
+    text, images = result.content if isinstance(result, Tagged) else (result, [])
+    print(text)
+    if images and "ipykernel" not in sys.modules:
+        print("[The result's images can be shown only from a cell]")
+        return
+    for media_type, data in images:
+        display = sys.modules["IPython.display"]
+        display.display(display.Image(data, format=media_type.partition("/")[2]), exclude=["text/plain"])
+
+
+def forget_tools() -> None:
+    """Empty the list that `find_tools` searches, before `codeact_tools` is imported again."""
+    _functions.clear()
 
 
 def find_tools(words: str = "") -> None:
@@ -95,36 +92,23 @@ def find_tools(words: str = "") -> None:
 
 
 def _declaration(function: Callable[..., Any]) -> str:
-    return "\n".join(inspect.getsource(function).rstrip().split("\n")[1:])  # Leave out the decorator.
+    if hasattr(function, "__wrapped__"):
+        return "\n".join(inspect.getsource(function).rstrip().split("\n")[1:])  # Leave out the decorator.
+    return f"def {function.__name__}{inspect.signature(function)}:\n    {inspect.getdoc(function)!r}"
 
 
 def _classes_used_by(texts: list[str]) -> list[str]:
     found: dict[str, str] = {}
     unread = list(texts)
     while unread:
-        for name in sorted(set(re.findall(r"\w+", unread.pop())).intersection(_classes).difference(found)):
-            fields = ", ".join(f"{field.name}: {field.type}" for field in dataclasses.fields(_classes[name]))
-            found[name] = f"class {name}({fields})"
-            unread.append(fields)
+        for name in sorted(set(re.findall(r"\w+", unread.pop())).intersection(classes.declared).difference(found)):
+            found[name] = _class_declaration(classes.declared[name])
+            unread.append(found[name])
     return list(found.values())
 
 
-def _make_record(name: str, fields: dict[str, Any]) -> Any:
-    name = re.sub(r"\W", "_", name)
-    if name not in _classes:  # The tool did not declare it.
-        dataclasses.make_dataclass(
-            name, [key for key in fields if _is_name(key)], bases=(Record,), eq=False, repr=False
-        )
-    instance: Any = object.__new__(_classes[name])
-    vars(instance).update(fields)
-    return instance
-
-
-def _is_name(text: str) -> bool:
-    return text.isidentifier() and not keyword.iskeyword(text)
-
-
-def _simplify(value: Any) -> Any:
-    if isinstance(value, (Iterator, range, type({}.keys()), type({}.values()))):
-        return list(value)
-    raise TypeError(f"A {type(value).__name__} cannot be sent to a tool. Convert it to lists, dicts, text or numbers.")
+def _class_declaration(kind: Any) -> str:
+    if dataclasses.is_dataclass(kind):
+        fields = ", ".join(f"{field.name}: {field.type}" for field in dataclasses.fields(kind))
+        return f"class {getattr(kind, '__name__', '')}({fields})"
+    return f"class {kind.__name__}(Enum): {'; '.join(f'{member.name} = {member.value!r}' for member in kind)}"

@@ -26,7 +26,8 @@ from traitlets.config import Config
 
 from codeact_worker.kernel.follow import ShellFollower
 from codeact_worker.kernel.modules import ProjectModules
-from codeact_worker.kernel.namespace import preloaded_names
+from codeact_worker.kernel.namespace import ToolsFollower, preloaded_names
+from codeact_worker.kernel.variables import NotSet
 
 _IMAGE_TYPES = ("image/png", "image/jpeg")
 _NO_INPUT = "input() cannot work in a cell: nobody can type there. Put the value in the code, or use the shell."
@@ -82,7 +83,12 @@ class _Shell(ZMQInteractiveShell):
                 print(f"[{warning}]")
 
     def _showtraceback(self, etype: type, evalue: BaseException, stb: list[str]) -> None:
-        text = _NO_INPUT if issubclass(etype, StdinNotImplementedError) else "\n".join(_without_our_frames(stb))
+        if issubclass(etype, StdinNotImplementedError):
+            text = _NO_INPUT
+        elif issubclass(etype, NotSet):
+            text = str(evalue)
+        else:
+            text = "\n".join(_without_our_frames(stb))
         print(text, file=sys.__stdout__)
         super()._showtraceback(etype, "", [])
 
@@ -128,7 +134,9 @@ def serve(app: IPKernelApp, ready_descriptor: int, package_folders: list[str]) -
     app.init_path()
     shell.set_hook("show_in_pager", page.as_hook(page.display_page), 0)
     shell.events.register("pre_run_cell", lambda _: follower.follow(**app.kernel.get_parent()["metadata"]))
+    tools = ToolsFollower()
     shell.push(preloaded_names(), interactive=False)
+    shell.events.register("pre_run_cell", lambda _: tools.follow(shell))
     shell.modules = ProjectModules(shell.user_ns, package_folders)
     shell.modules.install()
     shell.events.register("pre_run_cell", shell.before_cell)

@@ -4,10 +4,13 @@ from __future__ import annotations
 
 import builtins
 import importlib
+import importlib.util
 import sys
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
+from codeact_worker.client import stubs
 from codeact_worker.kernel import documents, files
 
 
@@ -36,3 +39,32 @@ def _tools() -> dict[str, Any]:
     module = importlib.import_module("codeact_tools")
     names = {name: getattr(module, name) for name in module.__all__ if not hasattr(builtins, name)}
     return {module.__name__: module, **names}
+
+
+class ToolsFollower:
+    """Imports `codeact_tools` again once it has been rewritten, which happens when an MCP server's tools change."""
+
+    def __init__(self) -> None:
+        spec = importlib.util.find_spec("codeact_tools")
+        self._path = Path(spec.origin if spec and spec.origin else "")
+        self._source = self._read()
+        self._names = _tools()
+
+    def follow(self, shell: Any) -> None:
+        """Replace the tools among the shell's variables. A name that a cell has given another value keeps that."""
+        source = self._read()
+        if source is None or source == self._source:
+            return
+        self._source = source
+        shell.drop_by_id(self._names)
+        sys.modules.pop("codeact_tools", None)
+        stubs.forget_tools()
+        importlib.invalidate_caches()
+        self._names = _tools()
+        shell.push({name: each for name, each in self._names.items() if name not in shell.user_ns}, interactive=False)
+
+    def _read(self) -> bytes | None:
+        try:
+            return self._path.read_bytes()
+        except OSError:  # A command may have deleted it.
+            return None

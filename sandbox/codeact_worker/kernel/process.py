@@ -24,6 +24,10 @@ class KernelProcess:
     _client: Any
     exit: asyncio.Future[int]
 
+    def __init__(self) -> None:
+        self.variables: dict[str, int] = {}
+        """The version of each of the host's variables that it has been given."""
+
     async def start(self, session: Session, output: int) -> None:
         """Start the kernel, and return when it answers or has exited. `output` takes its stdout and stderr."""
         python = session.config.python
@@ -56,9 +60,15 @@ class KernelProcess:
         await _wait_until_closed(ready_reader)
         await self._subscribe()
 
-    async def run(self, code: str, metadata: dict[str, str], images: list[Image]) -> bool:
-        """Run a cell, add its images to `images`, and tell whether it raised."""
-        content = {"code": code, "silent": False, "store_history": True, "allow_stdin": False, "stop_on_error": False}
+    async def run(self, code: str, metadata: dict[str, str], images: list[Image], is_ours: bool) -> bool:
+        """Run a cell, add its images to `images`, and tell whether it raised. A cell of ours takes no number."""
+        content = {
+            "code": code,
+            "silent": False,
+            "store_history": not is_ours,
+            "allow_stdin": False,
+            "stop_on_error": False,
+        }
         request = self._client.session.msg("execute_request", content, metadata=metadata)
         self._client.shell_channel.send(request)
         has_raised = False

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import asyncio
-import contextlib
 import os
 import signal
 from pathlib import Path
@@ -16,6 +15,8 @@ from codeact_worker.session import Session
 
 _START_SECONDS = 60.0
 _INTERRUPT_SECONDS = 1.5
+_FETCH_SECONDS = 600.0
+_FETCH = "__import__('sys').modules['codeact_worker.kernel.variables'].fetch({names!r}, globals())"
 _MAX_IMAGES = 8
 _LOST = "Its variables and imports are gone; the next cell runs in a new kernel"
 
@@ -46,42 +47,76 @@ class Kernel:
         self.output.close()
         os.close(self._writing_end)
 
-    async def execute(self, code: str, timeout: float) -> Result:
-        """Run a cell. If this is cancelled, it stops the cell and returns what the cell had printed."""
+    async def execute(self, code: str, timeout: float, variables: dict[str, int]) -> Result:
+        """Run a cell. If this is cancelled, it stops the cell and returns what the cell had printed.
+
+        `variables` has the versions of the host's variables, which a new kernel fetches first.
+        """
         async with self._lock:
             notes = await self._ensure_running()
-            images: list[Image] = []
-            metadata = {"directory": self._session.location.directory, "virtualenv": self._virtualenv()}
-            cell = asyncio.ensure_future(self._process.run(code, metadata, images))
-            has_timed_out = False
-            with contextlib.suppress(asyncio.CancelledError):
-                has_timed_out = not await self.clock.wait([cell, self._process.exit], timeout)
-            has_stopped = await self._stop(cell)
-            output = self.output.take()
-            if not has_stopped:
-                timed_out = f"timed out after {timeout:g} s and " if has_timed_out else ""
-                notes.append(f"The cell {timed_out}ignored the interrupt. The kernel was killed. {_LOST}")
-            elif self._process.exit.done():
-                notes.append(f"The kernel {_describe_exit(self._process.exit.result())}. {_LOST}")
-            elif has_timed_out:
-                notes.append(f"The cell timed out after {timeout:g} s and was interrupted. Variables are kept")
-            is_error = has_timed_out or self._process.exit.done() or cell.result()
-            small_images = [image for image in images if len(image["base64"]) * 3 // 4 <= MAX_IMAGE_BYTES]
-            kept_images = small_images[:_MAX_IMAGES]
-            if len(kept_images) < len(images):
-                notes.append(
-                    f"Some images were left out. A cell can show at most {_MAX_IMAGES} images, "
-                    f"of up to {MAX_IMAGE_BYTES:,} bytes each"
-                )
-            result = Result(output=output, notes=notes, is_error=is_error, images=kept_images)
-            if has_timed_out:
-                result["state"] = "interrupted"
-            elif self._process.exit.done():
-                result["state"] = "lost"
-            if self._process.exit.done():
-                self._starting = None
-                self.warm_up()
-            return result
+            if lacking := self._lacking(variables):
+                fetched = await self._fetch(lacking)
+                if fetched.get("state") == "interrupted":
+                    return fetched
+                if fetched["is_error"]:
+                    notes.append(fetched["output"].strip())
+                    await self._ensure_running()
+                else:
+                    notes.append(f"These variables were set again from the user's own objects: {', '.join(lacking)}")
+            return await self._run(code, timeout, notes, is_ours=False)
+
+    async def set_variables(self, variables: dict[str, int]) -> Result:
+        """Have the kernel fetch these variables of the host's. The output says what each one is."""
+        async with self._lock:
+            await self._ensure_running()
+            return await self._fetch(variables)
+
+    def _lacking(self, variables: dict[str, int]) -> dict[str, int]:
+        return {name: version for name, version in variables.items() if self._process.variables.get(name) != version}
+
+    async def _fetch(self, variables: dict[str, int]) -> Result:
+        process = self._process
+        result = await self._run(_FETCH.format(names=list(variables)), _FETCH_SECONDS, [], is_ours=True)
+        if not result["is_error"]:
+            process.variables.update(variables)
+        return result
+
+    async def _run(self, code: str, timeout: float, notes: list[str], is_ours: bool) -> Result:
+        images: list[Image] = []
+        metadata = {"directory": self._session.location.directory, "virtualenv": self._virtualenv()}
+        cell = asyncio.ensure_future(self._process.run(code, metadata, images, is_ours))
+        has_timed_out = False
+        was_cancelled = False
+        try:
+            has_timed_out = not await self.clock.wait([cell, self._process.exit], timeout)
+        except asyncio.CancelledError:
+            was_cancelled = True
+        has_stopped = await self._stop(cell)
+        output = self.output.take()
+        if not has_stopped:
+            timed_out = f"timed out after {timeout:g} s and " if has_timed_out else ""
+            notes.append(f"The cell {timed_out}ignored the interrupt. The kernel was killed. {_LOST}")
+        elif self._process.exit.done():
+            notes.append(f"The kernel {_describe_exit(self._process.exit.result())}. {_LOST}")
+        elif has_timed_out:
+            notes.append(f"The cell timed out after {timeout:g} s and was interrupted. Variables are kept")
+        is_error = has_timed_out or self._process.exit.done() or cell.result()
+        small_images = [image for image in images if len(image["base64"]) * 3 // 4 <= MAX_IMAGE_BYTES]
+        kept_images = small_images[:_MAX_IMAGES]
+        if len(kept_images) < len(images):
+            notes.append(
+                f"Some images were left out. A cell can show at most {_MAX_IMAGES} images, "
+                f"of up to {MAX_IMAGE_BYTES:,} bytes each"
+            )
+        result = Result(output=output, notes=notes, is_error=is_error, images=kept_images)
+        if has_timed_out or was_cancelled:
+            result["state"] = "interrupted"
+        elif self._process.exit.done():
+            result["state"] = "lost"
+        if self._process.exit.done():
+            self._starting = None
+            self.warm_up()
+        return result
 
     def _virtualenv(self) -> str:
         """Return the environment that the shell has activated, or else the nearest `.venv` in the workspace."""

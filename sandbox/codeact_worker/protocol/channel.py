@@ -10,14 +10,25 @@ import os
 from collections.abc import Awaitable, Callable, Mapping
 from typing import Any
 
-from codeact_worker.protocol.framing import Decoder, FrameError, Packet, encode
+from codeact_worker.protocol.framing import (
+    CHUNK_BYTES,
+    MAX_DATA_BYTES,
+    Decoder,
+    FrameError,
+    Packet,
+    encode,
+    frames_with_data,
+)
 from codeact_worker.protocol.result import Refusal
 
 Handler = Callable[..., Awaitable[Any]]
 _SET_PIPE_SIZE = 1031  # Python 3.9 has no name for it.
+# asyncio reads into a new buffer of 256 KiB. From 128 KiB on, malloc maps and unmaps each one, which slows small calls.
+_READ_BYTES = 120 * 1024
 _MAX_ERROR_CHARS = 100_000
 _MAX_OPEN_REQUESTS = 10_000
 _MAX_UNREAD_BYTES = 512 * 1024 * 1024
+_MAX_HELD_BYTES = 2 * MAX_DATA_BYTES
 
 
 class ChannelClosed(Exception):
@@ -25,7 +36,10 @@ class ChannelClosed(Exception):
 
 
 class Channel(asyncio.Protocol):
-    """One end of a connection on which each side can call the other. It runs over a socket or a pair of pipes."""
+    """One end of a connection on which each side can call the other. It runs over a socket or a pair of pipes.
+
+    The parameters of a call, and a result that is a dict, may have binary data under the key `data`.
+    """
 
     def __init__(self, handlers: Mapping[str, Handler]) -> None:
         self._transports: list[asyncio.BaseTransport] = []
@@ -34,28 +48,40 @@ class Channel(asyncio.Protocol):
         self._ids = itertools.count()
         self._pending_calls: dict[int, asyncio.Future[dict[str, Any]]] = {}
         self._running_handlers: dict[int, asyncio.Task[None]] = {}
+        self._held_bytes = 0
+        """The size of the data that the running handlers were given."""
+        self._sending_chunks = asyncio.Lock()
+        self._has_room = asyncio.Event()
+        self._has_room.set()
         self.on_packet: Callable[[Packet], None] = lambda _: None
         self.closed_because: str | None = None
         self.closed = asyncio.Event()
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         self._transports.append(transport)
+        transport.max_size = _READ_BYTES  # type: ignore[attr-defined]
 
     def connection_lost(self, exc: Exception | None) -> None:
         self.close("it exited")
+
+    def pause_writing(self) -> None:
+        self._has_room.clear()
+
+    def resume_writing(self) -> None:
+        self._has_room.set()
 
     async def call(self, method: str, params: Mapping[str, Any]) -> Any:
         """Run a handler of the other end. Cancelling the call cancels the handler."""
         if self.closed_because is not None:
             raise ChannelClosed(self.closed_because)
         call_id = next(self._ids)
+        answer = asyncio.get_running_loop().create_future()
+        self._pending_calls[call_id] = answer
         try:
-            self.send(encode({"id": call_id, "method": method, "params": params}))
+            await self._send_message({"id": call_id, "method": method}, "params", params)
+            reply = await answer
         except FrameError as error:
             raise Refusal(f"Nothing was done: {error}.") from None
-        self._pending_calls[call_id] = asyncio.get_running_loop().create_future()
-        try:
-            reply = await self._pending_calls[call_id]
         except asyncio.CancelledError:
             self.send(encode({"id": call_id, "cancel": True}))
             raise
@@ -63,7 +89,7 @@ class Channel(asyncio.Protocol):
             del self._pending_calls[call_id]
         if "error" in reply:
             raise Refusal(str(reply["error"]))
-        return reply.get("result")
+        return _with_data(reply, "result")
 
     def tell(self, method: str, params: Mapping[str, Any]) -> None:
         """Call a handler of the other end, without waiting for its answer."""
@@ -84,6 +110,7 @@ class Channel(asyncio.Protocol):
     def close(self, reason: str) -> None:
         self.closed_because = self.closed_because or reason
         self.closed.set()
+        self._has_room.set()
         while self._transports:
             transport = self._transports.pop()
             if not transport.is_closing():  # `close` would wait for a peer that may never read.
@@ -100,6 +127,21 @@ class Channel(asyncio.Protocol):
                 transport.write(frame)
                 if transport.get_write_buffer_size() > _MAX_UNREAD_BYTES:
                     self.close("it stopped reading")
+
+    async def _send_message(self, message: dict[str, Any], key: str, content: Any) -> None:
+        """Send a message with this content. Large data waits for room, so that it is never in memory twice."""
+        data = content.get("data") if isinstance(content, dict) else None
+        if not isinstance(data, (bytearray, memoryview)):
+            self.send(encode({**message, key: content}))
+            return
+        frames = frames_with_data({**message, key: {**content, "data": None}}, data)
+        if len(data) <= CHUNK_BYTES:
+            self.send(next(frames))
+            return
+        async with self._sending_chunks:
+            for frame in frames:
+                await self._has_room.wait()
+                self.send(frame)
 
     def _receive(self, message: dict[str, Any]) -> None:
         call_id = message.get("id")
@@ -119,14 +161,29 @@ class Channel(asyncio.Protocol):
 
     async def _answer(self, request: dict[str, Any]) -> None:
         try:
-            result = await self._handlers[request["method"]](**request["params"])
-            frame = encode({"id": request["id"], "result": result})
+            await self._send_message({"id": request["id"]}, "result", await self._handle(request))
+            return
         except FrameError as error:
-            frame = encode({"id": request["id"], "error": f"It ran, but its result cannot be sent: {error}."})
+            text = f"It ran, but its result cannot be sent: {error}."
         except Exception as error:  # Every request gets an answer, or its caller would wait.
             text = str(error) if isinstance(error, Refusal) else f"{type(error).__name__}: {error}"
-            frame = encode({"id": request["id"], "error": text[:_MAX_ERROR_CHARS]})
-        self.send(frame)
+        self.send(encode({"id": request["id"], "error": text[:_MAX_ERROR_CHARS]}))
+
+    async def _handle(self, request: dict[str, Any]) -> Any:
+        size = len(request.get("data", b""))
+        if self._held_bytes + size > _MAX_HELD_BYTES:
+            raise Refusal(f"Nothing ran: the calls under way may hold {_MAX_HELD_BYTES >> 30} GiB. Make fewer at once.")
+        self._held_bytes += size
+        try:
+            return await self._handlers[request["method"]](**_with_data(request, "params"))
+        finally:
+            self._held_bytes -= size
+
+
+def _with_data(message: dict[str, Any], key: str) -> Any:
+    """Return a message's parameters or result, with the data that came beside them in its place."""
+    content = message.get(key)
+    return {**content, "data": message["data"]} if "data" in message and isinstance(content, dict) else content
 
 
 async def connect_pipes(channel: Channel, incoming: Any, outgoing: Any) -> None:
