@@ -2,6 +2,7 @@
 
 import json
 import subprocess
+import threading
 from pathlib import Path
 
 import pytest
@@ -10,7 +11,8 @@ from codeact import Agent
 from codeact.cli.chat.commands import COMMANDS
 from codeact.cli.chat.start import chat
 from codeact.cli.flags import Flags
-from evaluation.speed.server import bash, call, cell, reply
+from evaluation.speed.server import bash, call, cell, error, reply
+from tests.support.commands import wait_until
 from tests.support.needs import need_backend
 from tests.support.terminal import Terminal
 
@@ -342,6 +344,34 @@ def test_commands_in_the_terminal(model, workspace):
         terminal.send("//cost", until="Microagent: cost")
         terminal.send("/exit", until="--resume")
     assert first_seen(model, "Fix 7.") == 0
+
+
+@pytest.mark.parametrize("line", ["//exit", " //exit"])
+def test_users_command_typed_too_late_for_a_turn_does_not_run_the_built_in(model, workspace, line):
+    write(workspace, {".claude/commands/exit.md": "Write the handover."})
+    was_typed = threading.Event()
+
+    def fail_once_it_is_typed(request):
+        was_typed.wait(40)
+        return error(400, "This turn is over.")
+
+    model.script(fail_once_it_is_typed, "Written.")
+    with Terminal("Go") as terminal:
+        wait_until(lambda: model.requests)
+        terminal.send(line, until="> //exit\n\n")
+        was_typed.set()
+        terminal.see("Written.")
+    assert first_seen(model, "Write the handover.") == 1
+
+
+@pytest.mark.parametrize("name", ["cost", "Cost", "COST"])
+def test_reserved_command_keeps_its_meaning_however_a_file_is_spelt(model, workspace, talk, name):
+    write(workspace, {f".claude/commands/{name}.md": "Mine."})
+    model.always("Done.")
+    talk("/cost")
+    assert not model.requests
+    talk("//cost")
+    assert "Mine." in last_message(model)
 
 
 def test_users_command_wins_over_a_built_in_that_is_not_reserved(model, workspace, monkeypatch, talk):

@@ -55,6 +55,7 @@ class Session:
 
     def interject(self, text: str) -> bool:
         """Steer the running turn with a message. Return False for a command, which waits for the turn's end."""
+        text = text.strip()
         if not self._chat.is_in_turn or text.startswith("!") or self._is_built_in(text.split()[0]):
             return False
         self.echo(text)
@@ -62,7 +63,8 @@ class Session:
         return True
 
     def withdraw(self) -> list[str]:
-        return self._chat.agent.withdraw()
+        """Take back the messages that the turn ended without reading, as the user typed them."""
+        return [self._as_line(message) for message in self._chat.agent.withdraw()]
 
     def echo(self, text: str) -> None:
         self._chat.echo(text)
@@ -92,8 +94,11 @@ class Session:
     @property
     def _users_commands(self) -> dict[str, Command]:
         """Return each by what the user types for it. One that has a reserved name takes a second slash."""
-        commands = self._chat.agent.commands
-        return {f"/{name}" if name in _RESERVED_COMMANDS else name: each for name, each in commands.items()}
+        commands = {}
+        for name, command in self._chat.agent.commands.items():
+            folded = name.casefold()
+            commands[f"/{folded}" if folded in _RESERVED_COMMANDS else name] = command
+        return commands
 
     def _is_built_in(self, name: str) -> bool:
         return name in COMMANDS and name not in map(str.casefold, self._users_commands)
@@ -101,6 +106,10 @@ class Session:
     def _as_message(self, line: str) -> str:
         """Return the line without the second slash of a command such as `//diff`."""
         return line[1:] if line.startswith("//") and line.split()[0] in self._users_commands else line
+
+    def _as_line(self, message: str) -> str:
+        """Return the message with that second slash again, without which it would run the built-in."""
+        return f"/{message}" if self._is_built_in(message.split()[0]) else message
 
     def _mention_users_commands(self, built_in: str) -> None:
         """Add the user's commands to /help, or say how to reach the one that this built-in hides."""
