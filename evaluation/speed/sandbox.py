@@ -1,6 +1,5 @@
 """Measure the sandbox's own overhead. Times are medians."""
 
-import itertools
 import json
 import os
 import shlex
@@ -12,8 +11,7 @@ import tty
 from collections.abc import Iterator
 from pathlib import Path
 
-from codeact import Agent, Sandbox
-from codeact.testing import ScriptedModel, call
+from codeact import Sandbox
 
 from .cases import FLOOD, FLOOD_BYTES
 from .figures import Figure, megabytes, times_of
@@ -107,28 +105,6 @@ def clicks(box: Sandbox) -> Iterator[Figure]:
     yield Figure("a click in the browser, with its tree", 1000 * statistics.median(times), "ms", 150)
 
 
-def add_one(n: int) -> int:
-    return n + 1
-
-
-def text_of(size: int) -> str:
-    return "x" * size
-
-
-def imported_tools(workspace: str) -> Iterator[Figure]:
-    """The cells run in a conversation, so that every call is logged."""
-    cells = {
-        "1,000 tool calls from one cell": ("assert sum(map(add_one, range(1000))) == 500500", 1.5),
-        "a 10 MB result of a tool": ("assert len(text_of(10_000_000)) == 10_000_000", 0.5),
-    }
-    for name, (code, target) in cells.items():
-        model = ScriptedModel(*(call("execute_ipython_cell", code=f"{code}  # {n}") for n in range(_LAUNCHES)), "Done.")
-        with Agent(model=model, tools=[add_one, text_of], workspace=workspace) as agent:
-            results = [each for each in agent.stream("Go") if each.type == "tool_result" and not each.parent]
-        assert not any(each.is_error for each in results)
-        yield Figure(name, statistics.median(b.time - a.time for a, b in itertools.pairwise(results)), "s", target)
-
-
 def launches(workspace: str) -> Iterator[Figure]:
     in_process = []
     whole = []
@@ -149,5 +125,4 @@ def measure(workspace: str) -> Iterator[Figure]:
     with Sandbox(workspace) as box:
         for figures in (commands, big_output, cells, clicks):
             yield from figures(box)
-    yield from imported_tools(workspace)
     yield from launches(workspace)
