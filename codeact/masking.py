@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 
 from pydantic import BaseModel
 
-from codeact.config.mcp_variables import secret_variables, written_secrets
+from codeact.config.mcp_secrets import secret_variables, written_secrets
 from codeact.config.schema import SHORTEST_KEY, Settings
 from codeact.events import Delta, Event, LiveOutput, Observation, Reply, Result, Thinking, ThinkingDelta, ToolResult
 from codeact_worker.protocol.values.previews import CUT

@@ -107,6 +107,36 @@ def test_token_that_is_written_in_the_file_is_masked_too(tmp_path):
     assert {name: seen[name] for name in harmless} == harmless
 
 
+@pytest.mark.parametrize(
+    ("written_as", "name"),
+    [
+        ({"args": ["--api-key", "{}"]}, "args[1]"),
+        ({"args": ["--access-token={}"]}, "args[0]"),
+        ({"args": ["run", "-e", "GITHUB_TOKEN={}"]}, "args[2]"),
+        ({"args": ["--header", "Authorization: Bearer {}"]}, "args[1]"),
+        ({"args": ["--header=X-Api-Key:{}"]}, "args[0]"),
+        ({"args": ["http://127.0.0.1:9/mcp?apiKey={}&page=1"]}, "args[0].apiKey"),
+        ({"args": ["postgresql://me:{}@127.0.0.1/shop"]}, "args[0].password"),
+        ({"url": "http://127.0.0.1:9/mcp?page=1&token={}"}, "url.token"),
+        ({"url": "http://me:{}@127.0.0.1:9/mcp"}, "url.password"),
+        ({"env": {"DATABASE": "postgresql://me:{}@127.0.0.1/shop"}}, "DATABASE.password"),
+        ({"args": ["--tokenizer", "{}"]}, None),
+        ({"args": ["token", "{}"]}, None),
+        ({"args": ["--no-token", "--name={}"]}, None),
+        ({"url": "http://127.0.0.1:9/mcp?project={}"}, None),
+    ],
+)
+def test_token_in_an_argument_or_an_address_is_masked(tmp_path, written_as, name):
+    value = "0123456789-Abcdefghij"
+    server = {"disabled": True, **written_as}
+    if "url" not in server:
+        server["command"] = "server"
+    path = written(tmp_path / "mcp.json", json.dumps({"mcpServers": {"main": server}}).replace("{}", value))
+    with Sandbox(backend="none", settings={"mcp.config_files": [path]}) as box:
+        seen = box.bash(f"echo {value}").output.strip()
+    assert seen == (f"<secret main.{name}>" if name else value)
+
+
 def test_workspace_cannot_name_servers(workspace, caplog):
     written(workspace / ".mcp.json", {"mcpServers": {"late": LATE}})
     (workspace / "codeact.toml").write_text('[mcp]\nconfig_files = [".mcp.json"]\n')
