@@ -14,6 +14,22 @@ from tests.support.needs import need_chromium
 from tests.support.web import free_port
 
 MINIWOB = Path(importlib.util.find_spec("miniwob").origin).with_name("html")
+BROKEN_DOWNLOAD = """
+import http.server, threading
+
+class BreaksOff(http.server.BaseHTTPRequestHandler):
+    def do_GET(self):
+        self.send_response_only(200)
+        self.send_header("Content-Type", "text/csv")
+        self.send_header("Content-Disposition", "attachment")
+        self.send_header("Content-Length", "100000")
+        self.end_headers()
+        self.wfile.write(b"a,b" * 1000)
+
+breaking = http.server.ThreadingHTTPServer(("127.0.0.1", 0), BreaksOff)
+threading.Thread(target=breaking.serve_forever, daemon=True).start()
+breaking.server_port
+"""
 
 
 class Browser:
@@ -171,6 +187,14 @@ def test_web_read_gives_markdown_of_scripted_pages_and_pdfs(browser):
     )
     assert "Printed words" in browser.box.call("web_read", url=f"{browser.url}/paper.pdf").text
     assert "Still here" in browser("noop(0)")
+
+
+def test_download_that_breaks_off_is_reported_as_that(browser):
+    port = browser.box.python(BROKEN_DOWNLOAD).text
+    read = browser.box.call("web_read", url=f"127.0.0.1:{port}/report.csv")
+    assert read.is_error
+    assert "The download of report.csv failed" in read.text
+    assert "Printed words" in browser.box.call("web_read", url=f"{browser.url}/paper.pdf").text
 
 
 def test_miniwob_login_can_be_solved_from_the_tree(browser):

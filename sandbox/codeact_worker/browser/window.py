@@ -15,7 +15,7 @@ from codeact_worker.browser.launch import launch
 from codeact_worker.browser.tree import ElementIds
 
 T = TypeVar("T")
-NoteKind = Literal["console", "dialog", "download", "failed_download", "http_error", "new_tab", "uncaught_error"]
+NoteKind = Literal["console", "dialog", "download", "http_error", "new_tab", "uncaught_error"]
 
 _SETTLE_SECONDS = 3
 _EXPECT_SECONDS = 1  # An expected tab or download may take this long to begin.
@@ -42,7 +42,8 @@ class Window:
         self.page = context.pages[0]
         self.ids = ElementIds()
         self.is_closed = False
-        self.downloads: list[Path] = []
+        self.downloads: list[Path | playwright.Error] = []
+        """How each download has ended."""
         self._notes: list[Note] = []
         self._download_folder = scratch / "downloads"
         self._timeout = 30.0
@@ -130,11 +131,14 @@ class Window:
                     return
 
     async def download_after(self, count: int) -> Path:
-        """Wait for the download that follows the first `count`, and return its path."""
+        """Wait for the download that follows the first `count`, and return its path or raise its error."""
         while len(self.downloads) <= count:
             self._changed.clear()
             await self._changed.wait()
-        return self.downloads[count]
+        outcome = self.downloads[count]
+        if isinstance(outcome, playwright.Error):
+            raise outcome
+        return outcome
 
     def _expect(self, kind: str) -> None:
         """Count a tab or a download that is about to begin as pending, for a short time at most."""
@@ -192,7 +196,9 @@ class Window:
             self.downloads.append(path)
             self.note("download", f"Downloaded {path}")
         except playwright.Error as error:
-            self.note("failed_download", f"The download of {name} failed: {error.message}")
+            failure = playwright.Error(f"The download of {name} failed: {error.message}")
+            self.downloads.append(failure)
+            self.note("download", failure.message)
         self._notes = [note for note in self._notes if note != in_progress]
         self._mark_done("download")
         self._mark_done(download)
