@@ -39,7 +39,7 @@ Run = Callable[[Job], Awaitable[Outcome]]
 _IGNORED_SETTINGS = re.compile(
     r".*(api_key|base_url|workspace_base|build_network|num_retries|retry_m.._wait)|llm\.timeout|files"
 )
-_MAY_HOLD_KEYS = ("sandbox.env", "mcp.servers")
+_MAY_HOLD_KEYS = re.compile(r"sandbox\.env|mcp\.servers|llm\.(.+\.)?extra_body")
 
 
 class Request(NamedTuple):
@@ -107,7 +107,7 @@ def _described(request: Request, settings: Settings, tasks: list[Task]) -> dict[
         "model": choose_model(chosen_models(settings)[0])[0] if request.mode == "agent" else None,
         "time_limit": request.time_limit,
         "settings": {
-            key: _digest(each) if key in _MAY_HOLD_KEYS else each
+            key: _digest(each) if _MAY_HOLD_KEYS.fullmatch(key) else each
             for key, each in values.items()
             if not _IGNORED_SETTINGS.fullmatch(key)
         },

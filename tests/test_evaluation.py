@@ -83,6 +83,20 @@ def test_run_goes_on_after_a_kill_and_never_mixes_settings(model, workspace, sum
     assert all(part in compared for part in ("the 3 tasks", "Only out resolved: 0, 1, 2", "test): 0.25"))
 
 
+@pytest.mark.parametrize("section", ["llm", "llm.other"])
+def test_results_never_hold_a_key_in_the_extra_body(workspace, tmp_path, sums, section):
+    config = tmp_path / "gateway.toml"
+    command = [*sums, "--noop", "--limit", 1, "--config", config]
+    config.write_text(f'[{section}]\nextra_body = {{ gateway_key = "first-gateway-key" }}')
+    assert codeact(*command).stdout.startswith("0 of 1 resolved")
+    stored = "".join(path.read_text() for path in (workspace / "out").rglob("*") if path.is_file())
+    assert "gateway-key" not in stored
+    config.write_text(f'[{section}]\nextra_body = {{ gateway_key = "second-gateway-key" }}')
+    refusal = codeact(*command).stderr
+    assert f"other settings ({section}.extra_body" in refusal
+    assert "gateway-key" not in refusal
+
+
 def test_time_limit_stops_the_agent(model, workspace, sums):
     model.always(bash("sleep 900"))
     codeact(*sums, "--limit", 1, "--time-limit", 1)
