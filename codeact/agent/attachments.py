@@ -8,7 +8,7 @@ from typing import Any
 
 from codeact.errors import ConfigError
 from codeact.events import Image
-from codeact.llm.images import PNG_MODES, image_in, image_of
+from codeact.llm.images import PNG_MODES, format_of, image_in, image_of
 from codeact.text import decode_text
 from codeact_worker.protocol.framing import MAX_DATA_BYTES
 from codeact_worker.protocol.values.parts import is_a
@@ -93,7 +93,7 @@ def _as_file(picture: Any) -> bytes:
 def _suffix(image: bytes) -> str:
     import PIL.Image  # It is slow to import.
 
-    return f".{PIL.Image.open(io.BytesIO(image)).format}".lower().replace("mpo", "jpeg")
+    return f".{format_of(PIL.Image.open(io.BytesIO(image)))}"
 
 
 def _as_text(data: bytes) -> str | None:

@@ -52,8 +52,13 @@ def image_in(data: bytes) -> Image | None:
         return None
 
 
+def format_of(opened: Any) -> str:
+    """Return the usual name of an opened file's format. Pillow calls a JPEG with thumbnails an MPO."""
+    return str(opened.format).lower().replace("mpo", "jpeg")
+
+
 def _media_type(opened: Any) -> str:
-    return f"image/{str(opened.format).lower().replace('mpo', 'jpeg')}"
+    return f"image/{format_of(opened)}"
 
 
 class ImageParts:
