@@ -55,6 +55,7 @@ ANSWERS = [
     ("list[Tree]", '[{"leaves": [{"size": 1}]}]', "[Tree(leaves=[Leaf(size=1)])]"),
     ("Word | Person", 'Here: {"name": "A", "born": null}', "Person(name='A', born=None)"),
     ("{'type': 'array'}", "[1]", "[1]"),
+    ("{'type': ['object', 'null']}", '{"result": {"a": 1}}', "{'result': {'a': 1}}"),
 ]
 
 
@@ -146,6 +147,13 @@ print(delegate('Make a rule', returns=Rule))
     assert "scaled: it is not a pl.DataFrame" in model.requests[2]["messages"][-1]["content"]
     assert {("task", "Scale it"), ("reply", "I will try a list."), ("reply", '{"factor": 2}')} <= set(said)
     assert all("I will try a list." in text and "table * rule.factor" in text for text in exports)
+
+
+def test_delegate_does_not_take_an_array_for_text(agent, model):
+    parent = "print(repr(delegate('Count', returns={'type': 'string'})))"
+    model.script(cell(parent), cell("import numpy; finish(numpy.arange(3))"), '"0 1 2"', "Done.")
+    agent.run("Go")
+    assert model.results() == ["'0 1 2'"]
 
 
 def test_delegate_takes_the_records_of_a_frame_with_times_and_gaps(agent, model):

@@ -15,12 +15,13 @@ from codeact.text import as_json
 from codeact.tools.from_schema import problem_found_by
 from codeact.tools.schema import Schema
 from codeact_worker.protocol.values.parts import stands_for_null
-from codeact_worker.protocol.values.previews import PYTHON_TYPE
+from codeact_worker.protocol.values.previews import LIBRARY_CLASSES, PYTHON_TYPE
 
 _MAX_SCHEMA_CHARS = 100_000
 # This is the JSON of pandas' scalars while they are still packed.
 _PACKED_MISSING = ("<pd.NA>", "<pd.NaT>")
 _PACKED_TIMESTAMP = "<pd.Timestamp>"
+_PACKED_CLASSES = frozenset(f"<{name}>" for name in LIBRARY_CLASSES)
 _FORMATS: dict[str, Callable[[str], object]] = {
     "date": datetime.date.fromisoformat,
     "date-time": lambda text: text == _PACKED_TIMESTAMP or datetime.datetime.fromisoformat(text),
@@ -63,9 +64,13 @@ def _validator_class() -> Any:
     def is_null(checker: Any, instance: Any) -> bool:
         return stands_for_null(instance) or instance in _PACKED_MISSING
 
+    def is_text(checker: Any, instance: Any) -> bool:
+        return isinstance(instance, str) and instance not in _PACKED_CLASSES
+
     base = jsonschema.Draft202012Validator
+    types = base.TYPE_CHECKER.redefine_many({"null": is_null, "string": is_text})
     extend: Any = jsonschema.validators.extend
-    return extend(base, {PYTHON_TYPE: check_class}, type_checker=base.TYPE_CHECKER.redefine("null", is_null))
+    return extend(base, {PYTHON_TYPE: check_class}, type_checker=types)
 
 
 @functools.cache
@@ -97,7 +102,8 @@ def _without_patterns(schema: Any) -> Any:
 
 def _unwrapped(value: Any, schema: Schema) -> Any:
     """Read `{"answer": 8}` as 8, where the answer cannot be an object."""
-    may_be_object = schema.get("type", "object") == "object" and "enum" not in schema
+    types = schema.get("type", "object")
+    may_be_object = "object" in (types if isinstance(types, list) else [types]) and "enum" not in schema
     is_wrapped = isinstance(value, dict) and len(value) == 1 and not _WRAPPERS.isdisjoint(value)
     return next(iter(value.values())) if is_wrapped and not may_be_object else value
 

@@ -20,7 +20,7 @@ _MAX_COLUMNS = 40
 _SHOWN_COLUMNS = 12
 _CELL_CHARS = 30
 _MAX_CHARS = 1200
-_CLASSES = {
+LIBRARY_CLASSES = {
     "pd.DataFrame": ("pandas", "DataFrame"),
     "pd.Series": ("pandas", "Series"),
     "pd.Index": ("pandas", "Index"),
@@ -58,13 +58,13 @@ def library_type(value: Any) -> str | None:
     """Return the usual name of a value's class, such as `pd.DataFrame`, if it is one of a library that we know."""
     if type(value).__module__ == "builtins":
         return None
-    return next((name for name, place in _CLASSES.items() if is_a(value, *place)), None)
+    return next((name for name, place in LIBRARY_CLASSES.items() if is_a(value, *place)), None)
 
 
 def library_class_name(kind: Any) -> str | None:
     """Do the same for a class."""
     ancestors = {(each.__module__.partition(".")[0], each.__name__) for each in getattr(kind, "__mro__", ())}
-    found = (name for name, (module, title) in _CLASSES.items() if (module.partition(".")[0], title) in ancestors)
+    found = (name for name, (module, title) in LIBRARY_CLASSES.items() if (module.partition(".")[0], title) in ancestors)
     return next(found, None)
 
 
