@@ -27,7 +27,16 @@ def package_folders() -> list[Path]:
     """Return the folders in which the kernel's and the browser's packages, and pip, are installed."""
     specs = [
         importlib.util.find_spec(name)
-        for name in ("ipykernel", "jupyter_client", "IPython", "zmq", "chardetng_py", "pip", "playwright")
+        for name in (
+            "ipykernel",
+            "jupyter_client",
+            "IPython",
+            "zmq",
+            "cloudpickle",
+            "chardetng_py",
+            "pip",
+            "playwright",
+        )
     ]
     return list(dict.fromkeys(Path(spec.origin).parents[1].resolve() for spec in specs if spec and spec.origin))
 

@@ -18,12 +18,14 @@ from codeact_worker.checkout.service import CheckoutService
 from codeact_worker.environment import account, fonts, machine, variables
 from codeact_worker.environment.limits import Limits
 from codeact_worker.environment.network import Network
+from codeact_worker.installed.service import InstalledService
 from codeact_worker.protocol.channel import Channel, Handler, connect_stdio
 from codeact_worker.protocol.mirror import Mirror, is_under
 from codeact_worker.protocol.startup import MAIN_SESSION, Checkout, Host
 from codeact_worker.protocol.system_files import last_install
 from codeact_worker.session import WorkerConfig
 from codeact_worker.session_tools import SessionTools
+from codeact_worker.transfers import Transfers
 
 
 class Worker:
@@ -97,10 +99,15 @@ class Worker:
         if layer_python:
             python = variables.layer_python(home / ".codeact" if home else scratch, self._package_folders)
         self._handlers.update(await checkout_service.serve(scratch, python), last_install=self._last_install)
-        self._config = WorkerConfig(workspace, scratch, python, self._package_folders, max_chars, lints, tools_module)
+        transfers = Transfers(scratch / "transfers")
+        self._config = WorkerConfig(
+            workspace, scratch, python, self._package_folders, max_chars, lints, tools_module, transfers
+        )
         self._config.install_tools_module()
         self._handlers["replace_tools"] = self._replace_tools
         variables.put_on_python_path(scratch / "modules", python, has_own_home=user is not None)
+        installed = InstalledService(self._config, checkout, uncopied, user is not None, home is not None)
+        self._handlers.update(installed.handlers, **transfers.handlers)
         if warm_kernel:
             self._session(MAIN_SESSION).kernel.warm_up()
         return {"is_offline": variables.is_offline(), "unlinked": unlinked, "time": time.time()}

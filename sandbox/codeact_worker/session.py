@@ -9,6 +9,7 @@ from pathlib import Path
 
 from codeact_worker.client.bridge import CALLER_VARIABLE, SOCKET_VARIABLE
 from codeact_worker.output.collector import Archive
+from codeact_worker.transfers import Transfers
 
 
 @dataclass
@@ -30,6 +31,7 @@ class WorkerConfig:
     max_chars: int
     lints: bool
     tools_module: str
+    transfers: Transfers
 
     def install_tools_module(self) -> None:
         """Write `codeact_tools` if it is missing. Each new kernel calls this, since a command may have deleted it."""
@@ -60,6 +62,8 @@ class Session:
         self.scratch = config.scratch / name
         self.scratch.mkdir(parents=True, exist_ok=True)
         self.bridge = self.scratch / "bridge"
+        self.exported = self.scratch / "exported"
+        """The variables that the workspace's set-up script exported, as a script."""
         self.location = Location(self.workspace)
         self.archive = Archive(self.scratch)
 

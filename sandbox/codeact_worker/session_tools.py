@@ -13,6 +13,7 @@ from codeact_worker.editor.history import History
 from codeact_worker.editor.tool import Editor
 from codeact_worker.kernel.tool import Kernel
 from codeact_worker.patch.tool import Patcher
+from codeact_worker.processes.check import run_check
 from codeact_worker.processes.program import run_program
 from codeact_worker.protocol.channel import Channel, Handler
 from codeact_worker.protocol.result import Result
@@ -43,8 +44,11 @@ class SessionTools:
             "patch": patcher.execute,
             "read_file": editor.read,
             "variables": self.kernel.set_variables,
+            "save_variables": self.kernel.save_variables,
+            "restore_variables": self.kernel.restore_variables,
             "attach": functools.partial(save_attachment, session),
             "process": functools.partial(run_program, session),
+            "check": functools.partial(run_check, session, self._show_output),
         }
         bridge_handlers: dict[str, Handler] = {
             "editor": editor.execute,
@@ -66,8 +70,11 @@ class SessionTools:
     async def _execute_streaming(self, tool: Shell | Kernel, call_id: int, **params: Any) -> Result:
         call = asyncio.ensure_future(tool.execute(**params))
         self._latest_calls[tool] = (call_id, call)
-        with tool.output.shown_to(lambda text: self._host.tell("output", {"text": text})):
+        with tool.output.shown_to(self._show_output):
             return await call
+
+    def _show_output(self, text: str) -> None:
+        self._host.tell("output", {"text": text})
 
     async def _partial_result(self, call_id: int) -> Result:
         """Return what a command or cell that the host has cancelled had printed, once it has stopped."""

@@ -66,7 +66,7 @@ codeact_setup() {
   ' "$1" "$exported"
   status=$?
   eval "$(sed -E 's/^declare -[a-z]*x[a-z]* /export /' "$exported")"
-  rm -f "$exported"
+  mv -f "$exported" "${CODEACT_BRIDGE%/*}/exported"  # The user's check gets them too.
   unset -f codeact_setup
   return "$status"
 }

@@ -24,6 +24,7 @@ from IPython.core.error import StdinNotImplementedError
 from traitlets import Type
 from traitlets.config import Config
 
+from codeact_worker.kernel import keeping
 from codeact_worker.kernel.follow import ShellFollower
 from codeact_worker.kernel.modules import ProjectModules
 from codeact_worker.kernel.namespace import ToolsFollower, preloaded_names
@@ -141,6 +142,7 @@ def serve(app: IPKernelApp, ready_descriptor: int, package_folders: list[str]) -
     shell.modules.install()
     shell.events.register("pre_run_cell", shell.before_cell)
     shell.events.register("post_run_cell", shell.after_cell)
+    keeping.begin(shell)
     # matplotlib in a cell still finds this in `os.environ`. Child processes lack the backend it names.
     os.unsetenv("MPLBACKEND")
     # With any handler set, every signal wakes the loop. Otherwise an interrupt cannot reach a cell's `await`.

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import asyncio
+import json
 import os
 import signal
 from pathlib import Path
+from typing import Any
 
 from codeact_worker.kernel.process import KernelProcess
 from codeact_worker.output.collector import Output
@@ -17,6 +19,8 @@ _START_SECONDS = 60.0
 _INTERRUPT_SECONDS = 1.5
 _FETCH_SECONDS = 600.0
 _FETCH = "__import__('sys').modules['codeact_worker.kernel.variables'].fetch({names!r}, globals())"
+_KEEP = "__import__('sys').modules['codeact_worker.kernel.keeping'].serve({action!r}, {folder!r})"
+_KEEP_SPARE_SECONDS = 10.0
 _MAX_IMAGES = 8
 _LOST = "Its variables and imports are gone; the next cell runs in a new kernel"
 
@@ -70,6 +74,35 @@ class Kernel:
         async with self._lock:
             await self._ensure_running()
             return await self._fetch(variables)
+
+    async def save_variables(self, transfer: str, **request: Any) -> Any:
+        """Have the kernel save its variables for the host to fetch."""
+        async with self._lock:
+            if await self._ensure_running():
+                raise Refusal("the kernel had stopped")
+            return await self._keep("save", transfer, request)
+
+    async def restore_variables(self, transfer: str, given: dict[str, int], **request: Any) -> Any:
+        """Have the kernel load what the host has sent. That is newer than the host's own variables in `given`."""
+        async with self._lock:
+            await self._ensure_running()
+            answer = await self._keep("restore", transfer, request)
+            self._process.variables.update({name: each for name, each in given.items() if name not in answer["failed"]})
+            return answer
+
+    async def _keep(self, action: str, transfer: str, request: dict[str, Any]) -> Any:
+        folder = self._session.config.transfers.folder(transfer)
+        (folder / "request.json").write_text(json.dumps({**request, "workspace": self._session.workspace}))
+        earlier_output = self.output.take()  # A thread may have printed it, for the next cell to show.
+        code = _KEEP.format(action=action, folder=str(folder))
+        result = await self._run(code, request["seconds"] + _KEEP_SPARE_SECONDS, [], is_ours=True)
+        self.output.append(earlier_output.encode(errors="replace"))
+        if not (folder / "answer.json").exists():
+            raise Refusal(" ".join(result["notes"]) or result["output"].strip().rpartition("\n")[2])
+        answer = json.loads((folder / "answer.json").read_bytes())
+        if "error" in answer:
+            raise Refusal(answer["error"])
+        return answer
 
     def _lacking(self, variables: dict[str, int]) -> dict[str, int]:
         return {name: version for name, version in variables.items() if self._process.variables.get(name) != version}

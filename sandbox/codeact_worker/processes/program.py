@@ -5,6 +5,7 @@ from __future__ import annotations
 import asyncio
 import os
 import tempfile
+from collections.abc import Callable
 
 from codeact_worker.output.collector import Output
 from codeact_worker.processes.table import kill_session, shell_status
@@ -13,7 +14,16 @@ from codeact_worker.protocol.result import Refusal, Result
 from codeact_worker.session import Session
 
 
-async def run_program(session: Session, argv: list[str], stdin: str, timeout: float, max_chars: int | None) -> Result:
+async def run_program(
+    session: Session,
+    argv: list[str],
+    stdin: str,
+    timeout: float,
+    max_chars: int | None,
+    show: Callable[[str], object] = lambda _: None,
+    may_leave_jobs: bool = True,
+) -> Result:
+    """Run the program. `show` gets its last lines while it runs."""
     reading_end, writing_end = os.pipe()
     os.set_blocking(reading_end, False)
     output = Output(reading_end, session.archive, max_chars or session.max_chars)
@@ -21,9 +31,10 @@ async def run_program(session: Session, argv: list[str], stdin: str, timeout: fl
         process = await _start(argv, stdin, writing_end, session)
         exited = asyncio.ensure_future(process.wait())
         try:
-            await Clock().wait([exited], timeout)
+            with output.shown_to(show):
+                await Clock().wait([exited], timeout)
         finally:
-            if not exited.done():
+            if not (exited.done() and may_leave_jobs):
                 kill_session(process.pid)
         if not exited.done():
             return Result(

@@ -10,6 +10,8 @@ MAIN_SESSION = "main"
 """This is the id of the session that the sandbox was started for. Each sub-agent has another."""
 FINGERPRINT = ".codeact-original"
 """In a cover that was filled from the user's environment, this file tells which packages that had then."""
+INSTALLED_ARCHIVE = "installed.tar"
+"""In a transfer, this file holds what was installed in a sandbox."""
 
 
 class Cover(TypedDict):

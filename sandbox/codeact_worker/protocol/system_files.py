@@ -14,8 +14,9 @@ import stat
 import sys
 from collections.abc import Iterator
 
-_KEPT = re.compile(r"/(usr|opt|etc|var|bin|sbin|lib\w*|root|srv|nix)(/|$)")
-_NOT_KEPT = re.compile(r"/(opt/codeact|var/(tmp|run|lock|cache/apt)|root/\.cache)(/|$)|/var/log/.*\.log$")
+_NOT_KEPT = r"/(opt/codeact|var/(tmp|run|lock|cache/apt)|root/\.cache)(/|$)|/var/log/.*\.log$"
+KEPT_PATTERN = rf"(?!{_NOT_KEPT})/(usr|opt|etc|var|bin|sbin|lib\w*|root|srv|nix)(/|$)"
+_KEPT = re.compile(KEPT_PATTERN)
 # Installing anything changes one of these.
 _WATCHED = """
     /var/lib/dpkg /var/lib/rpm/* /usr/lib/sysimage/rpm/* /lib/apk/db /var/lib/pacman/local
@@ -25,7 +26,7 @@ _WATCHED = """
 
 
 def is_kept(path: str) -> bool:
-    return bool(_KEPT.match(path)) and not _NOT_KEPT.match(path)
+    return bool(_KEPT.match(path))
 
 
 def last_install() -> float:

@@ -64,7 +64,9 @@ def library_type(value: Any) -> str | None:
 def library_class_name(kind: Any) -> str | None:
     """Do the same for a class."""
     ancestors = {(each.__module__.partition(".")[0], each.__name__) for each in getattr(kind, "__mro__", ())}
-    found = (name for name, (module, title) in LIBRARY_CLASSES.items() if (module.partition(".")[0], title) in ancestors)
+    found = (
+        name for name, (module, title) in LIBRARY_CLASSES.items() if (module.partition(".")[0], title) in ancestors
+    )
     return next(found, None)
 
 

@@ -1,0 +1,1 @@
+"""Carries what was installed in one sandbox to another."""
