@@ -23,12 +23,15 @@ _NAMES = {
     ),
     "events": (
         "Approval",
+        "Attempt",
         "Call",
+        "Check",
         "Checkpoint",
         "Condensed",
         "Delta",
         "Event",
         "Feedback",
+        "Fork",
         "Image",
         "LiveOutput",
         "MicroagentFired",
@@ -49,6 +52,7 @@ _NAMES = {
         "UndoAttempt",
         "Usage",
         "UserMessage",
+        "VariablesSaved",
     ),
     "planning.app": ("with_planning",),
     "planning.models": (
@@ -90,12 +94,15 @@ if TYPE_CHECKING:
     from codeact.errors import StorageError as StorageError
     from codeact.errors import ToolError as ToolError
     from codeact.events import Approval as Approval
+    from codeact.events import Attempt as Attempt
     from codeact.events import Call as Call
+    from codeact.events import Check as Check
     from codeact.events import Checkpoint as Checkpoint
     from codeact.events import Condensed as Condensed
     from codeact.events import Delta as Delta
     from codeact.events import Event as Event
     from codeact.events import Feedback as Feedback
+    from codeact.events import Fork as Fork
     from codeact.events import Image as Image
     from codeact.events import LiveOutput as LiveOutput
     from codeact.events import MicroagentFired as MicroagentFired
@@ -116,6 +123,7 @@ if TYPE_CHECKING:
     from codeact.events import UndoAttempt as UndoAttempt
     from codeact.events import Usage as Usage
     from codeact.events import UserMessage as UserMessage
+    from codeact.events import VariablesSaved as VariablesSaved
     from codeact.planning.app import with_planning as with_planning
     from codeact.planning.models import ExecutionContext as ExecutionContext
     from codeact.planning.models import FinalResult as FinalResult

@@ -12,7 +12,7 @@ from codeact.errors import ErrorKind
 
 AnswerT = TypeVar("AnswerT", default=Any)
 
-Status = Literal["finished", "limit", "stuck", "error", "interrupted"]
+Status = Literal["finished", "limit", "stuck", "error", "interrupted", "failed"]
 Ending = Literal["complete", "cut", "empty", "thinking", "unread_call"]
 ResultState = Literal["done", "running", "waiting_for_input", "interrupted", "denied", "lost"]
 Repair = Literal["signatures", "new_images", "old_images", "call_ids", "last_step"]
@@ -120,6 +120,9 @@ class UserMessage(_Event):
     answer_schema: dict[str, Any] | None = None
     answer_type: str | None = None
     """The answer's type in Python, if it has one and a cell can give it."""
+    check: str | None = None
+    """The command that must pass before the turn ends, or what the model is told of a function that must."""
+    check_is_function: bool = False
     during_turn: bool = False
     images: tuple[Image, ...] = ()
 
@@ -142,6 +145,10 @@ class Feedback(_Event):
         "read-only",
         "writable",
         "tools",
+        "check",
+        "variables",
+        "fork",
+        "attempts",
     ]
     text: str
 
@@ -183,6 +190,66 @@ class Checkpoint(_Event):
     type: Literal["checkpoint"] = "checkpoint"
     moment: Literal["before", "after"]
     snapshot: str
+
+
+class VariablesSaved(_Event):
+    """The kernel's variables were saved with the conversation."""
+
+    type: Literal["variables"] = "variables"
+    version: int = 1
+    """The version of the format of its parts."""
+    parts: tuple[str, ...] = ()
+    """The digests of its files, of which the first is the index. There is none if nothing could be saved."""
+    kept: tuple[str, ...] = ()
+    lost: dict[str, str] = {}
+    """The names that could not be kept, each with the reason."""
+    error: str | None = None
+    """Why none could be saved."""
+    is_isolated: bool = True
+    """Whether a sandbox wrote it, so that only a sandbox may load it."""
+
+
+class Check(_Event):
+    """The check has run on an answer of the model's."""
+
+    type: Literal["check"] = "check"
+    check: str
+    """The command, or the function's name and the first line of its docstring."""
+    is_function: bool = False
+    number: int
+    """How often it has run in this turn."""
+    passed: bool
+    exit_code: int | None = None
+    timed_out: bool = False
+    output: str = ""
+    """The end of the command's output, or what the function found wrong."""
+
+
+class Attempt(_Event):
+    """One of a turn's attempts has started or ended."""
+
+    type: Literal["attempt"] = "attempt"
+    number: int
+    state: Literal["started", "passed", "failed", "stopped"]
+    conversation: str
+    """The id by which to read its own conversation."""
+    model: str
+    workspace: str
+    """Its copy of the workspace."""
+    error: str | None = None
+    files: list[str] | None = None
+    steps: int = 0
+    cost: float | None = None
+
+
+class Fork(_Event):
+    """The events before this one were copied from another conversation."""
+
+    type: Literal["fork"] = "fork"
+    source: str
+    turns: int
+    """How many turns it took over."""
+    is_in_other_folder: bool = False
 
 
 class Undo(_Event):
@@ -361,6 +428,10 @@ Event = Annotated[
     | Condensed
     | Repaired
     | Checkpoint
+    | VariablesSaved
+    | Check
+    | Attempt
+    | Fork
     | Undo
     | UndoAttempt
     | Reply

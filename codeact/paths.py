@@ -1,6 +1,7 @@
 """The locations of codeact's own files and of the user's."""
 
 import os
+from collections.abc import Iterable
 from pathlib import Path
 
 import platformdirs
@@ -25,6 +26,11 @@ def state_folder() -> Path:
 def is_file_inside(path: Path, folder: Path) -> bool:
     """Tell whether the path leads to a regular file in the folder. The agent can put a link or a pipe anywhere."""
     return os.path.isfile(path) and Path(os.path.realpath(path)).is_relative_to(folder)
+
+
+def relocated(path: Path, moves: Iterable[tuple[Path, Path]]) -> Path:
+    """Return where the path is if each folder is moved to the place beside it. Any other path stays as it is."""
+    return next((new / path.relative_to(old) for old, new in moves if path.is_relative_to(old)), path)
 
 
 def repository_root(folder: Path) -> Path | None:

@@ -1,10 +1,11 @@
 """Finds and lists stored conversations."""
 
 import contextlib
+from collections.abc import Sequence
 from pathlib import Path
 
 from codeact.errors import ConfigError, StorageError
-from codeact.events import Record, Reply, Result, Spend, UserMessage
+from codeact.events import Event, Fork, Record, Reply, Result, Spend, UserMessage
 from codeact.store.log import LOG_FILE, Log, conversations_folder
 
 
@@ -28,7 +29,16 @@ def all_logs(folder: Path | None = None) -> list[Log]:
 
 
 def find(name: str, workspace: Path, folder: Path | None = None) -> Log:
-    """Find a log by its id, or by a start or end of that. `last` prefers a conversation in `workspace`."""
+    """Find a log by its id, or by a start or end of that. `last` prefers a conversation in `workspace`.
+
+    `ID.2` names that conversation's second attempt.
+    """
+    conversation, _, number = name.rpartition(".")
+    if conversation and number.isdecimal():
+        log = find(conversation, workspace, folder).of_attempt(number)
+        if not log.path.exists():
+            raise ConfigError(f"The conversation {conversation} has no attempt {number}. Check the number.")
+        return log
     logs = all_logs(folder)
     if name == "last":
         nearest_first = sorted(logs, key=lambda log: _workspace_of(log) != workspace)
@@ -53,19 +63,25 @@ def listing(log: Log) -> Listing:
     updated = log.path.stat().st_mtime
     try:
         workspace = log.header().workspace
-        events = [each for each in log.read() if each.type != "notice"]
+        events = [each for each in log.read() if each.type not in ("notice", "variables")]
     except StorageError:
         return Listing(conversation=log.id, updated=updated, status="unreadable")
-    costs = [event.cost for event in events if isinstance(event, Spend)]
+    forked_at = max((index for index, event in enumerate(events) if isinstance(event, Fork)), default=0)
+    costs = [event.cost for event in events[forked_at:] if isinstance(event, Spend)]
     return Listing(
         conversation=log.id,
         updated=updated,
         workspace=workspace,
         task=next((event.text for event in events if isinstance(event, UserMessage)), ""),
-        status=events[-1].status if events and isinstance(events[-1], Result) else "unfinished",
+        status=_status_of(events),
         steps=len([event for event in events if isinstance(event, Reply)]),
         cost=None if None in costs else sum(filter(None, costs)),
     )
+
+
+def _status_of(events: Sequence[Event]) -> str:
+    last = next((event for event in reversed(events) if not isinstance(event, Fork)), None)
+    return last.status if isinstance(last, Result) else "unfinished"
 
 
 def _workspace_of(log: Log) -> Path | None:

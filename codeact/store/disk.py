@@ -5,8 +5,6 @@ import fcntl
 import functools
 import json
 import os
-import shutil
-import stat
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -21,6 +19,8 @@ from codeact.runtime.kept import kept_sandboxes_folder
 from codeact.runtime.system_packages import REPOSITORY
 from codeact.store import catalog
 from codeact.store.checkpoints.store import stores_folder, workspace_key
+from codeact.store.copies.attempts import attempts_folder, finish_landings, remove_copies, workspace_of
+from codeact.store.copies.trees import remove_tree
 from codeact.store.undo.replaced import replaced_folder
 
 _OUR_IMAGES = ("codeact-sandbox", "codeact-project", "codeact-task")
@@ -41,11 +41,17 @@ class Item:
 def all_items(api: docker.APIClient | None) -> list[Item]:
     """Return the items in an order in which they can be removed: a kept sandbox's image is built on one of ours."""
     if api is None:
-        return [*_kept_sandboxes(None, []), *_kept_for_undo()]
+        return [*_kept_sandboxes(None, []), *_kept_for_undo(), *_attempts(), *_variables()]
     with explaining("list its images"):
         images = api.images()
         used = {each["ImageID"] for each in api.containers(all=True)}
-        return [*_kept_sandboxes(api, images), *_images(api, images, used), *_kept_for_undo()]
+        return [
+            *_kept_sandboxes(api, images),
+            *_images(api, images, used),
+            *_kept_for_undo(),
+            *_attempts(),
+            *_variables(),
+        ]
 
 
 def _kept_sandboxes(api: docker.APIClient | None, images: list[dict[str, Any]]) -> Iterator[Item]:
@@ -107,11 +113,41 @@ def _kept_for_undo() -> Iterator[Item]:
             yield Item(kind, description, _size(folder), functools.partial(_remove_unless_locked, folder), workspace)
 
 
-def _remove_unless_locked(folder: Path) -> None:
+def _attempts() -> Iterator[Item]:
+    for folder in sorted(attempts_folder().glob("*.v*")):
+        workspace = workspace_of(folder)
+        description = f"{_describe_workspace(workspace)}, {folder.stem}" if workspace else str(folder)
+        yield Item("attempts", description, _size(folder), functools.partial(_remove_attempts, folder), workspace)
+
+
+def _remove_attempts(folder: Path) -> None:
+    if workspace := workspace_of(folder):
+        finish_landings(workspace)
+    _remove_unless_locked(folder, remove_copies)
+
+
+def _variables() -> Iterator[Item]:
+    """Yield one item for each workspace, with the saved variables of all its conversations and their attempts."""
+    folders: dict[Path, list[Path]] = {}
+    for log in catalog.all_logs():
+        with contextlib.suppress(CodeactError):
+            if found := list(log.folder.rglob(log.variables.folder.name)):
+                folders.setdefault(Path(log.header().workspace), []).extend(found)
+    for workspace, found in folders.items():
+        remove = functools.partial(_remove_all, found)
+        yield Item("variables", _describe_workspace(workspace), sum(map(_size, found)), remove, workspace)
+
+
+def _remove_all(folders: list[Path]) -> None:
+    for folder in folders:
+        remove_tree(folder)
+
+
+def _remove_unless_locked(folder: Path, remove: Callable[[Path], None] = remove_tree) -> None:
     with _exclusive(folder) as is_free:
         if not is_free:
             raise StorageError("a conversation is using it")
-        _remove_folder(folder)
+        remove(folder)
 
 
 def _remove_kept(api: docker.APIClient | None, folder: Path, tags: list[str]) -> None:
@@ -119,11 +155,11 @@ def _remove_kept(api: docker.APIClient | None, folder: Path, tags: list[str]) ->
         if not is_free:
             raise StorageError("a conversation is using it")
         try:
-            _remove_folder(folder)
+            remove_tree(folder)
         except StorageError:
             if api is None or not _empty_as_root(api, folder):
                 raise
-            _remove_folder(folder)
+            remove_tree(folder)
     if api is not None:
         _remove_images(api, tags)
 
@@ -132,19 +168,6 @@ def _remove_images(api: docker.APIClient, tags: list[str]) -> None:
     for tag in tags:
         with explaining(f"remove {tag}"), contextlib.suppress(docker.errors.NotFound):
             api.remove_image(tag)
-
-
-def _remove_folder(folder: Path) -> None:
-    """Remove a folder. Go and others make their caches read-only, so each subfolder is first made writable."""
-    for parent, names, _ in os.walk(folder):
-        for path in (Path(parent, name) for name in names):
-            with contextlib.suppress(OSError):
-                if not path.is_symlink():
-                    path.chmod(stat.S_IRWXU)
-    try:
-        shutil.rmtree(folder)
-    except OSError as error:
-        raise StorageError(f"{error.strerror}. Remove it with: sudo rm -rf '{folder}'") from None
 
 
 def _empty_as_root(api: docker.APIClient, folder: Path) -> bool:

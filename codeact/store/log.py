@@ -3,6 +3,7 @@
 import contextlib
 import fcntl
 import functools
+import itertools
 import os
 import secrets
 import time
@@ -15,9 +16,11 @@ from pydantic import TypeAdapter, ValidationError
 from codeact.errors import StorageError
 from codeact.events import Approval, Event, Image, Observation, Record, Result, ToolCall, Undo, UndoAttempt, UserMessage
 from codeact.paths import state_folder
+from codeact.store.variables import VariableFiles, link_or_copy
 
 FORMAT_VERSION = 1
 LOG_FILE = "events.jsonl"
+_ATTEMPTS = "attempts"
 
 
 class Header(Record):
@@ -43,9 +46,19 @@ class Log:
         self.id = conversation or f"{time.strftime('%Y%m%d-%H%M%S')}-{secrets.token_hex(3)}"
         self.folder = (parent or conversations_folder()) / self.id
         self.path = self.folder / LOG_FILE
+        self.variables = VariableFiles(self.folder)
         self._workspace = workspace
         self._descriptor: int | None = None
         self._size: int | None = None  # This is the size of the complete lines after our last write.
+
+    def of_attempt(self, number: int | str, workspace: Path | None = None) -> "Log":
+        """Return the log of one of this conversation's attempts, which are numbered across all its turns."""
+        return Log(f"{self.id}.{number}", workspace, self.folder / _ATTEMPTS)
+
+    @property
+    def last_attempt(self) -> int:
+        numbers = (path.suffix[1:] for path in self.folder.glob(f"{_ATTEMPTS}/*"))
+        return max((int(number) for number in numbers if number.isdecimal()), default=0)
 
     def header(self) -> Header:
         with self._as_storage_error("read"), self.path.open("rb") as file:
@@ -100,6 +113,17 @@ class Log:
                 os.fsync(descriptor)
         return event
 
+    def copy_from(self, source: "Log", count: int | None) -> None:
+        """Begin this log with the first events of another, or with all, and take over the files that they may name."""
+        descriptor = self.claim()
+        with self._as_storage_error("write"), source.path.open("rb") as file:
+            file.readline()
+            lines = (line for line in file if line.endswith(b"\n") and line.strip())
+            self._write_bytes(descriptor, b"".join(itertools.islice(lines, count)))
+            for image in source.folder.glob("image-*"):
+                link_or_copy(image, self.folder / image.name)
+            self.variables.take_from(source.variables, (path.name for path in source.variables.folder.glob("*")))
+
     def close(self) -> None:
         if self._descriptor is not None:
             os.close(self._descriptor)
@@ -125,16 +149,18 @@ class Log:
                 _sync_folder(folder)
 
     def _write(self, descriptor: int, record: Record) -> None:
+        self._write_bytes(descriptor, f"{record.model_dump_json(by_alias=True)}\n".encode())
+
+    def _write_bytes(self, descriptor: int, lines: bytes) -> None:
         assert self._size is not None
-        line = f"{record.model_dump_json(by_alias=True)}\n".encode()
-        unwritten = line
+        unwritten = lines
         try:
             while unwritten:
                 unwritten = unwritten[os.write(descriptor, unwritten) :]
         except OSError:
             os.ftruncate(descriptor, self._size)  # Half a line would spoil the next one too.
             raise
-        self._size += len(line)
+        self._size += len(lines)
 
     def _save_image(self, image: Image) -> Image:
         path = self.folder / f"image-{secrets.token_hex(4)}.{image.media_type.removeprefix('image/')}"

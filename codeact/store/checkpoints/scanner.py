@@ -33,7 +33,7 @@ _MAX_GITIGNORE_BYTES = 256 * 1024
 _MAX_GIT_FILE_BYTES = 512 * 1024 * 1024
 _LARGE_GIT_FILES = ("index", "packed-refs", "sharedindex.")
 _ONLY_WATCHED = {".hg", ".svn", "node_modules", ".venv", ".tox"}
-_CACHES = {"__pycache__", ".mypy_cache", ".pytest_cache", ".ruff_cache"}
+CACHES = {"__pycache__", ".mypy_cache", ".pytest_cache", ".ruff_cache"}
 # A file this young may change again without its times showing it. Some disks keep only whole seconds.
 _CLOCK_GRAIN_NS = 30_000_000
 _COARSE_CLOCK_GRAIN_NS = 2_000_000_000
@@ -213,7 +213,7 @@ class Scanner:
         inner = context._replace(depth=context.depth + 1)
         if context.zone == "copied" and name == ".git":
             inner = _Context("git", inner.depth)
-        elif context.zone != "git" and name in _CACHES:
+        elif context.zone != "git" and name in CACHES:
             inner = inner._replace(zone="cache")
         elif context.zone == "copied" and (name in _ONLY_WATCHED or _is_ignored(path, context)):
             inner = inner._replace(zone="watched")

@@ -10,9 +10,12 @@ from typing import Literal
 from codeact.actions import Code, Patch
 from codeact.builtin.catalog import action_of
 from codeact.events import (
+    Attempt,
     Call,
+    Check,
     Condensed,
     Feedback,
+    Fork,
     Observation,
     Reply,
     Result,
@@ -27,7 +30,7 @@ from codeact.store.catalog import Listing, listing
 from codeact.store.log import Log
 from codeact.text import dollars, inert
 
-RemarkKind = Literal["user", "note", "summary", "undo", "answer", "stopped", "sub-agent"]
+RemarkKind = Literal["user", "note", "summary", "undo", "answer", "stopped", "sub-agent", "check", "attempt", "fork"]
 
 _SPEAKERS: dict[RemarkKind, str] = {
     "user": "User",
@@ -37,6 +40,9 @@ _SPEAKERS: dict[RemarkKind, str] = {
     "answer": "Answer",
     "stopped": "Stopped",
     "sub-agent": "Sub-agent",
+    "check": "Check",
+    "attempt": "Attempt",
+    "fork": "Fork",
 }
 
 
@@ -129,7 +135,13 @@ class Transcript:
                     spends.append(event)
                 case Reply():
                     actions = {call.id: Action(call) for call in event.calls}
-                    entries.append(Step(event, spends[-1] if spends else None, list(actions.values())))
+                    entries.append(
+                        Step(
+                            event,
+                            spends[-1] if spends and spends[-1].purpose != "attempt" else None,
+                            list(actions.values()),
+                        )
+                    )
                 case ToolCall():
                     action = actions.setdefault(event.id, Action(event))
                     action.has_run = True
@@ -146,6 +158,15 @@ class Transcript:
                     entries.append(Remark("note", event.text, event.time))
                 case Condensed(summary=str() as summary):
                     entries.append(Remark("summary", summary, event.time))
+                case Check():
+                    verdict = "passed" if event.passed else "failed"
+                    entries.append(Remark("check", f"It {verdict}: {event.check}", event.time))
+                case Attempt() if event.state != "started":
+                    text = f"{event.conversation}, with {event.model}: {event.state}. {event.error or ''}"
+                    entries.append(Remark("attempt", text.strip(), event.time))
+                case Fork():
+                    spends.clear()
+                    entries.append(Remark("fork", f"All before this came from {event.source}.", event.time))
                 case Undo():
                     entries.append(Remark("undo", _describe_undo(event), event.time))
                 case Result(status="finished") if actions:  # Otherwise the last reply is the answer already.
