@@ -55,7 +55,7 @@ class ContextOverflow(ModelError):
 class Stopped(CodeactError):
     """A run that we end on purpose."""
 
-    def __init__(self, status: Literal["limit", "stuck"], message: str) -> None:
+    def __init__(self, status: Literal["limit", "stuck", "failed"], message: str) -> None:
         super().__init__(message)
         self.status = status
 

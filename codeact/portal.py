@@ -222,6 +222,21 @@ async def despite_cancellation(work: Awaitable[T], on_cancel: Callable[[], None]
     return running.result()
 
 
+async def until_stopped(work: Callable[[threading.Event], T], discard: Callable[[T], object] = lambda _: None) -> T:
+    """Run the work in a thread. Cancelling sets its event, waits for it, and gives `discard` what it has made."""
+    stop = threading.Event()
+    try:
+        value = await despite_cancellation(in_thread(work, stop), stop.set)
+    except Exception:
+        if not stop.is_set():
+            raise
+    else:
+        if not stop.is_set():
+            return value
+        discard(value)
+    raise asyncio.CancelledError
+
+
 async def together(*coroutines: Coroutine[Any, Any, object]) -> None:
     """Run them at once. The first failure cancels the rest, and is raised as itself."""
     try:

@@ -1,8 +1,9 @@
 """`Agent`, the one way into the loop, for programs and for codeact's own front ends."""
 
 import contextlib
+import copy
 import weakref
-from collections.abc import Callable, Coroutine, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Generic, Literal, NamedTuple, Self, TypedDict, Union, Unpack, overload
 
@@ -11,8 +12,11 @@ from typing_extensions import TypeVar
 from codeact.agent import undo_text
 from codeact.agent.abandoned import close_when_dropped
 from codeact.agent.approval import Approve
-from codeact.agent.assembly import Assembly
-from codeact.agent.controller import Controller
+from codeact.agent.assembly import Assembly, Supplied
+from codeact.agent.checks import CheckFunction
+from codeact.agent.controller import Controller, RunRequest
+from codeact.agent.forking import ForkRequest
+from codeact.agent.opening import open_conversation
 from codeact.agent.sandbox import AgentsSandbox, Sandbox
 from codeact.agent.timeline import without_undone_turns
 from codeact.agent.undo import UndoRequest
@@ -20,7 +24,7 @@ from codeact.agent.undo_report import UndoReport
 from codeact.config.options import Options, StrPath
 from codeact.config.schema import Settings
 from codeact.errors import ConfigError
-from codeact.events import Event, Image, Listener, Result, Usage
+from codeact.events import Event, Image, Result, Usage
 from codeact.hooks import AfterCall, BeforeCall, Hooks, OnEvent
 from codeact.llm.scripted import ScriptedModel
 from codeact.microagents.collection import summary
@@ -62,6 +66,9 @@ class _Arguments(TypedDict, total=False):
     max_steps: int | None
     max_cost: float | None
     resume: str | None
+    fork: str | None
+    fork_turn: int | None
+    fork_workspace: StrPath | None
     log_folder: StrPath | None
     config: StrPath | None
     settings: Mapping[str, Any] | Settings | None
@@ -74,6 +81,8 @@ class _RunArguments(TypedDict, total=False):
     max_steps: int | None
     variables: Mapping[str, Any] | None
     attachments: Iterable[Attachable] | None
+    check: str | CheckFunction | None
+    attempts: int | Sequence[str] | None
 
 
 class Agent(Generic[OutputT]):
@@ -93,6 +102,9 @@ class Agent(Generic[OutputT]):
         on_event: Gets every event. A hook may be sync or async, and the run raises any error that one raises.
         deps: This agent's value for each `Dependency`.
         resume: A stored conversation's id, or `last`.
+        fork: Likewise, to begin a new conversation from that one's history.
+        fork_turn: The last turn that the fork takes over, counted from 1.
+        fork_workspace: A new folder that the fork copies the workspace to, and works in.
         log_folder: Where conversations are stored, in the place of the user's own history.
     """
 
@@ -121,6 +133,9 @@ class Agent(Generic[OutputT]):
         max_cost: float | None = None,
         output_type: Any = None,
         resume: str | None = None,
+        fork: str | None = None,
+        fork_turn: int | None = None,
+        fork_workspace: StrPath | None = None,
         log_folder: StrPath | None = None,
         config: StrPath | None = None,
         settings: Mapping[str, Any] | Settings | None = None,
@@ -139,20 +154,24 @@ class Agent(Generic[OutputT]):
             "max_steps": max_steps,
             "max_cost": max_cost,
         }
-        parts = Assembly(
-            Options(config, settings, named, defaults),
-            resume=resume,
-            log_folder=None if log_folder is None else Path(log_folder).expanduser().absolute(),
-            script=script,
-            tools=tools,
-            approve=approve,
-            hooks=Hooks(before_call, after_call, on_event),
-        )
-        self._parts = parts
-        self._controller = Controller(parts, dict(deps or {}))
+        folder = None if log_folder is None else Path(log_folder).expanduser().absolute()
+        options = Options(config, settings, named, defaults)
+        opened = open_conversation(options, folder, resume, fork, ForkRequest(fork_turn, fork_workspace))
+        parts = Assembly(opened, Supplied(folder, script, tools, approve, Hooks(before_call, after_call, on_event)))
+        self._attach(Controller(parts, dict(deps or {})), output_type)
+
+    def _attach(self, controller: Controller, output_type: Any) -> None:
+        self._parts = controller.parts
+        self._controller = controller
         self._output_type = output_type
         self._sandbox: Callable[[], Sandbox | None] = lambda: None
-        close_when_dropped(self, self._controller.close)
+        close_when_dropped(self, controller.close)
+
+    def _another(self, controller: Controller) -> Self:
+        """Return the agent of a fork or of an attempt, whose parts have been put together already."""
+        agent = copy.copy(self)
+        agent._attach(controller, self._output_type)
+        return agent
 
     # Running
 
@@ -176,6 +195,8 @@ class Agent(Generic[OutputT]):
         max_steps: int | None = None,
         variables: Mapping[str, Any] | None = None,
         attachments: Iterable[Attachable] | None = None,
+        check: str | CheckFunction | None = None,
+        attempts: int | Sequence[str] | None = None,
     ) -> Result[Any]:
         """Work until there is an answer. A model or sandbox that fails gives the status `error`.
 
@@ -185,8 +206,11 @@ class Agent(Generic[OutputT]):
             output_type: The type of the answer.
             variables: Values for the kernel, by name. The model sees a preview of each.
             attachments: Images and files for the model, as paths, bytes or PIL images.
+            check: What must pass first: a command, or `f(agent, answer)`, which returns True or what is wrong.
+            attempts: How often to try, each time in a copy, or the model of each attempt. The first to pass is kept.
         """
-        return run_sync(self._run(task, output_type, None, max_steps, variables, attachments))
+        request = self._request(task, output_type, max_steps, variables, attachments, check, attempts)
+        return run_sync(self._controller.run(request, None))
 
     @overload
     async def arun(
@@ -208,9 +232,12 @@ class Agent(Generic[OutputT]):
         max_steps: int | None = None,
         variables: Mapping[str, Any] | None = None,
         attachments: Iterable[Attachable] | None = None,
+        check: str | CheckFunction | None = None,
+        attempts: int | Sequence[str] | None = None,
     ) -> Result[Any]:
         """Like `run`. Cancelling it stops the running action, and the conversation can go on."""
-        return await run_async(self._run(task, output_type, None, max_steps, variables, attachments))
+        request = self._request(task, output_type, max_steps, variables, attachments, check, attempts)
+        return await run_async(self._controller.run(request, None))
 
     def stream(
         self,
@@ -220,9 +247,12 @@ class Agent(Generic[OutputT]):
         max_steps: int | None = None,
         variables: Mapping[str, Any] | None = None,
         attachments: Iterable[Attachable] | None = None,
+        check: str | CheckFunction | None = None,
+        attempts: int | Sequence[str] | None = None,
     ) -> Stream[Event]:
         """Like `run`, giving each event as it happens to `for` or `async for`. The last is the `Result`."""
-        return Stream(lambda listener: self._run(task, output_type, listener, max_steps, variables, attachments))
+        request = self._request(task, output_type, max_steps, variables, attachments, check, attempts)
+        return Stream(lambda listener: self._controller.run(request, listener))
 
     def start(self) -> None:
         """Start the sandbox and load the model now, so that the first run does not wait for that."""
@@ -420,6 +450,18 @@ class Agent(Generic[OutputT]):
     async def areset(self) -> None:
         await run_async(self._controller.reset())
 
+    def fork(self, workspace: StrPath | None = None, *, turn: int | None = None) -> Self:
+        """Return a new agent with this history, these variables and what is installed. Close it as you do this one.
+
+        Args:
+            workspace: A new folder to copy the files to. Without one, both agents work in the same folder.
+            turn: The last turn to take over, counted from 1. By default it takes all.
+        """
+        return self._another(run_sync(self._controller.fork(ForkRequest(turn, workspace))))
+
+    async def afork(self, workspace: StrPath | None = None, *, turn: int | None = None) -> Self:
+        return self._another(await run_async(self._controller.fork(ForkRequest(turn, workspace))))
+
     def close(self) -> None:
         """Stop what is running or waiting, and end the sandbox and the MCP servers. Later use starts them again."""
         run_sync(self._controller.close())
@@ -439,17 +481,8 @@ class Agent(Generic[OutputT]):
     async def __aexit__(self, *_: object) -> None:
         await self.aclose()
 
-    def _run(
-        self,
-        task: str | None,
-        output_type: Any,
-        listener: Listener | None,
-        max_steps: int | None,
-        variables: Mapping[str, Any] | None,
-        attachments: Iterable[Attachable] | None,
-    ) -> Coroutine[Any, Any, Result[Any]]:
-        output_type = output_type or self._output_type
-        return self._controller.run(task, output_type, listener, max_steps, variables, attachments)
+    def _request(self, task: str | None, output_type: Any, *arguments: Any) -> RunRequest:
+        return RunRequest(self, self._another, task, output_type or self._output_type, *arguments)
 
 
 def _check_functions(**hooks: object) -> None:

@@ -1,6 +1,7 @@
 """Checks a final answer for being of the type that the caller asked for."""
 
 import contextlib
+import copy
 import json
 import logging
 from typing import Any
@@ -48,6 +49,12 @@ class AnswerCheck:
     @property
     def needs_code(self) -> bool:
         return self._adapter is not None and self.schema is None
+
+    def anew(self) -> "AnswerCheck":
+        """Return the same check for another attempt, which has all its repairs left."""
+        other = copy.copy(self)
+        other._repairs = 0
+        return other
 
     def restored(self, earlier: Result) -> Any:
         """Return an earlier answer, which the log holds as plain JSON."""

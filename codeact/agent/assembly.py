@@ -13,16 +13,16 @@ from codeact.agent.condenser import Condenser
 from codeact.agent.conversation import Conversation, SubConversation
 from codeact.agent.given import Given
 from codeact.agent.history import History
+from codeact.agent.kept_variables import KeptVariables
 from codeact.agent.loop import ActiveTurn, Loop
+from codeact.agent.opening import Opened, in_workspace
 from codeact.agent.scoped_guidance import ScopedGuidance
 from codeact.agent.startup import MainStartup, Startup
 from codeact.builtin.context import AgentState, Delegation
 from codeact.builtin.toolbox import Toolbox
 from codeact.builtin.users_tools import UsersTools
-from codeact.config.options import Options
 from codeact.config.profiles import chosen_models
 from codeact.config.schema import Settings
-from codeact.config.sources import Entry
 from codeact.errors import ConfigError, ToolError
 from codeact.events import Notice, Result
 from codeact.hooks import Hooks
@@ -34,55 +34,69 @@ from codeact.microagents.collection import Microagents
 from codeact.portal import in_thread
 from codeact.runtime.mounts import guarding
 from codeact.runtime.runtime import MainRuntime, Runtime
-from codeact.store import catalog
+from codeact.runtime.supervisor import Origin
 from codeact.store.log import Log
 from codeact.tools.scope import Scope
 
 _MAX_SUB_AGENTS_AT_ONCE = 8
 
 
+@dataclasses.dataclass(frozen=True)
+class Supplied:
+    """What a program has given its agent, besides settings."""
+
+    log_folder: Path | None
+    script: ScriptedModel | None
+    tools: Any
+    approve: Approve | None
+    hooks: Hooks
+
+
+@dataclasses.dataclass(frozen=True)
+class Parent:
+    """The agent that a fork or an attempt comes from, and what that takes over."""
+
+    parts: "Assembly"
+    model: str | None
+    origin: Origin | None
+    is_attempt: bool = False
+    """An attempt has its parent's tools, hooks, guidance, approver and budget, and a fork has its own."""
+
+
 class Assembly:
     """An agent's parts. The loop lasts until a reset, and the sandbox and the user's tools outlast it."""
 
-    def __init__(
-        self,
-        options: Options,
-        *,
-        resume: str | None,
-        log_folder: Path | None,
-        script: ScriptedModel | None,
-        tools: Any,
-        approve: Approve | None,
-        hooks: Hooks,
-    ) -> None:
-        self.hooks = hooks
-        self._log_folder = log_folder
-        self._script = script
-        self._approve = approve
-        configuration = options.configure()
-        workspace = configuration.settings.core.workspace_base
-        if resume is None:
-            conversation = Conversation(Log(workspace=workspace, parent=log_folder))
-        else:
-            conversation = Conversation.resumed(catalog.find(resume, workspace, log_folder))
+    def __init__(self, opened: Opened, supplied: Supplied, parent: Parent | None = None) -> None:
+        """Put them together. If that fails, the conversation is closed."""
+        self.settings = opened.settings
+        self.supplied = supplied
+        self._owner = parent.parts if parent and parent.is_attempt else None
+        """For an attempt, the agent whose turn it is."""
+        self.hooks = Hooks() if self._owner else supplied.hooks
+        self._request_slots: asyncio.Semaphore = (
+            self._owner._request_slots
+            if self._owner
+            else asyncio.Semaphore(self.settings.agent.max_concurrent_requests)
+        )
         try:
-            if resume is not None:
-                configuration = options.configure(_carried_over(conversation))
-            self.settings = configuration.settings
-            self._request_slots = asyncio.Semaphore(self.settings.agent.max_concurrent_requests)
-            notices = [*(Notice(text=warning) for warning in configuration.warnings), *self._notices_on_model()]
-            self.users_tools = UsersTools(tools, self.settings)
-            guarded = guarding(self.settings, self.users_tools.files)
-            self.runtime = MainRuntime(guarded, lambda event: self.loop.conversation.record(event))
-            self._assemble_main_loop(conversation, notices, model=None)
+            self.users_tools: UsersTools = self._tools_from(parent)
+            self.runtime = MainRuntime(
+                guarding(self._sandbox_settings(), self.users_tools.files),
+                lambda event: self.loop.conversation.record(event),
+                parent.origin if parent else None,
+            )
+            notices = opened.notices if parent else [*opened.notices, *self._notices_on_model()]
+            self._assemble_main_loop(opened.conversation, notices, parent.model if parent else None)
         except BaseException:
-            conversation.close()
+            opened.conversation.close()
             raise
+        if parent is not None:
+            self._inherit(parent)
 
     def begin_new_conversation(self) -> None:
         """Replace the loop with that of an empty conversation, which has the same model."""
         earlier = self.loop
-        log = Log(workspace=self.settings.core.workspace_base, parent=self._log_folder)
+        log = Log(workspace=self.settings.core.workspace_base, parent=self.supplied.log_folder)
         self._assemble_main_loop(Conversation(log), [], earlier.toolbox.scope.models.main)
         earlier.checkpoints.close()
         earlier.conversation.close()
@@ -90,25 +104,52 @@ class Assembly:
     async def close(self) -> None:
         """End all that runs. A later turn starts it again."""
         self.loop.checkpoints.close()
-        await asyncio.gather(self.runtime.close(), self.users_tools.close())
+        await asyncio.gather(self.runtime.close(), *([] if self._owner else [self.users_tools.close()]))
         self.loop.conversation.close()
         self.loop.startup.is_done = False
+        self.variables.note_new_kernel()
+        origin = self.runtime.writable.origin
+        self.loop.startup.inherits_installed = bool(origin and origin.installed)
+
+    def _tools_from(self, parent: Parent | None) -> UsersTools:
+        if parent is None:
+            return UsersTools(self.supplied.tools, self.settings)
+        tools = parent.parts.users_tools
+        return tools if parent.is_attempt else tools.with_own_servers(self.settings)
+
+    def _sandbox_settings(self) -> Settings:
+        """An attempt's sandbox looks like its owner's from within, and only its layout names the copy."""
+        return in_workspace(self.settings, self._owner.settings.core.workspace_base) if self._owner else self.settings
+
+    def _inherit(self, parent: Parent) -> None:
+        """Take over the rules for approval, and those of the program's own values that were not saved."""
+        self.approver.rules = parent.parts.approver.rules
+        self.loop.startup.inherits_installed = bool(parent.origin and parent.origin.installed)
+        saved = self.loop.conversation.history.variables
+        given = parent.parts.runtime.callers.variables.values()
+        if self.settings.sandbox.keep_variables and not (saved and saved.error):
+            given = {name: value for name, value in given.items() if saved and name in saved.lost}
+        self.runtime.callers.variables.update(given)
 
     def _assemble_main_loop(self, conversation: Conversation, notices: list[Notice], model: str | None) -> None:
         settings = self.settings
+        owner = self._owner
         conversation.mask_with(Masker(settings))
         if self.hooks.on_event is not None:
             conversation.listeners.append(self.hooks.send)
         models = self._models(conversation, model)
         models.get()  # A model that cannot be used is refused now.
-        self.approver = Approver(settings, self._approve)
-        self.microagents = Microagents(settings)
-        scope = Scope(settings, conversation.record, models, self.runtime, self.hooks, self.approver)
+        self.runtime.max_chars = models.max_message_chars
+        self.approver: Approver = owner.approver if owner else Approver(settings, self.supplied.approve)
+        self.microagents: Microagents = owner.microagents if owner else Microagents(settings)
+        scope = Scope(settings, conversation.record, models, self.runtime, self.supplied.hooks, self.approver)
         state = self._state(conversation, self.runtime, level=0)
         toolbox = Toolbox(scope, self.runtime, self.users_tools, state)
         checkpoints = Checkpoints(conversation, settings, is_on=settings.core.checkpoints)
         startup = MainStartup(conversation, toolbox, self.microagents, checkpoints, notices=notices)
-        self.loop = self._loop(startup, state)
+        self.variables = KeptVariables(conversation, self.runtime, settings.sandbox)
+        self.loop: Loop = self._loop(startup, state)
+        self.loop.variables = self.variables
 
     def _sub_agents_loop(
         self, parent: Conversation, calling: Scope, runtime: Runtime, level: int, profile: str | None
@@ -132,7 +173,8 @@ class Assembly:
         return Loop(conversation, toolbox, state, condenser, startup.checkpoints, startup, guidance, deque())
 
     def _models(self, conversation: Conversation, main: str | None) -> Models:
-        models = Models(self.settings, conversation.record, conversation.ledger, self._script, self._request_slots)
+        budget = (self._owner.loop.conversation if self._owner else conversation).ledger
+        models = Models(self.settings, conversation.record, budget, self.supplied.script, self._request_slots)
         models.main = main
         return models
 
@@ -156,12 +198,12 @@ class Assembly:
         return AgentState(conversation.history, self.microagents, run_sub_agent if may_delegate else None)
 
     def _sub_agents_turn(self, delegation: Delegation) -> ActiveTurn:
-        check = AnswerCheck() if delegation.returns is None else SubAgentsCheck(delegation.returns)
+        answers = AnswerCheck() if delegation.returns is None else SubAgentsCheck(delegation.returns)
         given = Given.checked(delegation.variables)
-        return ActiveTurn(delegation.task, check, self.settings.core.max_iterations, given)
+        return ActiveTurn(delegation.task, answers, self.settings.core.max_iterations, given)
 
     def _notices_on_model(self) -> list[Notice]:
-        if self._script is not None:
+        if self.supplied.script is not None:
             return []
         why_chosen = choose_model(chosen_models(self.settings)[0], self.settings.core.workspace_base)[1]
         return [Notice(level="info", text=why_chosen)] if why_chosen else []
@@ -188,17 +230,3 @@ class ToolsAlone:
 
 async def _no_sub_agent(delegation: Delegation, calling: Scope) -> Result:
     raise ToolError("These tools are only listed, and belong to no agent.")
-
-
-def _carried_over(conversation: Conversation) -> list[Entry]:
-    """A resumed conversation keeps its workspace and its instructions, and is never sent to another model unasked."""
-    values: dict[str, str | None] = {"core.workspace_base": conversation.log.header().workspace}
-    if start := conversation.history.start:
-        values["agent.instructions"] = start.added_instructions
-        values["agent.system_prompt"] = start.system_prompt
-        if start.profile:
-            values["agent.llm_config"] = start.profile
-        else:
-            values["llm.model"] = start.model
-            values["llm.base_url"] = start.base_url
-    return [Entry(key, value, f"the conversation {conversation.log.id}") for key, value in values.items() if value]

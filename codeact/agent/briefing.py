@@ -43,7 +43,7 @@ async def briefing(supervisor: Supervisor, settings: Settings) -> str | None:
     layout = connection.layout
     workspace = settings.core.workspace_base
     covers = [cover["path"].removeprefix(f"{layout.workspace}/") for cover in layout.covers]
-    covers += [str(path.relative_to(workspace)) for path in layout.uncopied]
+    covers += layout.uncopied_names
     lists = {
         "files": [name for name in survey.names if name.rstrip("/") not in covers],
         "covers": sorted(covers, key=len),

@@ -1,6 +1,7 @@
 """What each method of `Agent` does, on the core's loop."""
 
 import contextlib
+import dataclasses
 import functools
 import threading
 from collections.abc import Callable
@@ -9,6 +10,10 @@ from typing import Any, TypeVar
 from codeact.agent import undo_text
 from codeact.agent.answers import AnswerCheck
 from codeact.agent.assembly import Assembly
+from codeact.agent.attempts import Attempts
+from codeact.agent.checks import CheckRaised, UsersCheck
+from codeact.agent.fork_parts import forked_parts
+from codeact.agent.forking import ForkRequest
 from codeact.agent.given import Given
 from codeact.agent.loop import ActiveTurn
 from codeact.agent.operations import Operations
@@ -17,6 +22,7 @@ from codeact.agent.turn_diff import diff_of_turns
 from codeact.agent.undo import Undoer, UndoRequest, advice_on
 from codeact.agent.undo_report import UndoReport
 from codeact.builtin.listing import tools_as_text
+from codeact.config.schema import ATTEMPTS_FORM, as_attempts
 from codeact.errors import ConfigError, Interrupted, StorageError
 from codeact.events import Listener, Result, Start
 from codeact.portal import despite_cancellation, in_thread
@@ -26,6 +32,22 @@ from codeact.tools.dependency import Deps, set_all
 T = TypeVar("T")
 
 
+@dataclasses.dataclass(frozen=True)
+class RunRequest:
+    """The arguments of one run, as the program gave them."""
+
+    agent: object
+    make_agent: Callable[["Controller"], object]
+    """It gives the `Agent` that a check sees in an attempt."""
+    task: str | None
+    output_type: Any
+    max_steps: int | None = None
+    variables: Any = None
+    attachments: Any = None
+    check: Any = None
+    attempts: Any = None
+
+
 class Controller:
     """Drives one agent's parts. It does not refer to the `Agent`, so that a dropped one can be collected and closed."""
 
@@ -33,25 +55,24 @@ class Controller:
         self.parts = parts
         self.deps = deps
         self.operations = Operations(parts.hooks)
+        self._last_check: UsersCheck | None = None
 
-    async def run(
-        self,
-        task: str | None,
-        output_type: Any,
-        listener: Listener | None,
-        max_steps: int | None,
-        variables: Any,
-        attachments: Any,
-    ) -> Result:
-        if not isinstance(task, str | None):
-            raise ConfigError(f"The task must be text, but it is of type {type(task).__name__}.")
+    async def run(self, request: RunRequest, listener: Listener | None) -> Result:
+        if not isinstance(request.task, str | None):
+            raise ConfigError(f"The task must be text, but it is of type {type(request.task).__name__}.")
+        max_steps = request.max_steps
         if max_steps is not None and not (isinstance(max_steps, int) and max_steps > 0):
             raise ConfigError(f"max_steps cannot be {max_steps!r}. It should be a whole number above 0.")
-        turn = ActiveTurn(task, AnswerCheck(output_type), max_steps or self.parts.settings.core.max_iterations)
+        answers = AnswerCheck(request.output_type)
+        turn = ActiveTurn(
+            request.task, answers, max_steps or self.parts.settings.core.max_iterations, agent=request.agent
+        )
         set_all(self.deps)
         try:
-            work = functools.partial(self._take_turn, turn, listener, variables, attachments)
+            work = functools.partial(self._take_turn, turn, request, listener)
             return await self.operations.run(work, is_exclusive=True, may_block_loop=not self.parts.hooks.are_set)
+        except CheckRaised as raised:
+            raise raised.error from raised.error.__cause__
         except Interrupted:
             if turn.result is not None:
                 return turn.result
@@ -68,15 +89,69 @@ class Controller:
             listener(result)
         return result
 
-    async def _take_turn(self, turn: ActiveTurn, listener: Listener | None, variables: Any, attachments: Any) -> Result:
-        if variables is not None or attachments is not None:
-            turn.given = await in_thread(Given.checked, variables, attachments)
+    async def _take_turn(self, turn: ActiveTurn, request: RunRequest, listener: Listener | None) -> Result:
+        if request.variables is not None or request.attachments is not None:
+            turn.given = await in_thread(Given.checked, request.variables, request.attachments)
+        turn.check = self._check_for(request)
+        if models := self._models_of_attempts(request):
+            if turn.check is None:
+                raise ConfigError("Attempts need a check, which tells which one to keep. Add --check, or check=.")
+            turn.attempts = Attempts(self.parts, models, functools.partial(self._run_attempt, request.make_agent)).run
+        self._last_check = turn.check
         loop = self.parts.loop
         with contextlib.ExitStack() as stack:
             if listener is not None:
                 loop.conversation.listeners.append(listener)
                 stack.callback(loop.conversation.listeners.remove, listener)
             return await loop.run(turn)
+
+    def _check_for(self, request: RunRequest) -> UsersCheck | None:
+        """Return the run's check. A run that only carries on with the last request keeps that one's."""
+        history = self.parts.loop.conversation.history
+        if request.check is not None:
+            return UsersCheck.of(request.check)
+        configured = UsersCheck.of(self.parts.settings.agent.check)
+        if request.task is not None or history.check is None:
+            return configured
+        if self._last_check is not None and self._last_check.identity == history.check:
+            return self._last_check
+        text, is_function = history.check
+        if configured or history.finished:
+            return configured
+        if is_function:
+            raise ConfigError(
+                "The last request had a function as its check, which is not stored. "
+                'Give it again as check=, or go on without one by check="" or a new task.'
+            )
+        return UsersCheck(text)
+
+    def _models_of_attempts(self, request: RunRequest) -> list[str | None]:
+        """Return the model of each attempt, or nothing if the turn works in the workspace itself."""
+        try:
+            attempts = self.parts.settings.agent.attempts if request.attempts is None else as_attempts(request.attempts)
+        except ValueError:
+            raise ConfigError(f"attempts cannot be {request.attempts!r}. It should be {ATTEMPTS_FORM}.") from None
+        if isinstance(attempts, tuple):
+            return list(attempts)
+        return [None] * attempts if attempts > 1 else []
+
+    async def _run_attempt(
+        self, make_agent: Callable[["Controller"], object], parts: Assembly, turn: ActiveTurn
+    ) -> Result:
+        controller = Controller(parts, self.deps)
+        turn.agent = make_agent(controller)
+        try:
+            return await controller.operations.run(lambda: parts.loop.run(turn), is_exclusive=True)
+        except Interrupted:  # The check has stopped its own attempt.
+            return turn.result or Result(status="interrupted")
+
+    async def fork(self, request: ForkRequest) -> "Controller":
+        parts = await self.operations.run(lambda: forked_parts(self.parts, request), is_exclusive=True)
+        controller = Controller(parts, dict(self.deps))
+        controller._last_check = self._last_check
+        if self.parts.runtime.is_read_only:
+            await controller.set_read_only(True)
+        return controller
 
     async def start(self) -> None:
         await self.operations.run(lambda: self.parts.loop.startup.warm_up())
@@ -139,7 +214,7 @@ class Controller:
                 timeline, loop.checkpoints.recorder, self.parts.settings, all_turns=all_turns, stop=stop
             )
 
-        return "".join(f"{line}\n" for line in await self.operations.run(lambda: _until_stopped(work)))
+        return "".join(f"{line}\n" for line in await self.operations.run(lambda: _with_own_outcome(work)))
 
     async def undo(self, request: UndoRequest, is_dry_run: bool, expected: UndoReport | None) -> UndoReport:
         def work(stop: threading.Event) -> UndoReport:
@@ -156,13 +231,18 @@ class Controller:
                 raise StorageError(f"{undo_text.outcome(report, request)}\n{advice_on(timeline.unfinished)}")
             return UndoReport(report, request, is_dry_run=False)
 
-        return await self.operations.run(lambda: _until_stopped(work), is_exclusive=True)
+        async def save_and_work() -> UndoReport:
+            if not is_dry_run:
+                await self.parts.variables.before_undo()
+            return await _with_own_outcome(work)
+
+        return await self.operations.run(save_and_work, is_exclusive=True)
 
     async def close(self) -> None:
         await self.operations.close(self.parts.close)
 
 
-async def _until_stopped(work: Callable[[threading.Event], T]) -> T:
+async def _with_own_outcome(work: Callable[[threading.Event], T]) -> T:
     """Run the work in a thread. Cancelling asks it to stop, and its own outcome then says how far it came."""
     stop = threading.Event()
     return await despite_cancellation(in_thread(work, stop), stop.set)

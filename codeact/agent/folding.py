@@ -28,7 +28,7 @@ def folded(history: History, upto: int, kept: Collection[int], can_search: bool)
         if isinstance(item, Reply):
             step += 1
             lines.append(f"Step {step}: {_line(item, _results_of(items, index))}")
-        elif isinstance(item, Feedback) and item.reason in ("restart", "setup"):
+        elif isinstance(item, Feedback) and item.reason in ("restart", "setup", "variables", "fork", "attempts"):
             lines.append(f"You were told: {_shortened(item.text, SHORT_ANSWER_CHARS)}")
         if lines and (index in kept or is_note(item) or index == upto - 1):
             text = render("folded", lines=lines, is_first=is_first_note, can_search=can_search)

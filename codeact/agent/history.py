@@ -9,6 +9,7 @@ from codeact.builtin.catalog import action_of
 from codeact.events import (
     Approval,
     Call,
+    Check,
     Condensed,
     Event,
     Feedback,
@@ -21,11 +22,13 @@ from codeact.events import (
     Start,
     ToolCall,
     UserMessage,
+    VariablesSaved,
 )
 from codeact.llm.prompt import Item
 from codeact.llm.repairs import repaired, unsigned
 from codeact.prompts import render
 from codeact.text import clipped
+from codeact.tool_names import CELL
 
 _ITEM_CHARS = 40  # What a role, an id and the punctuation round them weigh.
 _IMAGE_CHARS = 5000
@@ -66,6 +69,10 @@ class History:
         """Whether the model has used the sandbox, and has not been told since that it is gone."""
         self.finished: Result | None = None
         """The result of the newest request, if that has its answer."""
+        self.check: tuple[str, bool] | None = None
+        """The check of the newest request, and whether that is a function."""
+        self.variables: VariablesSaved | None = None
+        self.has_unsaved_cells = False
         self._first_request: UserMessage | None = None
         self._newest_request: UserMessage | None = None
         self._first_is_done = False
@@ -118,6 +125,7 @@ class History:
             case ToolCall(parent=None):
                 self.started.add(event.id)
                 self.counts_on_sandbox = True
+                self.has_unsaved_cells |= event.name == CELL and not self.is_told_read_only
             case Approval(parent=None, state="allowed"):
                 self.started.add(event.id)
             case Approval(parent=None):
@@ -135,6 +143,13 @@ class History:
                 self._first_request = self._first_request or event
                 self._newest_request = event
                 self.finished = None
+                if not event.during_turn:
+                    self.check = None if event.check is None else (event.check, event.check_is_function)
+            case Check():
+                self.check = (event.check, event.is_function)
+            case VariablesSaved():
+                self.variables = event
+                self.has_unsaved_cells = False
             case Feedback():
                 self._add(event)
                 self._follow_feedback(event)
@@ -161,6 +176,8 @@ class History:
             case "restart":
                 self.counts_on_sandbox = False
                 self.is_briefed = False
+            case "check":
+                self.finished = None
             case "workspace":
                 self.is_briefed = True
             case "read-only":

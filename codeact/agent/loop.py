@@ -3,14 +3,17 @@
 import asyncio
 import contextlib
 from collections import deque
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
 from typing import Any
 
 from codeact.agent.answers import AnswerCheck, preview_of
 from codeact.agent.checkpoints import Checkpoints
+from codeact.agent.checks import Checker, CheckRaised, UnusableCheck, UsersCheck
 from codeact.agent.condenser import Condenser
 from codeact.agent.conversation import Conversation
 from codeact.agent.given import Given
+from codeact.agent.kept_variables import KeptVariables
 from codeact.agent.repetition import RepetitionGuard
 from codeact.agent.scoped_guidance import ScopedGuidance
 from codeact.agent.second_chances import SecondChances
@@ -50,9 +53,14 @@ class ActiveTurn:
 
     task: str | None
     """With None, it carries on with the last task."""
-    check: AnswerCheck
+    answers: AnswerCheck
     max_steps: int
     given: Given = field(default_factory=Given)
+    check: UsersCheck | None = None
+    agent: object = None
+    """What a check that is a function gets as its first argument."""
+    attempts: Callable[["ActiveTurn"], Awaitable[Any]] | None = None
+    """If the work is done in attempts, this runs them and returns the winner's answer."""
     steps: int = 0
     guard: RepetitionGuard = field(default_factory=RepetitionGuard)
     chances: SecondChances = field(default_factory=SecondChances)
@@ -76,6 +84,8 @@ class Loop:
     """What the user says during a turn. It reaches the model at the next step."""
     undelivered: Given = field(default_factory=Given)
     """What came with a task and is not in the sandbox yet. If that turn is interrupted, the next one delivers it."""
+    variables: KeptVariables | None = None
+    """A sub-agent's are not kept."""
 
     async def run(self, turn: ActiveTurn) -> Result:
         """Take the turn. A failure of the model, the sandbox or the disk is a result, and not an exception."""
@@ -86,8 +96,8 @@ class Loop:
             raise ConfigError("The task is empty. Say what the agent should do.")
         if turn.task is None and turn.given:
             raise ConfigError("variables and attachments come with a task. Say what the agent should do with them.")
-        if turn.task is None and history.finished:
-            return await self._finish(turn, await in_thread(turn.check.restored, history.finished))
+        if turn.task is None and history.finished and not self._has_new_check(turn):
+            return await self._finish(turn, await in_thread(turn.answers.restored, history.finished))
         try:
             with span("agent", {"task": turn.task}) as traced:
                 traced.output = await self._take_turn(turn)
@@ -97,6 +107,12 @@ class Loop:
                 self._end(turn, "error", error=f"A hook raised {failure!r}.", error_kind="hook")
             else:
                 self._end(turn, "interrupted", error="Interrupted.")
+            raise
+        except UnusableCheck as error:
+            self._end(turn, "error", error=str(error), error_kind=error.kind)
+            raise
+        except CheckRaised as raised:
+            self._end(turn, "error", error=f"The check raised {raised.error!r}.", error_kind="hook")
             raise
         except ConfigError:
             raise
@@ -125,19 +141,49 @@ class Loop:
         self._check_request(turn)
         if turn.given.variables:
             turn.given = await in_thread(turn.given.collected)
+        await self._save_variables()  # The user or an interrupted turn may have run cells, which undo must not lose.
         self.undelivered += turn.given
         await self._record_request(turn)
-        self.state.accept_answer = lambda value: turn.check.accept(value, self._folders)
+        if turn.attempts is not None:
+            return await turn.attempts(turn)
+        self.state.accept_answer = lambda value: turn.answers.accept(value, self._folders)
         try:
             await self._begin_turn()
             await self._deliver()
-            return await self._step_until_answered(turn)
+            return await self._step_until_checked(turn)
         finally:
             await self.toolbox.runtime.callers.dismiss()  # Code left running may not call tools between turns.
             try:
-                await self.checkpoints.end_turn()
+                await self._save_variables()
             finally:
-                turn.files = self.checkpoints.changed_files
+                await self._end_checkpoints(turn)
+
+    async def _save_variables(self) -> None:
+        """An interrupt must not wait for this, so it leaves that to the next turn."""
+        task = asyncio.current_task()
+        if self.variables is not None and task is not None and not task.cancelling():
+            await self.variables.save()
+
+    async def _end_checkpoints(self, turn: ActiveTurn) -> None:
+        try:
+            await self.checkpoints.end_turn()
+        finally:
+            turn.files = self.checkpoints.changed_files
+
+    def _has_new_check(self, turn: ActiveTurn) -> bool:
+        """Tell whether the turn has a check that did not come with the last request."""
+        return turn.check is not None and turn.check.identity != self.conversation.history.check
+
+    async def _step_until_checked(self, turn: ActiveTurn) -> Any:
+        if turn.check is None:
+            return await self._step_until_answered(turn)
+        checker = Checker(turn.check, turn.agent, self.toolbox, self.conversation)
+        await checker.prepare()
+        while True:
+            answer = await self._step_until_answered(turn)
+            if await checker.passes(answer) and not self.inbox:
+                return answer
+            turn.chances = SecondChances()
 
     async def _step_until_answered(self, turn: ActiveTurn) -> Any:
         while turn.steps < turn.max_steps:
@@ -148,7 +194,7 @@ class Loop:
                 continue
             if isinstance(offered, CheckedAnswer):
                 return offered.value
-            answer = await in_thread(turn.check.read, offered.strip(), self._folders)
+            answer = await in_thread(turn.answers.read, offered.strip(), self._folders)
             if not isinstance(answer, Feedback):
                 return answer
             self.conversation.record(answer)
@@ -216,8 +262,10 @@ class Loop:
 
     def _check_request(self, turn: ActiveTurn) -> None:
         turn.given.check_against(self.toolbox)
-        if turn.check.needs_code and not self._can_finish_in_code:
-            raise ConfigError(f"Only a cell can give {turn.check.python_type}, but {CELL} or {FINISH} is switched off.")
+        if turn.answers.needs_code and not self._can_finish_in_code:
+            raise ConfigError(
+                f"Only a cell can give {turn.answers.python_type}, but {CELL} or {FINISH} is switched off."
+            )
 
     async def _record_request(self, turn: ActiveTurn) -> None:
         """Store the task before anything starts, so that a failure to start does not lose it."""
@@ -226,15 +274,21 @@ class Loop:
         self._close_open_calls()
         if self.conversation.timeline.unfinished:
             record(Notice(text=_UNFINISHED_UNDO))
+        if turn.task is None and turn.check is not None and self._has_new_check(turn):
+            record(Feedback(reason="check", text=turn.check.announcement))
         ends_in_a_reply = turn.task is None and isinstance(history.items[-1], Reply)  # Providers refuse that.
-        if ends_in_a_reply or (not self.startup.is_done and history.counts_on_sandbox):
-            is_kept = self.toolbox.scope.settings.sandbox.persist
-            record(Feedback(reason="restart", text=render("restart", is_kept=is_kept)))
+        is_in_new_sandbox = not self.startup.is_done and history.counts_on_sandbox
+        if (ends_in_a_reply or is_in_new_sandbox) and turn.attempts is None:  # Each attempt is told of its own.
+            is_kept = self.toolbox.scope.settings.sandbox.persist or self.startup.inherits_installed
+            has_variables = self.variables is not None and self.variables.will_restore
+            record(Feedback(reason="restart", text=render("restart", is_kept=is_kept, has_variables=has_variables)))
         if turn.task is not None:
             message = UserMessage(
                 text=well_formed(turn.task),
-                answer_schema=turn.check.schema,
-                answer_type=turn.check.python_type if self._can_finish_in_code else None,
+                answer_schema=turn.answers.schema,
+                answer_type=turn.answers.python_type if self._can_finish_in_code else None,
+                check=turn.check.text if turn.check else None,
+                check_is_function=bool(turn.check and turn.check.function),
                 images=turn.given.images,
             )
             await self._add_user_message(message)
@@ -249,6 +303,8 @@ class Loop:
             self.guidance.begin_turn()
         self.checkpoints.begin_turn()
         await self.startup.before_turn()
+        if self.variables is not None:  # This follows the workspace's set-up, which may install what they need.
+            await self.variables.before_turn()
 
     async def _deliver(self) -> None:
         """This follows the workspace's set-up, which may install the libraries that the variables need."""

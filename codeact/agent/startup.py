@@ -34,6 +34,8 @@ class Startup:
     checkpoints: Checkpoints
     is_done: bool = False
     """Whether this conversation has been started in the sandbox that now runs."""
+    inherits_installed: bool = False
+    """Whether that sandbox has what was installed in the one in which the conversation last worked."""
 
     async def warm_up(self) -> None:
         """Do the slow part. It begins no conversation on disk, so it may run while the user types."""
@@ -50,6 +52,9 @@ class Startup:
             text = await briefing(self.toolbox.runtime.supervisor, self.toolbox.scope.settings)
             if text:
                 self.conversation.record(Feedback(reason="workspace", text=text))
+
+    def give_notices(self) -> None:
+        """Tell the user what is still to be said of their settings."""
 
     async def _start(self) -> None:
         settings = self.toolbox.scope.settings
@@ -84,9 +89,12 @@ class MainStartup(Startup):
     """What the user is still to be told of their settings."""
 
     async def before_turn(self) -> None:
+        self.give_notices()
+        await super().before_turn()
+
+    def give_notices(self) -> None:
         while self.notices:
             self.conversation.record(self.notices.pop(0))
-        await super().before_turn()
 
     async def _start(self) -> None:
         for warning in (*self.toolbox.warnings, *self.microagents.warnings):

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from codeact.agent.history import History
-from codeact.events import Checkpoint, Event, Result, ToolCall, Undo, UndoAttempt, UserMessage
+from codeact.events import Checkpoint, Event, Fork, Result, ToolCall, Undo, UndoAttempt, UserMessage
 
 
 @dataclass
@@ -61,6 +61,8 @@ class Timeline:
                 self.turns[-1].has_acted = True
             case Result():
                 self._is_open = False
+            case Fork():
+                self._fork(event)
             case UndoAttempt(state="started"):
                 self.unfinished = event
             case UndoAttempt():
@@ -90,6 +92,15 @@ class Timeline:
         self.unfinished = None
         self._is_open = True
 
+    def _fork(self, event: Fork) -> None:
+        self.rewinds = []
+        self.unfinished = None
+        if event.is_in_other_folder:  # The checkpoints are of the folder that it came from.
+            self._is_open = False
+            for turn in self.turns:
+                turn.before = None
+                turn.after = None
+
     def _undo(self, event: Undo) -> None:
         if event.turns == 0:
             self.rewinds[-1].undos.append(event)
@@ -109,6 +120,17 @@ class Timeline:
             self.round_trips.append((rewind.undos[0].before, event.after))
         self.turns += rewind.turns
         self._history.rewind_to(rewind.history)
+
+
+def turn_starts(events: Iterable[Event]) -> list[int]:
+    """Return, for each turn that has not been taken back, the index of its first event."""
+    timeline = Timeline(History())
+    starts: dict[int, tuple[Turn, int]] = {}  # It holds each turn too, so that no other takes its id.
+    for index, event in enumerate(events):
+        timeline.apply(event)
+        if timeline.turns:
+            starts.setdefault(id(timeline.turns[-1]), (timeline.turns[-1], index))
+    return [starts[id(turn)][1] for turn in timeline.turns]
 
 
 def without_undone_turns(events: Iterable[Event]) -> list[Event]:

@@ -4,7 +4,7 @@ import os
 import threading
 
 from codeact.agent.timeline import Timeline
-from codeact.agent.undo import spans_of_turns
+from codeact.agent.undo import NO_CHECKPOINT, spans_of_turns
 from codeact.config.schema import Settings
 from codeact.errors import StorageError
 from codeact.masking import Masker
@@ -32,7 +32,7 @@ def diff_of_turns(
     turns = list(timeline.turns) if all_turns else timeline.turns[-1:]
     unsaved = [number for number, turn in enumerate(turns, 1) if turn.before is None and turn.has_acted]
     if len(unsaved) == len(turns):
-        raise StorageError("The last turn has no checkpoint: it could not be saved, or core.checkpoints is off.")
+        raise StorageError(f"The last turn has no checkpoint: {NO_CHECKPOINT}")
     notes = [f"Turn {number} has no checkpoint, so its changes are not shown." for number in unsaved]
     if not any(turn.before for turn in turns):
         return notes

@@ -4,9 +4,10 @@ An `UndoAttempt` is in the log before any file changes, and the `Undo` only once
 The plan is a function of what the attempt names, so a later run can work it out again, and finish it or roll it back.
 """
 
+import contextlib
 import dataclasses
 import threading
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 from codeact.agent.conversation import Conversation
@@ -22,6 +23,8 @@ from codeact.store.undo.planner import Goal, make_plan, make_rollback
 from codeact.store.undo.replaced import SavedFiles, new_name
 from codeact.store.undo.report import Report, listed, make_report
 from codeact.store.undo.writer import Writer
+
+NO_CHECKPOINT = "it could not be saved, or core.checkpoints is off, or the turn ran in another folder before a fork."
 
 
 @dataclass(frozen=True)
@@ -64,6 +67,12 @@ class Undoer:
         """Return what `run` would do, and change nothing."""
         with explaining(self._store), self._store.locked(self._stop):
             return self._report(self._prepare(request), {})
+
+    @contextlib.contextmanager
+    def planned(self, request: UndoRequest) -> Iterator[Plan | None]:
+        """Yield the plan of what `run` would do, while the store stays locked."""
+        with explaining(self._store), self._store.locked(self._stop):
+            yield self._prepare(request).plan
 
     def run(self, request: UndoRequest, agreed: Report | None = None) -> Report:
         """Do it. If the report has failures, it is unfinished. With `agreed`, it must still match that preview."""
@@ -124,7 +133,7 @@ class Undoer:
         for turn in turns:
             if turn.before is None and turn.has_acted and attempt.turns and not request.is_redo:
                 which = "The last turn" if turn is turns[-1] else "One of those turns"
-                raise StorageError(f"{which} has no checkpoint: it could not be saved, or core.checkpoints is off.")
+                raise StorageError(f"{which} has no checkpoint: {NO_CHECKPOINT}")
         if not any(turn.before for turn in turns):
             return _Work(attempt)
         now = self._take_for(attempt)

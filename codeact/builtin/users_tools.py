@@ -1,5 +1,6 @@
 """The user's own tools: those that they listed, and those of their MCP servers."""
 
+import copy
 from collections.abc import Collection
 from pathlib import Path
 from typing import Any
@@ -18,6 +19,12 @@ class UsersTools:
         """`given` is whatever `Agent` takes as `tools`."""
         self._listed = collect([given or (), *map(from_source, settings.tools.load)])
         self.servers = Servers(settings)
+
+    def with_own_servers(self, settings: Settings) -> "UsersTools":
+        """Return the same tools for another agent, which starts and ends MCP servers for itself."""
+        tools = copy.copy(self)
+        tools.servers = Servers(settings)
+        return tools
 
     @property
     def files(self) -> frozenset[Path]:

@@ -13,8 +13,10 @@ from codeact.errors import CodeactError, ConfigError, SandboxError
 from codeact.runtime import engine
 from codeact.store.disk import Item, all_items
 
-_QUESTION = "Remove which? Numbers such as 1 3-5, or images, sandboxes, checkpoints or replaced; Enter for none"
-_KIND_FOR_WORD = {"images": "image", "sandboxes": "sandbox", "checkpoints": "checkpoints", "replaced": "replaced"}
+_QUESTION = "Remove which? Numbers such as 1 3-5, or a kind such as images or checkpoints; Enter for none"
+_KIND_FOR_WORD = {"images": "image", "sandboxes": "sandbox"} | {
+    kind: kind for kind in ("checkpoints", "replaced", "attempts", "variables")
+}
 
 
 def clean_up(kinds: list[str], workspace: str | None) -> int:
@@ -37,7 +39,7 @@ def clean_up(kinds: list[str], workspace: str | None) -> int:
         return _remove([each for each in items if each.kind in kinds])
     if sys.stdin.isatty() and sys.stdout.isatty():
         return _remove(_ask(items))
-    say("Nothing was removed. Pass --images, --sandboxes, --checkpoints or --replaced, or pick in a terminal.")
+    say(f"Nothing was removed. Pass any of {', '.join(f'--{word}' for word in _KIND_FOR_WORD)}, or pick in a terminal.")
     return 0
 
 

@@ -33,6 +33,10 @@ class Flags:
     mcp_config: Annotated[
         list[str] | None, Option(metavar="FILE", help="A JSON file of MCP servers; may be repeated.")
     ] = None
+    check: Annotated[str | None, Option(metavar="COMMAND", help="Finish only once this passes.")] = None
+    attempts: Annotated[
+        str | None, Option(metavar="N|MODELS", help="Try up to N times in copies, and keep the first that passes.")
+    ] = None
     max_steps: Annotated[str | None, Option(metavar="N", help="Stop after this many replies.")] = None
     max_cost: Annotated[str | None, Option(metavar="USD", help="Stop once this much is spent.")] = None
     config: Annotated[str | None, Option(metavar="FILE", help="One more settings file.")] = None
@@ -64,6 +68,20 @@ class Flags:
                 raise ConfigError(f"--set {assignment} has no value. Write it as section.key=value.")
             settings[key] = value
         return settings
+
+
+@dataclass(frozen=True)
+class Earlier:
+    """The flags that name a conversation to resume or to fork, under the names that `Agent` has for them."""
+
+    resume: str | None = None
+    fork: str | None = None
+    fork_turn: int | None = None
+    fork_workspace: str | None = None
+
+    @property
+    def is_given(self) -> bool:
+        return self.resume is not None or self.fork is not None
 
 
 def with_flags(command: Callable[..., None]) -> Callable[..., None]:

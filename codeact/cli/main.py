@@ -11,7 +11,7 @@ from typing import Annotated, Literal
 
 import typer
 
-from codeact.cli.flags import Flags, with_flags
+from codeact.cli.flags import Earlier, Flags, with_flags
 from codeact.cli.streams import make_streams_safe
 from codeact.errors import CodeactError, ConfigError
 from codeact.system import refuse_windows
@@ -28,6 +28,9 @@ app = typer.Typer(
 Attach = Annotated[
     list[str] | None, typer.Option(metavar="FILE", help="Give the model an image or a file; may be repeated.")
 ]
+Fork = Annotated[str | None, typer.Option(metavar="ID|last", help="Begin a new conversation from that one's history.")]
+ForkTurn = Annotated[int | None, typer.Option(metavar="N", help="Fork from the end of turn N.")]
+ForkWorkspace = Annotated[str | None, typer.Option(metavar="DIR", help="Fork into a copy in this new folder.")]
 
 
 @app.command()
@@ -36,12 +39,15 @@ def chat(
     flags: Flags,
     task: Annotated[str | None, typer.Argument(metavar="TASK", help="The first message.")] = None,
     resume: Annotated[str | None, typer.Option(metavar="ID|last", help="Go on with a conversation.")] = None,
+    fork: Fork = None,
+    fork_turn: ForkTurn = None,
+    fork_workspace: ForkWorkspace = None,
     attach: Attach = None,
 ) -> None:
     """Talk with the agent. The word `chat` may be left out."""
     from codeact.cli.chat.start import chat
 
-    raise typer.Exit(chat(flags, task, resume, attach or []))
+    raise typer.Exit(chat(flags, task, Earlier(resume, fork, fork_turn, fork_workspace), attach or []))
 
 
 @app.command()
@@ -51,17 +57,21 @@ def run(
     task: Annotated[str | None, typer.Argument(metavar="TASK", help="What to do; - reads it from stdin.")] = None,
     file: Annotated[str | None, typer.Option(metavar="FILE", help="Read the task from this file.")] = None,
     resume: Annotated[str | None, typer.Option(metavar="ID|last", help="Go on with a conversation.")] = None,
+    fork: Fork = None,
+    fork_turn: ForkTurn = None,
+    fork_workspace: ForkWorkspace = None,
     attach: Attach = None,
     as_json: Annotated[bool, typer.Option("--json", help="Write one JSON event a line to stdout.")] = False,
 ) -> None:
     """Do a task, without asking anything.
 
     Progress goes to stderr and the answer to stdout. Exit status: 0 finished, 1 error,
-    2 bad usage or settings, 3 at a limit or stuck, 130 interrupted.
+    2 bad usage or settings, 3 at a limit or stuck, 4 the check failed, 130 interrupted.
     """
     from codeact.cli.run import run_task
 
-    raise typer.Exit(run_task(flags, task, file, resume, attach or [], as_json))
+    earlier = Earlier(resume, fork, fork_turn, fork_workspace)
+    raise typer.Exit(run_task(flags, task, file, earlier, attach or [], as_json))
 
 
 @app.command()
@@ -138,6 +148,8 @@ def clean(
     replaced: Annotated[
         bool, typer.Option("--replaced", help="Remove the files that undo saved; some may be only copies.")
     ] = False,
+    attempts: Annotated[bool, typer.Option("--attempts", help="Remove the copies that attempts left.")] = False,
+    variables: Annotated[bool, typer.Option("--variables", help="Remove the kernels' saved variables.")] = False,
     workspace: Annotated[str | None, typer.Option(metavar="DIR", help="Only what belongs to this folder.")] = None,
 ) -> None:
     """Show what images, kept sandboxes and checkpoints take on disk, and remove those that you pick.
@@ -147,6 +159,7 @@ def clean(
     from codeact.cli.clean import clean_up
 
     chosen = {"image": images, "sandbox": sandboxes, "checkpoints": checkpoints, "replaced": replaced}
+    chosen |= {"attempts": attempts, "variables": variables}
     raise typer.Exit(clean_up([kind for kind, is_chosen in chosen.items() if is_chosen], workspace))
 
 

@@ -3,6 +3,7 @@
 import contextlib
 import json
 import sys
+from dataclasses import asdict
 from pathlib import Path
 
 from rich.console import RenderableType
@@ -10,14 +11,14 @@ from rich.live import Live
 
 from codeact import Agent
 from codeact.cli.display import last_lines
-from codeact.cli.flags import Flags
+from codeact.cli.flags import Earlier, Flags
 from codeact.cli.view import View
 from codeact.console import progress_console, write_line
 from codeact.errors import CodeactError, ConfigError
 from codeact.events import Delta, Event, LiveOutput, Result, ThinkingDelta
 from codeact.text import MAX_TEXT_BYTES, decode_text, read_text
 
-_EXIT_STATUS = {"finished": 0, "error": 1, "limit": 3, "stuck": 3, "interrupted": 130}
+_EXIT_STATUS = {"finished": 0, "error": 1, "limit": 3, "stuck": 3, "failed": 4, "interrupted": 130}
 _BAD_USAGE = 2
 
 
@@ -49,20 +50,21 @@ class _Printer:
 
 
 def run_task(
-    flags: Flags, task: str | None, file: str | None, resume: str | None, attachments: list[str], as_json: bool
+    flags: Flags, task: str | None, file: str | None, earlier: Earlier, attachments: list[str], as_json: bool
 ) -> int:
     """Return the exit status."""
     printer = _Printer(as_json)
     try:
-        text = None if resume and task is None and file is None else _task_text(task, file)
+        text = None if earlier.is_given and task is None and file is None else _task_text(task, file)
         with (
             contextlib.redirect_stdout(sys.stderr),  # What a tool prints is no answer.
-            Agent(**flags.agent_arguments(), resume=resume, on_event=printer.show) as agent,
+            Agent(**flags.agent_arguments(), **asdict(earlier), on_event=printer.show) as agent,
             printer.showing_activity(),
         ):
             agent.run(text, attachments=attachments)
     except CodeactError as error:
-        printer.show(Result(status="error", error=str(error), error_kind=error.kind))
+        if printer.result is None or printer.result.error != str(error):  # An unusable check has its own result.
+            printer.show(Result(status="error", error=str(error), error_kind=error.kind))
         return _BAD_USAGE if isinstance(error, ConfigError) else _EXIT_STATUS["error"]
     except KeyboardInterrupt:
         if printer.result is None:

@@ -9,11 +9,12 @@ from codeact.agent.turn_diff import diff_of_turns
 from codeact.agent.undo import Undoer, UndoRequest, advice_on
 from codeact.cli.display import print_turns_diff
 from codeact.config.options import Options
-from codeact.console import make_console, say_error, write_line
+from codeact.console import make_console, say_error, say_warning, write_line
 from codeact.errors import ConfigError, StorageError
 from codeact.store import catalog
 from codeact.store.checkpoints.recorder import Recorder
 from codeact.store.checkpoints.store import Store
+from codeact.store.copies.attempts import finish_landings
 from codeact.store.log import Log
 
 _INTERRUPTED = 130
@@ -48,6 +49,8 @@ def undo_turn(name: str | None, request: UndoRequest) -> int:
     log = _find(name)
     with contextlib.closing(Conversation.resumed(log)) as conversation:
         try:
+            for warning in finish_landings(Path(log.header().workspace)):
+                say_warning(warning)
             report = Undoer(conversation, _recorder_for(log)).run(request)
         except (StorageError, KeyboardInterrupt) as error:
             is_interrupted = isinstance(error, KeyboardInterrupt)

@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 
 _CALLS_SHOWN_EACH = 6  # Under one parent. A loop can make thousands.
 _DIFF_LINES = 40
+_FILES_SHOWN = 50
 _LIVE_CHARS = 4000
 _FENCE = re.compile(r"^\s*(```|~~~)", re.MULTILINE)
 _OUTSIDE_A_TURN = ("setup", "user")
@@ -40,6 +41,14 @@ class View:
         self._open: dict[str, tuple[events.ToolCall, int]] = {}
         self._inner: defaultdict[str, Counter[str]] = defaultdict(Counter)
         self._shown_reply = ""
+        self._last_error: str | None = None
+        self._was_checked = False
+
+    def take_last_error(self) -> str | None:
+        """Return the error that the last result showed, once."""
+        error = self._last_error
+        self._last_error = None
+        return error
 
     def live(self) -> RenderableType:
         if draft := f"{self._draft[self._streamed :]}\n\n{self._answer}".strip():
@@ -82,6 +91,10 @@ class View:
                 self._say(event.text)
             case events.Feedback(reason="loop" | "answer"):
                 self._say(f"To the model: {event.text}", "yellow")
+            case events.Check():
+                self._show_check(event)
+            case events.Attempt():
+                self._show_attempt(event)
             case events.Condensed():
                 self._say(f"Condensed: {_what_was_condensed(event)}.", "dim")
             case events.MicroagentFired():
@@ -90,6 +103,26 @@ class View:
                 self._say(f"Model {event.model}, sandbox {event.sandbox}, workspace {event.workspace}", "dim")
             case events.Result():
                 self._conclude(event)
+
+    def _show_check(self, check: events.Check) -> None:
+        self._was_checked = True
+        if check.passed:
+            self._say(f"The check passed: {check.check}", "green")
+            return
+        ending = f" with exit code {check.exit_code}" if check.exit_code else ""
+        self._say(f"The check {'timed out' if check.timed_out else 'failed'}{ending}: {check.check}", "yellow")
+        if check.output:
+            self._console.print(folded(plain(check.output, "dim")))
+
+    def _show_attempt(self, attempt: events.Attempt) -> None:
+        if attempt.state == "started":
+            self._say(f"Attempt {attempt.number} started with {attempt.model}, as {attempt.conversation}.", "dim")
+        elif attempt.state == "failed":
+            self._say(f"Attempt {attempt.number} failed. {attempt.error}", "yellow")
+        elif attempt.state == "passed":
+            self._say(f"Attempt {attempt.number} passed.", "green")
+        else:
+            self._say(f"Attempt {attempt.number} was stopped.", "dim")
 
     def _show_thinking(self, text: str) -> None:
         """Print it once, above its reply: when that begins, or else when the whole of it is known."""
@@ -171,6 +204,10 @@ class View:
 
     def _conclude(self, result: events.Result) -> None:
         self._open.clear()
+        self._last_error = result.error
+        if self._was_checked:  # A check proves little if the model has edited it.
+            self._say(_what_changed(result.files))
+        self._was_checked = False
         if result.status == "error":
             self._say(f"Error: {result.error}", "red")
         elif result.error:
@@ -190,6 +227,13 @@ class View:
 
     def _say(self, text: str, style: str = "") -> None:
         self._console.print(plain(text, style))
+
+
+def _what_changed(files: list[str] | None) -> str:
+    if files is None:
+        return "Without checkpoints, it is not known which files changed."
+    more = f", and {len(files) - _FILES_SHOWN:,} more, which `codeact diff` shows" if len(files) > _FILES_SHOWN else ""
+    return f"Changed: {', '.join(files[:_FILES_SHOWN])}{more}" if files else "No file changed."
 
 
 def _what_was_condensed(event: events.Condensed) -> str:

@@ -43,7 +43,11 @@ _OPEN_TO_WORKSPACE = {
     "sandbox.browser_timeout",
     "sandbox.enable_auto_lint",
     "tools.as_functions",
-} - {"agent.instructions", "agent.system_prompt", "llm.api_key", "llm.base_url", "llm.extra_headers", "llm.extra_body"}
+} - {
+    *("agent.instructions", "agent.system_prompt"),
+    *("agent.check", "agent.attempts", "agent.max_concurrent_attempts"),
+    *("llm.api_key", "llm.base_url", "llm.extra_headers", "llm.extra_body"),
+}
 
 
 def normalised(key: str) -> str:

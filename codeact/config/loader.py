@@ -11,7 +11,7 @@ from pydantic import ValidationError
 from codeact.config import keys, openhands, sources
 from codeact.config.mcp_files import with_servers_from_files
 from codeact.config.profiles import provider_of
-from codeact.config.schema import SECTIONS, Settings
+from codeact.config.schema import ATTEMPTS_FORM, SECTIONS, Settings
 from codeact.config.sources import Entry
 from codeact.errors import ConfigError
 from codeact.paths import config_folder, is_file_inside
@@ -21,6 +21,7 @@ DEFAULT_ORIGIN = "default"
 """The origin of a value that no source has set."""
 
 _EXAMPLES = {
+    "agent.attempts": ATTEMPTS_FORM,
     "core.workspace_mount_path_in_sandbox": "an absolute path, such as /workspace",
     "llm.base_url": "a URL, such as http://localhost:8000/v1",
     "llm.extra_body": 'a table of fields, such as {"top_k": 20}, without the messages or stream',

@@ -28,6 +28,8 @@ KEYS = {
     "persist": "sandbox.persist",
     "tools": "tools.load",
     "mcp_config": "mcp.config_files",
+    "check": "agent.check",
+    "attempts": "agent.attempts",
     "max_steps": "core.max_iterations",
     "max_cost": "core.max_budget_per_task",
 }

@@ -79,6 +79,19 @@ def _hosts(rules: tuple[str, ...]) -> tuple[str, ...]:
     return rules
 
 
+def as_attempts(value: Any) -> int | tuple[str, ...]:
+    """Parse a number of attempts, or the model of each. Raises `ValueError`."""
+    attempts: Any = (
+        int(value) if isinstance(value, str) and re.fullmatch(r"\s*[-+]?[\d.]+\s*", value) else as_names(value)
+    )
+    if type(attempts) is int and 1 <= attempts <= MAX_ATTEMPTS:
+        return attempts
+    is_list = isinstance(attempts, list | tuple) and 1 <= len(attempts) <= MAX_ATTEMPTS
+    if is_list and all(isinstance(name, str) and name.strip() for name in attempts):
+        return tuple(attempts)
+    raise ValueError(ATTEMPTS_FORM)
+
+
 def _folders(entries: tuple[str, ...]) -> tuple[str, ...]:
     """Make each path absolute, so that it means the same after a change of directory."""
     folders = []
@@ -94,6 +107,8 @@ Names = Annotated[tuple[str, ...], BeforeValidator(as_names)]
 Seconds = Annotated[float, Field(gt=0, le=7 * 24 * 3600)]
 Price = Annotated[float, Field(ge=0)]
 CallFormatName = Literal["auto", "native", "text", "code"]
+MAX_ATTEMPTS = 100
+ATTEMPTS_FORM = f"a number from 1 to {MAX_ATTEMPTS}, or a model for each attempt, such as cheap,cheap,strong"
 SHORTEST_KEY = 8  # A shorter one is a placeholder, and masking it would garble ordinary text.
 _URL = r"^https?://\S+$"
 _VariableName = Annotated[str, StringConstraints(pattern=r"^[^=\x00]+$")]
@@ -152,6 +167,16 @@ class AgentSettings(Section):
     """Your own [instructions](library.md#instructions), added to the system prompt."""
     system_prompt: str = ""
     """Replaces our role and working habits. The facts on the sandbox, the tools and guidance stay."""
+    check: str = ""
+    """A command that must [pass](checks.md) before a turn is finished."""
+    check_retries: int = Field(default=3, ge=0, le=1000)
+    """How often a failed check goes back to the model."""
+    check_timeout: Seconds = 600
+    """Seconds until a check is stopped, and counts as failed."""
+    attempts: Annotated[int | tuple[str, ...], BeforeValidator(as_attempts)] = 1
+    """How many [attempts](checks.md#attempts) a turn may take, or the model of each."""
+    max_concurrent_attempts: int = Field(default=4, ge=1, le=MAX_ATTEMPTS)
+    """How many of them run at once."""
 
 
 class ModelSettings(Section):
@@ -242,6 +267,12 @@ class SandboxSettings(Section):
     """More folders, each at its own path, as `DIR` or `DIR:ro`."""
     persist: bool = False
     """Keep [what is installed](checkout.md#what-is-installed-lasts). Unset, it is on in the terminal."""
+    keep_variables: bool = True
+    """Save the kernel's [variables](conversations.md#variables) after each turn, for a resume, a fork and undo."""
+    max_variables_mib: float = Field(default=256, gt=0, le=100_000)
+    """The most that those may take together."""
+    variables_timeout: Seconds = 20
+    """Seconds that saving them may take."""
     cover_environments: bool = True
     """[Cover](checkout.md#environments) your virtual environments and `node_modules` with the sandbox's own."""
     secrets: Names = ()

@@ -1,7 +1,7 @@
 """The one total of every request to any model in a conversation."""
 
 from codeact.errors import Stopped
-from codeact.events import Event, Listener, Notice, Spend, Usage
+from codeact.events import Event, Fork, Listener, Notice, Spend, Usage
 
 
 class Ledger:
@@ -24,6 +24,10 @@ class Ledger:
             self.known_cost += event.cost or 0.0
             if event.cost is None:
                 self.unpriced_models.add(event.model)
+        elif isinstance(event, Fork):  # What came before is on the other conversation's bill.
+            self.usage = Usage()
+            self.known_cost = 0.0
+            self.unpriced_models = set()
 
     def check(self, budget: float | None, warn: Listener) -> None:
         if budget is None:

@@ -29,7 +29,15 @@ class Connection:
 
     layout: Layout
 
-    def __init__(self, launcher: Launcher, settings: Settings, emit: Listener, handlers: dict[str, Handler]) -> None:
+    def __init__(
+        self,
+        launcher: Launcher,
+        settings: Settings,
+        emit: Listener,
+        handlers: dict[str, Handler],
+        layout: Layout | None,
+    ) -> None:
+        """Launch a worker. Without a layout, it makes its own from the settings."""
         self.channel = Channel(handlers)
         self.gateway = Gateway(self.channel, settings.sandbox, emit)
         handlers["connect"] = self.gateway.connect
@@ -41,7 +49,7 @@ class Connection:
         self._emit = emit
         self._lacks_a_link = False
         self._copier: Copier | None = None
-        self._launch = asyncio.ensure_future(self._launch_and_attach(launcher))
+        self._launch = asyncio.ensure_future(self._launch_and_attach(launcher, layout))
 
     async def launched(self) -> Link:
         return await asyncio.shield(self._launch)
@@ -101,9 +109,9 @@ class Connection:
             for warning in await in_thread(self.layout.close):
                 self._emit(Notice(text=well_formed(warning)))
 
-    async def _launch_and_attach(self, launcher: Launcher) -> Link:
+    async def _launch_and_attach(self, launcher: Launcher, layout: Layout | None) -> Link:
         try:
-            self.layout = await in_thread(Layout, self._settings, launcher)
+            self.layout = layout or await in_thread(Layout, self._settings, launcher)
         except OSError as error:
             cause = f"{os.fsdecode(error.filename or '')}: {error.strerror}"
             raise SandboxError(f"The sandbox's folders could not be prepared. {cause}.") from None

@@ -72,6 +72,10 @@ class DockerLauncher(Launcher):
             user=user, scratch_folder=SCRATCH_FOLDER, layer_python=False, limits=limits_of(sandbox), own_limits={}
         )
 
+    def take_image_of(self, other: Launcher) -> None:
+        if isinstance(other, DockerLauncher):
+            self._image = other._image
+
     def pending_work(self) -> str | None:
         if is_built(self.api, self._settings):
             return None

@@ -24,7 +24,7 @@ class Copier:
         root = settings.core.workspace_base
         self._channel = channel
         self._emit = emit
-        self._mirror = Mirror(root, _is_under([*layout.guarded.hidden, *layout.uncopied], root))
+        self._mirror = Mirror(layout.source, _is_under([*layout.guarded.hidden, *layout.uncopied], root))
         is_guarded = _is_under(layout.guarded.read_only, root)
         self._is_read_only = (lambda _: True) if settings.sandbox.read_only else is_guarded
         self._lock = asyncio.Lock()

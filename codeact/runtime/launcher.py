@@ -122,6 +122,9 @@ class Launcher(ABC):
         """Do the slow work that is safe to abandon, such as building an image."""
         return Provision()
 
+    def take_image_of(self, other: "Launcher") -> None:  # noqa: B027
+        """Use the image that another launcher has, although the agent may have edited its Dockerfile since."""
+
     def pending_work(self) -> str | None:
         """Return a sentence on the slow work that `prepare` still has to do, if there is any."""
         return None

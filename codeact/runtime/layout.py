@@ -1,18 +1,22 @@
 """All that one sandbox is given of the host's files, from its launch to its end."""
 
 import contextlib
+import copy
+import dataclasses
 import os
+from collections.abc import Sequence
 from pathlib import Path
 
 from codeact.config.schema import Settings
 from codeact.errors import SandboxError
-from codeact.paths import config_folder, state_folder
+from codeact.paths import config_folder, relocated, state_folder
 from codeact.runtime.checkout.covers import Covered, Covers
 from codeact.runtime.checkout.folders import Folder, added_folders, relative_links
 from codeact.runtime.checkout.git_access import GitAccess
 from codeact.runtime.checkout.host_git import HostGit
+from codeact.runtime.checkout.repository import find_repository
 from codeact.runtime.checkout.watch import Watch
-from codeact.runtime.kept import digest
+from codeact.runtime.kept import digest, kept_sandboxes_folder
 from codeact.runtime.launcher import Launcher, Mount, Workspace, acting_user
 from codeact.runtime.mounts import Guarded, folder_mounts, guarded_in, volumes
 from codeact.tools.paths import SharedFolders
@@ -28,6 +32,12 @@ class Layout:
     def __init__(self, settings: Settings, launcher: Launcher) -> None:
         self.workspace = launcher.workspace_path
         """Where the sandbox sees the workspace."""
+        self.source = settings.core.workspace_base
+        """The host's folder that it sees there."""
+        self.git_folder: Path | None = None
+        """The repository of a worktree or a submodule, if that lies outside the workspace and is mounted."""
+        self.environments: list[Path] = []
+        """The user's environments that the sandbox does not see, since it has its own."""
         self.mounts: list[Mount] = []
         """Each mount comes after the one that contains it."""
         self.links: dict[str, str] = {}
@@ -56,6 +66,45 @@ class Layout:
             self.close()
             raise
         self.git = HostGit([settings.core.workspace_base, *(folder.source for folder in self.added)])
+
+    @property
+    def uncopied_names(self) -> list[str]:
+        return [str(path.relative_to(self._settings.core.workspace_base)) for path in self.uncopied]
+
+    def on_copy(self, copies: Sequence[tuple[Path, Path]]) -> "Layout":
+        """Return a layout with the same paths inside, in which each of these folders is replaced by its copy.
+
+        Nothing else of the host's can be written there, and nothing is kept.
+        """
+        layout = copy.copy(self)
+        layout.source = relocated(self.source, copies)
+        layout.mounts = [self._on_copy(mount, copies) for mount in self.mounts]
+        layout.added = [
+            folder._replace(is_read_only=not folder.source.is_relative_to(self.source)) for folder in self.added
+        ]
+        layout.git_configs = {
+            name: relocated(path, copies) for name, path in self.git_configs.items() if relocated(path, copies) != path
+        }
+        folders = [(relocated(source, copies), target) for source, target in self.shared.folders]
+        if self._launcher.workspace is Workspace.SHARED:
+            layout.workspace = str(layout.source)
+            layout.kept_home = None
+            folders[0] = (layout.source, layout.workspace)
+        guarded = [*self.shared.guarded, *(relocated(path, copies) for path in self.shared.guarded)]
+        layout.shared = dataclasses.replace(self.shared, folders=folders, guarded=guarded, stand_ins=copies)
+        layout.watch = Watch()
+        layout._searches = []
+        layout._cleanup = contextlib.ExitStack()
+        return layout
+
+    def _on_copy(self, mount: Mount, copies: Sequence[tuple[Path, Path]]) -> Mount:
+        if mount.source is None or mount.source.is_relative_to(kept_sandboxes_folder()):
+            return Mount(None, mount.target, False)
+        is_original = mount.target.startswith(f"{_ORIGINALS}/") or mount.source == state_folder() / "empty"
+        source = relocated(mount.source.resolve(), copies)
+        if is_original or source == mount.source.resolve() or self._launcher.workspace is Workspace.COPIED:
+            return mount._replace(is_read_only=True)
+        return mount._replace(source=source)
 
     def for_worker(self) -> Checkout:
         mounted = [self.workspace, *(mount.target for mount in self.mounts)]
@@ -135,6 +184,12 @@ class Layout:
         added = {folder.source for folder in self.added}
         users_folders = [each for each in git.folders if each == workspace or each.source in added]
         covered = self._find_covers(users_folders, user_volumes, is_mounted)
+        self.environments = [each.path for each in covered]
+        repository = find_repository(workspace.source)
+        if repository and any(
+            each.source == repository.common_dir for each in git.folders if each not in users_folders
+        ):
+            self.git_folder = repository.common_dir
         if not is_mounted:
             self.uncopied = [each.path for each in covered]
             return []

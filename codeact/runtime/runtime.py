@@ -6,7 +6,7 @@ import contextlib
 import itertools
 import secrets
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Awaitable, Callable, Mapping
 from typing import Any
 
 from codeact.config.profiles import chosen_models
@@ -17,7 +17,7 @@ from codeact.events import Image, Listener, ToolResult
 from codeact.portal import despite_cancellation
 from codeact.runtime.callers import Callers
 from codeact.runtime.connection import Connection
-from codeact.runtime.supervisor import Supervisor
+from codeact.runtime.supervisor import Origin, Supervisor
 from codeact.text import clipped, well_formed
 from codeact_worker.protocol.channel import ChannelClosed
 from codeact_worker.protocol.clock import Clock
@@ -27,6 +27,8 @@ from codeact_worker.protocol.startup import MAIN_SESSION
 # The worker kills what has ignored an interrupt for 4 s.
 _INTERRUPT_SECONDS = 7
 _INTERRUPTIBLE = ("bash", "cell")
+_IN_THE_KERNEL = ("cell", "variables")
+_WITH_OWN_LIMIT = ("read_file", "process", "check")
 _MAX_CHARS = 64 * 1024 * 1024
 _SPARE_CHARS = 1000  # The worker says where it has cut an output.
 _MAX_NOTES = 30
@@ -47,6 +49,8 @@ class Runtime:
         self.callers = Callers()
         self.max_chars = chosen_models(settings)[0].max_message_chars
         """How long a result may be, for the model that reads it."""
+        self.before_kernel_use: Callable[[], Awaitable[None]] | None = None
+        """It is called before each action that may read or change the kernel's variables."""
         self._session_id = session_id
         self._settings = settings
         self._what_is_lost = _LOST_WHEN_KEPT if settings.sandbox.persist else _LOST
@@ -74,6 +78,11 @@ class Runtime:
         """Run a program in the shell's directory. Any number can run at once."""
         seconds = timeout or self._settings.sandbox.timeout
         return await self.call("process", seconds + 10, argv=argv, stdin=stdin, timeout=seconds, max_chars=max_chars)
+
+    async def run_check(self, command: str, name: str, timeout: float) -> ToolResult:
+        """Run a command in a fresh shell in the workspace. That shell begins its own errors with `name`."""
+        self.callers.admit("process")
+        return await self.call("check", timeout + 10, command=command, name=name, timeout=timeout)
 
     async def read_file(self, path: str) -> str | None:
         """Return a file's text, or None if there is no such file. Raises `ToolError` if it cannot be read."""
@@ -127,12 +136,14 @@ class Runtime:
             if supervisor.connection is not None and (cause := await supervisor.connection.lost_because()):
                 await supervisor.close()
                 notes = (f"The sandbox {cause}, so this ran in a new one. {self._what_is_lost}",)
+            if method in _IN_THE_KERNEL and self.before_kernel_use is not None:
+                await self.before_kernel_use()
             connection = await supervisor.start()
             self.callers.admit(method)
             try:
                 async with awake_timeout(deadline, clock):
                     reply = await connection.act(action)
-                result = _parsed(reply, notes, _MAX_CHARS if method in ("read_file", "process") else max_chars)
+                result = _parsed(reply, notes, _MAX_CHARS if method in _WITH_OWN_LIMIT else max_chars)
                 return _with_notes(result, connection.notes_on(result))
             except asyncio.CancelledError as cancellation:
                 await self.callers.dismiss(method)
@@ -164,34 +175,35 @@ class Runtime:
 class MainRuntime(Runtime):
     """The runtime that owns its sandbox, and so can make it read-only or end it."""
 
-    def __init__(self, settings: Settings, emit: Listener) -> None:
-        super().__init__(settings, Supervisor(settings, emit), MAIN_SESSION)
-        self._writable = self.supervisor
+    def __init__(self, settings: Settings, emit: Listener, origin: Origin | None = None) -> None:
+        super().__init__(settings, Supervisor(settings, emit, origin), MAIN_SESSION)
+        self.writable = self.supervisor
+        """The usual sandbox, also while read-only mode is on."""
 
     @property
     def is_read_only(self) -> bool:
-        return self.supervisor is not self._writable
+        return self.supervisor is not self.writable
 
     async def set_read_only(self, is_read_only: bool) -> None:
         """Switch to a second, read-only sandbox or back, so that the usual one keeps its shell and variables."""
         if is_read_only and not self.is_read_only:
-            twin = self._writable.read_only_twin()
+            twin = self.writable.read_only_twin()
             await twin.start()
             self.supervisor = twin
         elif self.is_read_only and not is_read_only:
             twin = self.supervisor
-            self.supervisor = self._writable
+            self.supervisor = self.writable
             await twin.close()
 
     async def reset(self) -> None:
         """End the shell, the kernel and the browser, and leave the sandbox running."""
         self.callers.variables.forget(*self.callers.variables.versions)
-        for supervisor in {self.supervisor, self._writable}:
+        for supervisor in {self.supervisor, self.writable}:
             await supervisor.end_session(MAIN_SESSION)
 
     async def close(self) -> None:
         """End the sandbox. Read-only mode lasts, in case a later action starts it again."""
-        for supervisor in {self.supervisor, self._writable}:
+        for supervisor in {self.supervisor, self.writable}:
             supervisor.is_retired = True
             await supervisor.close()
 

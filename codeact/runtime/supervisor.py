@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import dataclasses
 import os
 from collections.abc import Iterable
 from typing import Any
@@ -17,7 +18,9 @@ from codeact.portal import in_thread
 from codeact.runtime.callers import Callers
 from codeact.runtime.choice import choose_launcher
 from codeact.runtime.connection import Connection
+from codeact.runtime.installed import Installed, unpack
 from codeact.runtime.launcher import Launcher, Provision, Workspace
+from codeact.runtime.layout import Layout
 from codeact.runtime.machine import describe_host
 from codeact.runtime.provisioning import run_commands
 from codeact.text import well_formed
@@ -41,10 +44,23 @@ class _Started(BaseModel):
     time: float
 
 
+@dataclasses.dataclass
+class Origin:
+    """What the sandbox of a fork or of an attempt takes over from another."""
+
+    launcher: Launcher
+    installed: Installed | None
+    layout: Layout | None = None
+    """For an attempt, the other's layout on its own copy of the workspace."""
+
+
 class Supervisor:
     """Owns one sandbox, which an agent and its sub-agents share."""
 
-    def __init__(self, settings: Settings, emit: Listener) -> None:
+    def __init__(self, settings: Settings, emit: Listener, origin: Origin | None = None) -> None:
+        self.origin = origin
+        self.inherited_at: float | None = None
+        """When it had got what was installed in its origin, on its own clock."""
         self.tools_module: str | None = None
         """The source of `codeact_tools`."""
         self.callers_by_session: dict[str, Callers] = {}
@@ -58,7 +74,7 @@ class Supervisor:
         """The folders that the latest sandbox has in common with the host."""
         self.failed_command: str | None = None
         """How a command of the project's devcontainer.json failed in the running sandbox."""
-        self._warned: set[str] = set()
+        self._warned: set[str] = set(origin.layout.warnings if origin and origin.layout else ())
         self._is_twin = False
         self._settings = settings
         self._emit = emit
@@ -86,6 +102,8 @@ class Supervisor:
     async def launcher(self) -> Launcher:
         if self._launcher is None:
             self._launcher = await in_thread(choose_launcher, self._settings)
+            if self.origin is not None:
+                self._launcher.take_image_of(self.origin.launcher)
             given = self._settings.sandbox.model_fields_set
             if ignored := [f"sandbox.{key}" for key in self._launcher.ignored_settings if key in given]:
                 self._emit(Notice(text=f"The sandbox is {self._launcher.name}, which ignores {', '.join(ignored)}."))
@@ -96,6 +114,13 @@ class Supervisor:
         async with self._starting:
             self.connection = self.connection or await self._connect_or_wait()
             return self.connection
+
+    async def start_afresh_if_lost(self) -> Connection:
+        """Return the connection to a sandbox that still runs, and still guards all that it should."""
+        if self.connection is not None and (cause := await self.connection.lost_because()):
+            await self.close()
+            self._emit(Notice(text=f"The sandbox {cause}, so a new one has started."))
+        return await self.start()
 
     async def close(self) -> None:
         connection = self.connection
@@ -145,7 +170,9 @@ class Supervisor:
             "variable": self._serve_variable,
             "output": self._show_output,
         }
-        connection = Connection(launcher, self._settings, self._emit, handlers)
+        connection = Connection(
+            launcher, self._settings, self._emit, handlers, self.origin.layout if self.origin else None
+        )
         try:
             link = await connection.launched()
             self.workspace_path = connection.layout.workspace
@@ -177,7 +204,7 @@ class Supervisor:
             **launcher.setup,
             "workspace": layout.workspace,
             "is_copy": launcher.workspace is Workspace.COPIED,
-            "uncopied": [str(path.relative_to(workspace)) for path in layout.uncopied],
+            "uncopied": layout.uncopied_names,
             "checkout": layout.for_worker(),
             "kept_home": layout.kept_home,
             "host": await in_thread(describe_host, layout.git, workspace) if launcher.setup["user"] else None,
@@ -205,22 +232,29 @@ class Supervisor:
         chosen = [
             (int(each.partition(":")[0]), int(each.rpartition(":")[2])) for each in self._settings.sandbox.publish
         ]
-        for host_port, port in chosen:
-            connection.gateway.publish(host_port, port)
-        if self._is_twin:
+        if self._is_twin or (self.origin and self.origin.layout):  # The ports are those of the usual sandbox.
             return
-        for port in set(provision.ports).difference(*chosen):
+        for host_port, port in [*chosen, *((port, port) for port in set(provision.ports).difference(*chosen))]:
             try:
-                connection.gateway.publish(port, port)
-            except SandboxError as error:  # The user did not name this port, so it is no reason to stop.
+                connection.gateway.publish(host_port, port)
+            except SandboxError as error:
+                # It is no reason to stop if the user did not name this port, or if a fork's source may still have it.
+                if (host_port, port) in chosen and self.origin is None:
+                    raise
                 self._warn_once([str(error)])
 
     async def _furnish(self, connection: Connection, launcher: Launcher, provision: Provision) -> None:
-        """Fill the covers, and run the project's commands for a new sandbox."""
+        """Fill the covers, install what the origin had, and run the project's commands for a new sandbox."""
         if connection.layout.covers:
             async with awake_timeout(_FILL_SECONDS):
                 notices = _SENTENCES.validate_python(await connection.channel.call("fill_covers", {}))
             self._warn_once(well_formed(each[:500]) for each in notices[:10])
+        if self.origin and self.origin.installed:
+            self.inherited_at = await unpack(connection, self.origin.installed)
+            if self.origin.layout is None:  # All attempts of a turn share theirs, but a fork's is used up.
+                self.origin.installed.close()
+                self.origin.installed = None
+            provision = dataclasses.replace(provision, create_commands=[])
         if not self._is_twin:  # Such commands write to the workspace.
             kept = None if self._settings.sandbox.read_only else launcher.kept
             self.failed_command = await run_commands(connection, provision, kept, self._emit)

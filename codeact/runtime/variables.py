@@ -23,6 +23,9 @@ class Variables:
         self._values |= values
         self.versions |= dict.fromkeys(values, next(self._count))
 
+    def values(self) -> dict[str, Any]:
+        return dict(self._values)
+
     def forget(self, *names: str) -> None:
         for name in names:
             del self._values[name]

@@ -11,6 +11,7 @@ from typing import Any
 
 from pydantic import BaseModel
 
+from codeact.paths import relocated
 from codeact.tools.schema import mentions_format
 from codeact_worker.protocol.values.parts import CannotTravel
 from codeact_worker.protocol.values.standard import is_default
@@ -33,10 +34,12 @@ class SharedFolders:
     sees_everything: bool = False
     synchronise: Callable[[], Awaitable[None]] | None = None
     """For a workspace that is copied, this brings both copies up to date."""
+    stand_ins: Sequence[tuple[Path, Path]] = ()
+    """Each folder of the user's for which this sandbox has a copy, with that copy."""
 
     def in_sandbox(self, path: os.PathLike[str]) -> str:
         """Return where the sandbox finds a path of the host. A relative one that is not there stays as it is."""
-        given = Path(path)
+        given = self._in_copy(Path(path))
         for spelling in (Path(os.path.abspath(given)), Path(os.path.realpath(given))):
             holders = [(source, target) for source, target in self.folders if spelling.is_relative_to(source)]
             if holders and (given.is_absolute() or given.exists()):
@@ -53,6 +56,8 @@ class SharedFolders:
         """Return the host's path for one of the sandbox. A relative one starts in `directory` or the workspace."""
         start = directory or next((target for _, target in self.folders), "/")
         path = PurePosixPath(start, written)
+        if not any(path.is_relative_to(target) for _, target in self.folders):
+            path = PurePosixPath(self._in_copy(Path(path)))
         # The sandbox also finds each folder under the host's own path for it.
         names = [(source, name) for source, target in self.folders for name in (target, str(source))]
         holders = [(source, name) for source, name in names if path.is_relative_to(name)]
@@ -67,6 +72,14 @@ class SharedFolders:
             if self._holds(own) and self._holds(target):
                 return own
         raise CannotTravel(f"{written} leads out of the workspace, and the host gets only paths in it. Copy it there")
+
+    def _in_copy(self, path: Path) -> Path:
+        if not self.stand_ins or not (path.is_absolute() or path.exists()):
+            return path
+        absolute = Path(os.path.abspath(path))
+        if any(absolute.is_relative_to(copy) for _, copy in self.stand_ins):
+            return path
+        return relocated(absolute, self.stand_ins)
 
     def _holds(self, path: Path) -> bool:
         return any(path.is_relative_to(source) for source, _ in self.folders)

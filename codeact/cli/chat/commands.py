@@ -1,6 +1,7 @@
 """The commands that start with a slash."""
 
 import os
+import re
 from collections.abc import Awaitable, Callable
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -8,6 +9,7 @@ from typing import Any, NamedTuple
 from codeact.cli import conversations
 from codeact.cli.chat import undo
 from codeact.cli.chat.state import Chat
+from codeact.cli.flags import Earlier
 from codeact.errors import ConfigError
 from codeact.portal import in_thread
 from codeact.text import dollars
@@ -58,9 +60,29 @@ async def _compact(chat: Chat, _: str) -> None:
 
 async def _resume(chat: Chat, name: str) -> None:
     if name:
-        await chat.open(name)
+        await chat.open(Earlier(resume=name))
     else:
         await in_thread(conversations.show_history, _LISTED_CONVERSATIONS, False)
+
+
+async def _check(chat: Chat, command: str) -> None:
+    if command:
+        chat.check = "" if command.lower() == "off" else command
+    check = chat.agent.settings.agent.check if chat.check is None else chat.check
+    if check:
+        chat.say(f"A turn is finished only once this passes: {check}")
+    else:
+        chat.say("There is no check. Set one with /check COMMAND.")
+
+
+async def _fork(chat: Chat, argument: str) -> None:
+    first_word, _, rest = argument.partition(" ")
+    turn = int(first_word) if re.fullmatch(r"[-+]?[0-9]{1,9}", first_word) else None
+    folder = (argument if turn is None else rest).strip().strip("'\"")
+    if folder.startswith("-"):
+        raise ConfigError("Write /fork, with a turn's number, a new folder, or both, as in /fork 2 ../other.")
+    await chat.switch_to(await chat.agent.afork(folder or None, turn=turn))
+    chat.say(f"This is now the fork {chat.agent.conversation}, in {chat.agent.workspace}.")
 
 
 async def _export(chat: Chat, argument: str) -> None:
@@ -85,7 +107,7 @@ def _format_and_file(argument: str) -> tuple[Any, str]:
 
 
 async def _clear(chat: Chat, _: str) -> None:
-    await chat.open(None)
+    await chat.open(Earlier())
 
 
 async def _ask(chat: Chat, question: str) -> None:
@@ -115,6 +137,8 @@ COMMANDS = {
     "/diff": SlashCommand(undo.show_diff, "[--all] What the last turn changed, or all turns"),
     "/undo": SlashCommand(undo.undo, "[--list|--to N] [--git] [--force] [--dry-run] Take back turns and their files"),
     "/redo": SlashCommand(undo.redo, "[--force] [--dry-run] Take back an undo"),
+    "/check": SlashCommand(_check, "[COMMAND|off] Finish each turn only once this passes"),
+    "/fork": SlashCommand(_fork, "[N] [DIR] Go on in a new conversation, from turn N, in a copy"),
     "/resume": SlashCommand(_resume, "[ID|last] List conversations, or open one"),
     "/export": SlashCommand(_export, "[html|md|ipynb|atif] [FILE] Write this one out"),
     "/clear": SlashCommand(_clear, "Start a new conversation and sandbox"),

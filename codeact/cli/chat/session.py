@@ -51,7 +51,8 @@ class Session:
                 await self._chat.take_turn(self._as_message(line))
         except (CodeactError, OSError) as error:
             self._chat.has_failed = True
-            self._chat.say(f"Error: {error}", "red")
+            if str(error) != self._chat.view.take_last_error():  # An unusable check is also the turn's result.
+                self._chat.say(f"Error: {error}", "red")
 
     def interject(self, text: str) -> bool:
         """Steer the running turn with a message. Return False for a command, which waits for the turn's end."""

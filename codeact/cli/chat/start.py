@@ -6,20 +6,20 @@ import sys
 from collections.abc import Sequence
 
 from codeact.cli.chat.first_run import is_first_run, set_up
-from codeact.cli.flags import Flags
+from codeact.cli.flags import Earlier, Flags
 from codeact.portal import in_thread
 
 
-def chat(flags: Flags, task: str | None, resume: str | None, attachments: Sequence[str] = ()) -> int:
+def chat(flags: Flags, task: str | None, earlier: Earlier, attachments: Sequence[str] = ()) -> int:
     """Hold a conversation, and return the exit status."""
     if not (sys.stdin.isatty() and sys.stdout.isatty()):
-        return asyncio.run(_in_a_pipe(flags, task, resume, attachments))
-    if resume is None and is_first_run(flags):
+        return asyncio.run(_in_a_pipe(flags, task, earlier, attachments))
+    if not earlier.is_given and is_first_run(flags):
         set_up()
-    return asyncio.run(_in_a_terminal(flags, task, resume, attachments))
+    return asyncio.run(_in_a_terminal(flags, task, earlier, attachments))
 
 
-async def _in_a_terminal(flags: Flags, task: str | None, resume: str | None, attachments: Sequence[str]) -> int:
+async def _in_a_terminal(flags: Flags, task: str | None, earlier: Earlier, attachments: Sequence[str]) -> int:
     from codeact.cli.chat.screen import Screen
 
     screen = Screen()
@@ -31,20 +31,20 @@ async def _in_a_terminal(flags: Flags, task: str | None, resume: str | None, att
         from codeact.cli.chat.state import Chat
 
         try:
-            offers = await make_offers(flags, screen, is_resuming=resume is not None)
+            offers = await make_offers(flags, screen, is_resuming=earlier.is_given)
         except EOFError:
             return 0
         chat = Chat(flags, screen, offers)
         chat.attachments = attachments
         try:
-            await chat.open(resume)
+            await chat.open(earlier)
             await screen.serve(Session(chat), task)
         finally:
             await chat.close()
     return 0
 
 
-async def _in_a_pipe(flags: Flags, task: str | None, resume: str | None, attachments: Sequence[str]) -> int:
+async def _in_a_pipe(flags: Flags, task: str | None, earlier: Earlier, attachments: Sequence[str]) -> int:
     """Take each line as a message or a command. Nobody can approve anything."""
     from codeact.cli.chat.session import Session
     from codeact.cli.chat.state import Chat
@@ -53,7 +53,7 @@ async def _in_a_pipe(flags: Flags, task: str | None, resume: str | None, attachm
     chat.attachments = attachments
     session = Session(chat)
     try:
-        await chat.open(resume)
+        await chat.open(earlier)
         await session.handle(task or "")
         while not chat.has_ended and (line := await in_thread(sys.stdin.buffer.readline)):
             await session.handle(line.decode("utf-8-sig", "replace"))

@@ -4,6 +4,8 @@ import asyncio
 import contextlib
 import sys
 from collections.abc import Sequence
+from dataclasses import asdict
+from pathlib import Path
 from typing import Any
 
 from rich.text import Text
@@ -13,7 +15,7 @@ from codeact.cli.chat.approval import ask_user
 from codeact.cli.chat.defaults import Offers
 from codeact.cli.chat.screen import Screen
 from codeact.cli.display import plain
-from codeact.cli.flags import Flags
+from codeact.cli.flags import Earlier, Flags
 from codeact.cli.view import View
 from codeact.console import make_console
 from codeact.errors import CodeactError
@@ -36,15 +38,19 @@ class Chat:
         self.has_failed = False
         self.attachments: Sequence[str] = ()
         """The files that go with the next message."""
+        self.check: str | None = None
+        """The check that `/check` has set in the place of the settings'. An empty one is none."""
         self.is_in_turn = False
         self._flags = flags
         self._offers = offers
         self._has_messages = False
         self._warming: asyncio.Task[None] | None = None
 
-    async def open(self, resume: str | None) -> None:
+    async def open(self, earlier: Earlier) -> None:
         """Open a conversation. The present one stays if the next cannot be opened."""
-        agent = await in_thread(self._make_agent, resume)
+        await self.switch_to(await in_thread(self._make_agent, earlier))
+
+    async def switch_to(self, agent: Agent[str]) -> None:
         await self.close()
         self.agent = agent
         self.sandbox = agent.sandbox
@@ -73,8 +79,11 @@ class Chat:
         self._has_messages = True
         attachments = self.attachments
         self.attachments = ()
+        check = "" if self.agent.is_read_only else self.check  # A question changes nothing that could be checked.
         try:
-            result = await self.agent.arun(message, attachments=attachments)
+            result = await self.agent.arun(
+                message, attachments=attachments, check=check, attempts=1 if check == "" else None
+            )
         finally:
             self.is_in_turn = False
         if result.status != "finished":
@@ -86,22 +95,26 @@ class Chat:
     def say(self, text: str, style: str = "") -> None:
         self.console.print(plain(text, style))
 
-    def _make_agent(self, resume: str | None) -> Agent[str]:
+    def _make_agent(self, earlier: Earlier) -> Agent[str]:
         if self._offers is None:
             with contextlib.redirect_stdout(sys.stderr):  # A tool file may print as it is loaded.
-                return self._agent_with(resume, {})
+                return self._agent_with(earlier, {})
         defaults = self._offers.defaults_for(self._flags.configure(self._offers.workspace_default).settings)
-        agent = self._agent_with(resume, defaults)
+        agent = self._agent_with(earlier, defaults)
         right_defaults = self._offers.defaults_for(agent.settings)
         if right_defaults == defaults:
             return agent
         agent.close()  # The conversation is of another workspace, for which the user's answers do not hold.
-        return self._agent_with(agent.conversation if resume else None, right_defaults)
+        return self._agent_with(
+            Earlier(agent.conversation if earlier.is_given else None), right_defaults, agent.workspace
+        )
 
-    def _agent_with(self, resume: str | None, defaults: dict[str, Any]) -> Agent[str]:
+    def _agent_with(self, earlier: Earlier, defaults: dict[str, Any], workspace: Path | None = None) -> Agent[str]:
         approve = self._approve if self.screen else None
         arguments = self._flags.agent_arguments(defaults)
-        agent: Agent[str] = Agent(**arguments, resume=resume, approve=approve, on_event=self._show)
+        agent: Agent[str] = Agent(
+            **arguments, **asdict(earlier), workspace=workspace, approve=approve, on_event=self._show
+        )
         return agent
 
     async def _approve(self, call: Call) -> bool | str:

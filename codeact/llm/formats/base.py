@@ -45,6 +45,8 @@ def text_of(item: UserMessage | Feedback, can_see: bool) -> str:
     if not isinstance(item, UserMessage):
         return item.text
     text = item.text
+    if item.check is not None:
+        text += f"\n\n{render('check', check=item.check, is_function=item.check_is_function)}"
     if item.answer_schema is not None or item.answer_type is not None:
         schema = None if item.answer_schema is None else json.dumps(item.answer_schema)
         text = render("typed_request", request=text, schema=schema, python_type=item.answer_type)
@@ -59,7 +61,7 @@ def joins_the_request(item: Item) -> bool:
     The briefing follows the first request of every conversation, and many chat templates refuse two messages of the
     user in a row.
     """
-    return isinstance(item, Feedback) and item.reason in ("workspace", "given")
+    return isinstance(item, Feedback) and item.reason in ("workspace", "given", "check", "variables")
 
 
 def new_call_id() -> str:

@@ -1,0 +1,128 @@
+"""Makes the winning attempt's work the conversation's own: its files, its steps, its variables and its packages."""
+
+import contextlib
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from codeact.agent.assembly import Assembly
+from codeact.agent.attempt_relay import RELAYED
+from codeact.agent.loop import ActiveTurn
+from codeact.agent.startup import model_fields
+from codeact.errors import SandboxError, Stopped, StorageError
+from codeact.events import Checkpoint, Event, Fork, Notice, Result, Start, VariablesSaved
+from codeact.paths import relocated
+from codeact.portal import despite_cancellation, in_thread
+from codeact.runtime.installed import Installed, pack, unpack
+from codeact.store.copies.attempts import AttemptCopies, Places
+from codeact.store.copies.changes import Comparison
+from codeact.store.undo.report import listed
+from codeact.tools.nesting import replaced
+from codeact_worker.protocol.startup import MAIN_SESSION
+
+
+@dataclass
+class Winner:
+    """The attempt that passed first. Its sandbox is still running."""
+
+    number: int
+    parts: Assembly
+    result: Result
+    places: Places
+    agent: object
+    """Its sandbox would end if this were collected."""
+    has_landed: bool = False
+    """Whether its changes are in the user's folder."""
+
+
+async def take_over(parts: Assembly, winner: Winner, copies: AttemptCopies, began_at: float, turn: ActiveTurn) -> Any:
+    """Return the answer. Raises `Stopped` or `StorageError`, with the workspace untouched, if the work cannot land."""
+    with contextlib.closing(await _installed_by(winner, parts)) as installed:
+        await winner.parts.close()  # From here on, no job of its sandbox can change its copy.
+        comparisons = await in_thread(copies.compare, winner.number)
+        _refuse_conflicts(comparisons, winner)
+        parts.loop.checkpoints.begin_turn()
+        try:
+            await parts.loop.checkpoints.ready()
+            await despite_cancellation(_land(parts, winner, copies, comparisons))
+        finally:
+            await despite_cancellation(parts.loop.checkpoints.end_turn())
+            turn.files = parts.loop.checkpoints.changed_files if winner.has_landed else []
+        await _install(parts, installed, began_at)
+    return await in_thread(_with_users_paths, winner.result.answer, winner.places)
+
+
+async def _installed_by(winner: Winner, parts: Assembly) -> Installed:
+    supervisor = winner.parts.runtime.writable
+    try:
+        return (
+            await pack(supervisor.connection, None, supervisor.inherited_at) if supervisor.connection else Installed()
+        )
+    except SandboxError as error:
+        parts.loop.conversation.record(Notice(text=str(error)))
+        return Installed()
+
+
+def _refuse_conflicts(comparisons: list[Comparison], winner: Winner) -> None:
+    workspace, copy = winner.places[0]
+    paths = [path for each in comparisons for path in each.conflicts]
+    if paths:
+        names = listed([str(relocated(path, [(workspace, Path())])) for path in paths])
+        raise Stopped(
+            "failed",
+            f"Attempt {winner.number} passed the check, but {names} changed in the workspace meanwhile, so none of its "
+            f"changes were made there. `codeact diff {winner.result.conversation}` shows them, and its copy is {copy}",
+        )
+
+
+async def _land(parts: Assembly, winner: Winner, copies: AttemptCopies, comparisons: list[Comparison]) -> None:
+    """Change the files before the history, so that after a kill the history never tells of work that is not there."""
+    try:
+        await in_thread(copies.bring_back, comparisons)
+    except StorageError as error:
+        raise StorageError(
+            f"Attempt {winner.number} passed the check, but its changes could not be made, so the workspace is "
+            f"untouched. {str(error).rstrip('.')}. Its copy is {winner.places[0][1]}"
+        ) from None
+    winner.has_landed = True
+    loop = parts.loop
+    source = winner.parts.loop.conversation
+    for event in _own_events(await in_thread(source.stored_events)):
+        if isinstance(event, VariablesSaved):
+            await in_thread(loop.conversation.log.variables.take_from, source.log.variables, event.parts)
+        if isinstance(event, Start):
+            ours = {"conversation": loop.conversation.id, "workspace": str(parts.settings.core.workspace_base)}
+            event = event.model_copy(update=ours | model_fields(loop.toolbox.scope))
+        loop.conversation.record(event)
+    loop.inbox.extendleft(reversed(winner.parts.loop.inbox))
+    parts.runtime.callers.variables.update(loop.undelivered.variables)
+    loop.undelivered = winner.parts.loop.undelivered
+    # The history now tells of the winner's shell and kernel, so ours begin anew.
+    await parts.runtime.writable.end_session(MAIN_SESSION)
+    parts.variables.note_new_kernel()
+    loop.startup.is_done = False
+    loop.startup.inherits_installed = False
+
+
+def _own_events(events: list[Event]) -> list[Event]:
+    forked_at = max(index for index, event in enumerate(events) if isinstance(event, Fork))
+    return [event for event in events[forked_at + 1 :] if not isinstance(event, (*RELAYED, Checkpoint, Result))]
+
+
+async def _install(parts: Assembly, installed: Installed, began_at: float) -> None:
+    if not installed.archives:
+        return
+    try:
+        await unpack(await parts.runtime.writable.start(), installed, older_than=began_at)
+    except SandboxError as error:
+        parts.loop.conversation.record(Notice(text=str(error)))
+    else:
+        parts.loop.startup.inherits_installed = True
+
+
+def _with_users_paths(answer: Any, places: Places) -> Any:
+    """Return the answer with the user's own folder in each path that names the copy, which is about to go."""
+    back = [(copy, original) for original, copy in places]
+    if type(answer) is str:
+        return answer.replace(str(back[0][0]), str(back[0][1]))
+    return replaced(answer, lambda part: relocated(part, back) if isinstance(part, Path) else part)
