@@ -9,12 +9,20 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, Literal
 
-from pydantic import ValidationError
+from pydantic import Field, ValidationError
 
 from codeact.errors import ConfigError
 from codeact.events import Record, Usage
 
 FORMAT = {"format": "codeact-evaluation", "version": 1}
+
+
+class AttemptRow(Record):
+    """How one of several attempts at a task was graded."""
+
+    resolved: bool
+    reason: str
+    stop: str
 
 
 class Row(Record):
@@ -32,6 +40,8 @@ class Row(Record):
     cost: float | None = 0.0
     seconds: float = 0
     files: tuple[str, ...] = ()
+    attempts: tuple[AttemptRow, ...] = Field(default=(), exclude_if=lambda attempts: not attempts)
+    """With `--attempts`, each of them. The verdict above is then that of the one that the check picked."""
 
 
 def read_run(folder: Path) -> tuple[dict[str, Any], list[Row]]:

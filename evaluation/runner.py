@@ -65,6 +65,8 @@ def evaluate(request: Request, configuration: Configuration) -> int:
     logging.getLogger("codeact").setLevel(logging.ERROR)  # Every sandbox would repeat each warning.
     if request.mode == "oracle" and request.benchmark == "miniwob":
         raise ConfigError("miniwob has no reference solutions. Leave out --oracle.")
+    if not isinstance(settings.agent.attempts, int):
+        raise ConfigError("pass@k is a figure of one model, so --attempts must be a number here. Make a run for each.")
     tasks = benchmark.load(Path(request.data).expanduser() if request.data else None)
     chosen = _chosen(tasks, request)
     try:

@@ -19,7 +19,9 @@ def summary_of(rows: Sequence[Row]) -> dict[str, Any]:
     errors = len([row for row in rows if row.outcome == "error"])
     costs = [row.cost for row in rows]
     usage = sum((row.usage for row in rows), Usage())
-    return {
+    attempts = max((len(row.attempts) for row in rows if row.outcome != "error"), default=0)
+    several = {"pass_at_k": {str(k): _pass_at(k, rows) for k in range(1, attempts + 1)}} if attempts else {}
+    return several | {
         "total": total,
         "resolved": resolved,
         "failed": total - resolved - errors,
@@ -35,9 +37,11 @@ def summary_of(rows: Sequence[Row]) -> dict[str, Any]:
 def headline(summary: dict[str, Any]) -> str:
     low, high = summary["confidence_interval"]
     cost = "cost unknown" if summary["cost"] is None else f"${summary['cost']:.2f}"
+    by_k = list(summary.get("pass_at_k", {}).items())
+    first_and_last = "".join(f"pass@{k} {share:.1%}; " for k, share in by_k[:1] + by_k[1:][-1:])
     return (
         f"{summary['resolved']} of {summary['total']} resolved: {summary['score']:.1%} "
-        f"(95% interval {low:.1%} to {high:.1%}); "
+        f"(95% interval {low:.1%} to {high:.1%}); {first_and_last}"
         f"{summary['errors']} errors, {summary['steps'] / (summary['total'] or 1):.1f} steps a task, {cost}"
     )
 
@@ -64,6 +68,16 @@ def comparison(first: str, second: str) -> str:
             *(f"Differs: {each}" for each in differences(old, new)),
         ]
     )
+
+
+def _pass_at(k: int, rows: Sequence[Row]) -> float:
+    """Return the mean chance that k of a task's attempts, drawn at random, include one that resolved it."""
+    chances = [
+        1 - math.comb(len([each for each in row.attempts if not each.resolved]), k) / math.comb(len(row.attempts), k)
+        for row in rows
+        if row.outcome != "error" and len(row.attempts) >= k
+    ]
+    return round(sum(chances) / len(rows), 6)
 
 
 def _wilson(hits: int, count: int) -> tuple[float, float]:

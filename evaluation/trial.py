@@ -24,6 +24,8 @@ _MAX_NUDGES = 3
 _FIXED_SETTINGS = {
     "core.checkpoints": False,
     "agent.use_microagents": False,
+    "agent.attempts": 1,  # Each attempt is a trial of its own, so that all of them are graded.
+    "sandbox.keep_variables": False,
     "security.confirmation_mode": False,
     "sandbox.publish": (),
     "sandbox.persist": False,

@@ -7,11 +7,12 @@ from typing import Any, Literal
 
 from codeact.config.schema import Settings
 from codeact.errors import CodeactError
+from codeact.events import Usage
 from codeact.masking import Masker
 from codeact.text import clipped, well_formed
 
 from .benchmarks import benchmark_named
-from .results import Row
+from .results import AttemptRow, Row
 from .trial import Trial, Verdict
 
 Job = dict[str, Any]
@@ -23,6 +24,35 @@ _MAX_LOG_CHARS = 2_000_000
 
 
 async def run_job(job: Job, settings: Settings) -> Outcome:
+    """Run each attempt at the task by itself. An error of infrastructure in any of them makes the task an error."""
+    assert isinstance(settings.agent.attempts, int)
+    trials: list[tuple[Row, dict[str, str]]] = []
+    for _ in range(settings.agent.attempts):
+        trials.append(await _run_trial(job, settings))
+        if trials[-1][0].outcome == "error":
+            break
+    row, files = trials[0] if settings.agent.attempts == 1 else _combined(trials, bool(settings.agent.check))
+    return Masker(settings).masked((row.model_dump(), files))
+
+
+def _combined(trials: list[tuple[Row, dict[str, str]]], has_check: bool) -> tuple[Row, dict[str, str]]:
+    """The attempt that counts is the first that passed the user's check, or else the first. No hidden test picks it."""
+    rows = [row for row, _ in trials]
+    errors = [row for row in rows if row.outcome == "error"]
+    checked = [row for row in rows if has_check and row.stop == "finished"]
+    costs = [row.cost for row in rows]
+    totals = {
+        "steps": sum(row.steps for row in rows),
+        "usage": sum((row.usage for row in rows), Usage()),
+        "cost": None if None in costs else sum(filter(None, costs)),
+        "seconds": round(sum(row.seconds for row in rows), 1),
+        "attempts": tuple(AttemptRow(resolved=row.resolved, reason=row.reason, stop=row.stop) for row in rows),
+    }
+    files = {f".{number}{suffix}": text for number, (_, each) in enumerate(trials, 1) for suffix, text in each.items()}
+    return [*errors, *checked, *rows][0].model_copy(update=totals), files
+
+
+async def _run_trial(job: Job, settings: Settings) -> tuple[Row, dict[str, str]]:
     started = time.monotonic()
     files = {}
     with tempfile.TemporaryDirectory(prefix="codeact-eval-", ignore_cleanup_errors=True) as folder:
@@ -50,4 +80,4 @@ async def run_job(job: Job, settings: Settings) -> Outcome:
             files[".jsonl"] = await trial.agent.aexport("jsonl")
     if verdict.log:
         files[".log"] = clipped(verdict.log, _MAX_LOG_CHARS)
-    return Masker(settings).masked((row.model_dump(), files))
+    return row, files
