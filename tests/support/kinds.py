@@ -1,0 +1,47 @@
+"""Ordinary kinds of object in a kernel: how a cell makes each, and what must hold of it after a resume."""
+
+# ruff: noqa: E501
+RESTORED = {
+    "number": ("number = 2**80", "number == 2**80"),
+    "text": ("text = 'caf\\u00e9' * 10_000", "len(text) == 40_000"),
+    "nested": ("nested = {'a': [1, {2}, (3, b'4')]}", "nested == {'a': [1, {2}, (3, b'4')]}"),
+    "alias": ("shared = [1]; alias = {'of': shared}", "alias['of'] is shared"),
+    "cycle": ("cycle = []; cycle.append(cycle)", "cycle[0] is cycle"),
+    "moment": ("import datetime; moment = datetime.datetime(2026, 1, 2, tzinfo=datetime.UTC)", "moment.day == 2"),
+    "price": ("from decimal import Decimal; price = Decimal('1.10')", "price + Decimal(1) == Decimal('2.1')"),
+    "path": ("from pathlib import Path; path = Path('a/b')", "path.name == 'b'"),
+    "pattern": ("import re; pattern = re.compile('a+')", "pattern.match('aa')"),
+    "counts": ("import collections; counts = collections.defaultdict(lambda: 5)", "counts['new'] == 5"),
+    "scale": ("factor = 2\ndef scale(n): return n * factor", "(factor := 3) and scale(2) == 6"),
+    "add_two": ("add_two = (lambda step: lambda n: n + step)(2)", "add_two(1) == 3"),
+    "fib": ("import functools\n@functools.cache\ndef fib(n): return n if n < 2 else fib(n-1) + fib(n-2)", "fib(80)"),
+    "wait": ("async def wait(): return 4", "await wait() == 4"),
+    "dog": ("class Pet:\n  def say(self): return 1\nclass Dog(Pet):\n  def say(self): return super().say() + 1\ndog = Dog()", "type(dog) is Dog and isinstance(dog, Pet) and dog.say() == 2"),
+    "point": ("import dataclasses\n@dataclasses.dataclass\nclass Point:\n  x: int\npoint = Point(1)", "dataclasses.asdict(point) == {'x': 1} and point == Point(1)"),
+    "colour": ("import enum\nclass Colour(enum.Enum):\n  RED = 1\ncolour = Colour.RED", "colour is Colour(1)"),
+    "pair": ("Pair = collections.namedtuple('Pair', 'a b'); pair = Pair(1, 2)", "pair.b == 2 and type(pair) is Pair"),
+    "user": ("import pydantic\nclass User(pydantic.BaseModel):\n  age: int\nuser = User(age=3)", "user == User(age='3')"),
+    "xml": ("import xml.dom.minidom", "xml.dom.minidom.parseString('<a/>')"),
+    "randint": ("import random; from random import randint", "randint.__self__ is random.seed.__self__"),
+    "environ": ("import os; from os import environ", "environ is os.environ"),
+    "array": ("import numpy as np; array = np.asfortranarray(np.ones((200, 300)))", "np.add(array, 1, out=array).sum() == 120_000"),
+    "generator": ("generator = np.random.default_rng(1)", "generator.random() == np.random.default_rng(1).random()"),
+    "frame": ("import pandas as pd; frame = pd.DataFrame({'k': pd.Categorical(['a', 'b']), 'n': [1, None]})", "frame.k.dtype == 'category' and frame.n.isna().sum() == 1"),
+    "groups": ("groups = frame.groupby('k', observed=True)", "groups.n.sum()['a'] == 1"),
+    "table": ("import polars as pl; table = pl.DataFrame({'n': [1, 2]})", "table['n'].sum() == 3"),
+    "image": ("from PIL import Image; image = Image.new('RGB', (2, 2), 'red')", "image.getpixel((0, 0)) == (255, 0, 0)"),
+    "figure": ("from matplotlib.figure import Figure; figure = Figure(); _ = figure.subplots().plot([1])", "figure.axes[0].lines"),
+    "buffer": ("import io; buffer = io.StringIO('ab'); _ = buffer.read(1)", "buffer.read() == 'b'"),
+    "query": ("import sqlite3; database = sqlite3.connect(':memory:')\ndef query(): return database", "callable(query)"),
+}  # fmt: skip
+NAMED = {
+    "database": "",
+    "reader": "reader = open(os.__file__)",
+    "writer": "writer = open('written.txt', 'w')",
+    "squares": "squares = (n * n for n in range(3))",
+    "lock": "import threading; lock = threading.Lock()",
+    "connection": "import socket; connection = socket.socket()",
+    "process": "import subprocess; process = subprocess.Popen(['true'])",
+    "folder": "import tempfile; folder = tempfile.TemporaryDirectory()",
+}
+MAKE_ALL = "\n".join([*(make for make, _ in RESTORED.values()), *NAMED.values()])
