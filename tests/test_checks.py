@@ -142,7 +142,7 @@ def test_workspace_cannot_set_a_check_or_attempts(workspace):
 
 def test_slash_check_holds_until_it_is_turned_off(model):
     model.script("One.", bash("touch ok"), "Two.", bash("rm ok"), "Three.")
-    done = codeact(stdin=b"/check\n/check test -e ok\nGo\n/check off\nGo on\n")
+    done = codeact(stdin=b"/check\n/check 'test -e ok'\nGo\n/check off\nGo on\n")
     assert done.returncode == 0
     assert done.stdout.count("There is no check") == 2
     assert done.stdout.count("The check failed") == done.stdout.count("The check passed") == 1

@@ -70,6 +70,12 @@ def test_cell_asks_the_model_about_each_review(run_example):
     assert run_example(judge, judge).printed == "['good', 'bad']\n"
 
 
+@checks("docs/checks.md", "Find a factor of 391")
+def test_function_sends_a_wrong_answer_back(run_example, model):
+    assert run_example("19", "17").printed == "finished 17\n"
+    assert "19 is no proper factor of 391." in model.requests[1]["messages"][-1]["content"]
+
+
 @checks("docs/library.md", "Start notes.md")
 def test_program_instructs_the_agent_and_takes_its_turn_back(run_example, model, workspace):
     ran = run_example(bash("echo Bonjour > notes.md"), "Fait.")

@@ -64,6 +64,19 @@ def test_results_summary_and_report(model, workspace, sums):
         assert "It is 7. <script>" in page.inner_text("body")
 
 
+def test_attempts_give_pass_at_k_and_only_the_users_check_picks_one(model, workspace, sums):
+    wrong = call("finish", message="7")
+    model.script(wrong, right, wrong, right, right, right)
+    assert "pass@1 66.7%; pass@3 100.0%" in codeact(*sums, "--limit", 2, "--attempts", 3).stdout
+    summary = json.loads((workspace / "out/summary.json").read_text())
+    assert (summary["resolved"], summary["pass_at_k"]["2"]) == (1, pytest.approx(5 / 6))
+    assert [each["resolved"] for each in results(workspace / "out")["0"]["attempts"]] == [False, True, False]
+    assert not any("1,000" in str(request) for request in model.requests)
+    model.script(wrong, bash("touch sure"), right)
+    checked = ["--out", "checked", "--check", "test -e sure", "--set", "agent.check_retries=0"]
+    assert "1 of 1 resolved" in codeact(*sums, "--limit", 1, "--attempts", 2, *checked).stdout
+
+
 def test_run_goes_on_after_a_kill_and_never_mixes_settings(model, workspace, sums):
     release = threading.Event()
     model.script(right, error(401, "No key"), lambda _: release.wait(60) and "Late.")

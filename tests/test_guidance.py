@@ -10,7 +10,7 @@ import pytest
 from codeact import Agent
 from codeact.cli.chat.commands import COMMANDS
 from codeact.cli.chat.start import chat
-from codeact.cli.flags import Flags
+from codeact.cli.flags import Earlier, Flags
 from evaluation.speed.server import bash, call, cell, error, reply
 from tests.support.commands import wait_until
 from tests.support.needs import need_backend
@@ -41,7 +41,7 @@ def talk(tmp_path, monkeypatch):
         (tmp_path / "lines").write_text("\n".join(lines))
         with (tmp_path / "lines").open() as file:
             monkeypatch.setattr("sys.stdin", file)
-            assert chat(Flags(), None, resume) == 0
+            assert chat(Flags(), None, Earlier(resume)) == 0
 
     return talk
 

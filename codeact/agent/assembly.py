@@ -106,6 +106,10 @@ class Assembly:
         self.loop.checkpoints.close()
         await asyncio.gather(self.runtime.close(), *([] if self._owner else [self.users_tools.close()]))
         self.loop.conversation.close()
+        self.note_new_sandbox()
+
+    def note_new_sandbox(self) -> None:
+        """Have the next turn set the workspace up again, load the variables, and tell the model what is gone."""
         self.loop.startup.is_done = False
         self.variables.note_new_kernel()
         origin = self.runtime.writable.origin

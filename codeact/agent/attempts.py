@@ -85,9 +85,12 @@ class Attempts:
         parts = self._parts
         parts.loop.startup.give_notices()
         await parts.loop.toolbox.start()
-        connection = await parts.runtime.writable.start_afresh_if_lost()
-        self._launcher = await parts.runtime.writable.launcher()
-        self._layout = connection.layout
+        supervisor = parts.runtime.writable
+        if await (await supervisor.start()).lost_because():
+            await supervisor.close()
+            parts.note_new_sandbox()
+        self._layout = (await supervisor.start()).layout
+        self._launcher = await supervisor.launcher()
         workspace = parts.settings.core.workspace_base
         if self._launcher.workspace is Workspace.ABSENT:
             raise ConfigError("Attempts need a workspace to copy, but sandbox.mount_workspace is off. Turn it on.")

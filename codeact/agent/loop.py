@@ -146,7 +146,8 @@ class Loop:
         await self._record_request(turn)
         if turn.attempts is not None:
             return await turn.attempts(turn)
-        self.state.accept_answer = lambda value: turn.answers.accept(value, self._folders)
+        answers = turn.answers  # The state must not hold the turn, which holds the agent.
+        self.state.accept_answer = lambda value: answers.accept(value, self._folders)
         try:
             await self._begin_turn()
             await self._deliver()

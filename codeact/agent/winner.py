@@ -39,11 +39,11 @@ async def take_over(parts: Assembly, winner: Winner, copies: AttemptCopies, bega
     """Return the answer. Raises `Stopped` or `StorageError`, with the workspace untouched, if the work cannot land."""
     with contextlib.closing(await _installed_by(winner, parts)) as installed:
         await winner.parts.close()  # From here on, no job of its sandbox can change its copy.
-        comparisons = await in_thread(copies.compare, winner.number)
-        _refuse_conflicts(comparisons, winner)
         parts.loop.checkpoints.begin_turn()
         try:
             await parts.loop.checkpoints.ready()
+            comparisons = await in_thread(copies.compare, winner.number)
+            _refuse_conflicts(comparisons, winner)
             await despite_cancellation(_land(parts, winner, copies, comparisons))
         finally:
             await despite_cancellation(parts.loop.checkpoints.end_turn())
@@ -99,9 +99,7 @@ async def _land(parts: Assembly, winner: Winner, copies: AttemptCopies, comparis
     loop.undelivered = winner.parts.loop.undelivered
     # The history now tells of the winner's shell and kernel, so ours begin anew.
     await parts.runtime.writable.end_session(MAIN_SESSION)
-    parts.variables.note_new_kernel()
-    loop.startup.is_done = False
-    loop.startup.inherits_installed = False
+    parts.note_new_sandbox()
 
 
 def _own_events(events: list[Event]) -> list[Event]:

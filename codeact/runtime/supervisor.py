@@ -115,13 +115,6 @@ class Supervisor:
             self.connection = self.connection or await self._connect_or_wait()
             return self.connection
 
-    async def start_afresh_if_lost(self) -> Connection:
-        """Return the connection to a sandbox that still runs, and still guards all that it should."""
-        if self.connection is not None and (cause := await self.connection.lost_because()):
-            await self.close()
-            self._emit(Notice(text=f"The sandbox {cause}, so a new one has started."))
-        return await self.start()
-
     async def close(self) -> None:
         connection = self.connection
         self.connection = None

@@ -5,7 +5,19 @@ import importlib
 import os
 import tempfile
 
-_GROUPS = ["sandbox", "values", "checkout", "boundary", "terminal", "undo", "scale", "planning", "peers", "bill"]
+_GROUPS = [
+    "sandbox",
+    "values",
+    "checkout",
+    "boundary",
+    "terminal",
+    "undo",
+    "attempts",
+    "scale",
+    "planning",
+    "peers",
+    "bill",
+]
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("groups", nargs="*", metavar="GROUP", help=f"Any of {', '.join(_GROUPS)}; by default all.")

@@ -66,6 +66,8 @@ async def _resume(chat: Chat, name: str) -> None:
 
 
 async def _check(chat: Chat, command: str) -> None:
+    if quoted := re.fullmatch(r"\"([^\"]*)\"|'([^']*)'", command):  # That is how --check takes it.
+        command = quoted[1] or quoted[2] or "off"
     if command:
         chat.check = "" if command.lower() == "off" else command
     check = chat.agent.settings.agent.check if chat.check is None else chat.check

@@ -92,7 +92,7 @@ class TreeCopier:
             os.mkdir(name, 0o700, dir_fd=parent)
         folder = os.open(name, FOLDER, dir_fd=parent)
         try:
-            for each in () if path in self._emptied else os.listdir(original):
+            for each in () if depth and path in self._emptied else os.listdir(original):
                 if self._stop.is_set():
                     raise StorageError("It was interrupted.")
                 self._copy(original, each, folder, each, f"{path}/{each}", depth + 1)

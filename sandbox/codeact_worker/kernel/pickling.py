@@ -16,13 +16,13 @@ from typing import IO, Any
 
 import cloudpickle
 
-from codeact_worker.protocol.values.parts import is_a
+from codeact_worker.protocol.values.parts import PLAIN_TYPES, is_a
 
 PYTHON = f"{sys.version_info[0]}.{sys.version_info[1]}"
 
 _PROTOCOL = 5
 _CACHED_FUNCTION = type(functools.lru_cache(len))
-_WITHOUT_IDENTITY = frozenset({str, bytes, tuple, frozenset, CodeType, ModuleType, pickle.PickleBuffer})
+_WITHOUT_IDENTITY = PLAIN_TYPES | {bytes, tuple, frozenset, CodeType, ModuleType, pickle.PickleBuffer}
 
 
 class _Namespace:
@@ -58,9 +58,32 @@ class Pickler(cloudpickle.Pickler):
             raise pickle.PicklingError(f"a {kind.__name__} cannot be saved")
         return super().reducer_override(value)
 
-    def shared_objects(self) -> dict[int, Any]:
-        """Return, by id, the objects so far that must stay one object if another variable holds them too."""
-        return {key: value for key, (_, value) in self.memo.copy().items() if _has_identity(value)}
+
+class TooLarge(Exception):
+    """There is no room left for this variable."""
+
+    def __init__(self) -> None:
+        super().__init__("it does not fit in sandbox.max_variables_mib")
+
+
+class TrialPickler(Pickler):
+    """Pickles one variable to see whether that works, and which objects it may share with others."""
+
+    def __init__(self, file: Any, room: int) -> None:
+        super().__init__(file)
+        self.shared: dict[int, Any] = {}
+        """By id, the objects that must stay one object if another variable holds them too."""
+        self._room = room
+
+    def persistent_id(self, value: Any) -> None:
+        """Look at each object before it is pickled."""
+        if type(value) not in _WITHOUT_IDENTITY and _has_identity(value):
+            self.shared[id(value)] = value
+
+    def reducer_override(self, value: Any) -> Any:
+        if _size_of_buffers(value) > self._room:
+            raise TooLarge
+        return super().reducer_override(value)
 
 
 class Unpickler(pickle.Unpickler):
@@ -121,11 +144,18 @@ def _module_that_offers(method: Any) -> ModuleType | None:
     return module if is_offered and getattr(module, "__name__", "") not in ("__main__", "builtins") else None
 
 
+def _size_of_buffers(value: Any) -> int:
+    """Return the size of a value that may be copied whole before a byte is written, which could use up the memory."""
+    if is_a(value, "polars", "DataFrame") or is_a(value, "polars", "Series"):
+        return int(value.estimated_size())
+    if is_a(value, "torch", "Tensor") and not value.is_sparse:
+        return int(value.untyped_storage().nbytes())
+    return int(value.nbytes) if is_a(value, "numpy", "ndarray") else 0
+
+
 def _has_identity(value: Any) -> bool:
     """Tell whether it matters that this stays one object. It does not for what cannot change, or is imported."""
     kind = type(value)
-    if kind in _WITHOUT_IDENTITY:
-        return False
     if kind in (list, dict, set):
         return True
     if issubclass(kind, type) or inspect.isroutine(value):

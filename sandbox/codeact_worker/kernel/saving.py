@@ -13,17 +13,12 @@ import warnings
 from pathlib import Path
 from typing import IO, Any
 
-from codeact_worker.kernel.pickling import PYTHON, Pickler
+from codeact_worker.kernel.pickling import PYTHON, Pickler, TooLarge, TrialPickler
 from codeact_worker.kernel.saved import KernelState, OutOfTime, reason_for, time_limit
 
 _MAX_INLINE_BYTES = 16 * 1024
 _MIN_SECRET_CHARS = 8  # A shorter one occurs by chance.
-_TOO_LARGE = "it does not fit in sandbox.max_variables_mib"
 _FAILURES = (Exception, OutOfTime, SystemExit)
-
-
-class _TooLarge(Exception):
-    """The variables so far leave no room for this one."""
 
 
 class _Sink:
@@ -39,7 +34,7 @@ class _Sink:
         view = data.raw() if hasattr(data, "raw") else memoryview(data)  # An array's buffer may be in Fortran order.
         self.size += view.nbytes
         if self.size > self._room:
-            raise _TooLarge(_TOO_LARGE)
+            raise TooLarge
         if self._file is not None:
             self.hash.update(view)
             self._file.write(view)
@@ -103,15 +98,15 @@ class _Saver:
             try:
                 self._write(names)
                 return
-            except _TooLarge:
-                self.lost[names.pop()] = _TOO_LARGE
+            except TooLarge as error:
+                self.lost[names.pop()] = reason_for(error)
             except _FAILURES as error:
                 self.lost.update(dict.fromkeys(names, reason_for(error)))
                 return
 
     def write_pickled(self, names: list[str], data: bytes) -> None:
         if len(data) > self._room:
-            self.lost.update(dict.fromkeys(names, _TOO_LARGE))
+            self.lost.update(dict.fromkeys(names, reason_for(TooLarge())))
             return
         self._room -= len(data)
         self.groups.append({"names": names, "part": _write_part(self._folder, data)})
@@ -119,20 +114,19 @@ class _Saver:
     def _try(self, name: str) -> dict[int, Any] | None:
         """Pickle one variable for a trial, in a third of the time that is left, and return what it may share."""
         sink = _Sink(self._room)
+        pickler = TrialPickler(sink, self._room)
         try:
             with time_limit((self._deadline - time.monotonic()) / 3):
-                pickler = Pickler(sink)
                 pickler.dump(self.values[name])
-                shared = pickler.shared_objects()
         except _FAILURES as error:
             self.lost[name] = reason_for(error)
             return None
         self._sizes[name] = sink.size
-        return shared
+        return pickler.shared
 
     def _write(self, names: list[str]) -> None:
         if self._sizes[names[-1]] > self._room:
-            raise _TooLarge
+            raise TooLarge
         draft = self._folder / "draft"
         with draft.open("w+b") as file:
             sink = _Sink(self._room, file)
