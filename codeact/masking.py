@@ -18,6 +18,7 @@ T = TypeVar("T")
 
 _SHORTEST_SECRET = 4
 _SHORTEST_PART = 3
+_MASK_START = "<secret "
 _CUT = re.compile(r"(\n\[\.\.\. [^\n]{0,300} \.\.\.\]\n)")
 _KEY_VARIABLE = re.compile(r".*_API_KEY|AWS_SECRET_ACCESS_KEY|AWS_SESSION_TOKEN|HF_TOKEN")
 
@@ -143,6 +144,11 @@ def _kind_of(delta: Delta | ThinkingDelta) -> tuple[str, bool]:
     return delta.type, isinstance(delta, Delta) and delta.is_answer
 
 
+def has_mask(text: str) -> bool:
+    """Tell whether a secret has been taken out of a stored text."""
+    return _MASK_START in text
+
+
 def key_variables() -> dict[str, str]:
     return {name: value for name, value in os.environ.items() if _KEY_VARIABLE.fullmatch(name)}
 
@@ -165,5 +171,5 @@ def _masks_for(settings: Settings) -> dict[str, str]:
     for name, value in (keys | {name: os.environ.get(name, "") for name in settings.sandbox.secrets}).items():
         if len(value := value.strip()) >= (_SHORTEST_SECRET if name in settings.sandbox.secrets else SHORTEST_KEY):
             lines = [line for line in map(str.strip, value.splitlines()) if len(line) >= SHORTEST_KEY]
-            masks |= dict.fromkeys([value, json.dumps(value)[1:-1], *lines], f"<secret {name}>")
+            masks |= dict.fromkeys([value, json.dumps(value)[1:-1], *lines], f"{_MASK_START}{name}>")
     return masks

@@ -238,13 +238,23 @@ async def until_stopped(work: Callable[[threading.Event], T], discard: Callable[
 
 
 async def together(*coroutines: Coroutine[Any, Any, object]) -> None:
-    """Run them at once. The first failure cancels the rest, and is raised as itself."""
+    """Run them at once. The first failure cancels the rest, and is raised as itself.
+
+    Before Python 3.13, a `TaskGroup` would leave the caller marked as cancelled after such a failure.
+    """
+    tasks = [asyncio.create_task(coroutine) for coroutine in coroutines]
+    cancellations: list[None] = []
     try:
-        async with asyncio.TaskGroup() as group:
-            for coroutine in coroutines:
-                group.create_task(coroutine)
-    except ExceptionGroup as errors:
-        raise errors.exceptions[0] from None
+        done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_EXCEPTION)
+    finally:
+        for task in tasks:
+            task.cancel()
+        await despite_cancellation(asyncio.gather(*tasks, return_exceptions=True), lambda: cancellations.append(None))
+    if cancellations:
+        raise asyncio.CancelledError
+    for task in tasks:
+        if task in done and not task.cancelled():
+            task.result()
 
 
 def _settle(outcome: concurrent.futures.Future[T], produce: Callable[[], T]) -> None:

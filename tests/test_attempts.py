@@ -1,5 +1,6 @@
 """Attempts work in copies, and only the whole of the first that passes reaches the user's folder."""
 
+import json
 import os
 import shutil
 import signal
@@ -139,6 +140,42 @@ def test_function_sees_the_attempts_agent_and_the_answer_names_the_users_folder(
         result = agent.run("Try it", check=check, attempts=2, variables={"start": 1})
         assert any("their effects are not isolated" in each.text for each in of_type(agent, "notice"))
     assert (result.answer, calls) == (workspace / "out", ["0", "1"])
+
+
+def test_check_is_unusable_only_if_no_attempt_makes_its_program(workspace):
+    make = sh('echo true > solve; chmod +x solve; ln -s "$PWD/solve" link')
+    with Agent(model=one_step_each("No.", "No.", "No.", make), settings=IN_TURN) as agent:
+        with pytest.raises(ConfigError, match="The check cannot be run"):
+            agent.run("Try it", check="./solve", attempts=2)
+        assert agent.run("Try it", check="./solve", attempts=2).files == ["link", "solve"]
+    assert (workspace / "link").read_text() == "true\n"
+
+
+def test_interrupt_just_after_an_attempt_has_passed_gives_a_true_result(workspace):
+    def interrupt(event):
+        if event.type == "attempt" and event.state == "passed":
+            agent.interrupt()
+
+    with Agent(model=one_step_each(sh("touch ok")), settings=IN_TURN, on_event=interrupt) as agent:
+        result = agent.run("Try it", check="true", attempts=2)
+    assert (result.status, (workspace / "ok").exists()) in [("interrupted", False), ("finished", True)]
+
+
+def test_landing_that_was_cut_short_spares_what_the_user_has_changed_since(workspace):
+    shell("mkdir old; touch old/a b", workspace)
+    copies = AttemptCopies("cut", workspace, None)
+    copies.begin([], 1, threading.Event())
+    shell("rm -r old b", copies.make(1, threading.Event())[0][1])
+    (copies.folder / "landing.json").write_text(json.dumps(copies.compare(1)[0].changes))
+    shell("mkdir stage-0; touch staged", copies.folder)
+    Agent(model=ScriptedModel()).close()
+    assert (workspace / "b").exists(), "A landing whose owner is alive must be left to it."
+    copies.close(keeps_copies=True)
+    (workspace / "old" / "a").write_text("the user's")
+    with Agent(model=ScriptedModel("Done.")) as agent:
+        agent.run("Go")
+        assert any("apart from old, which changed since" in each.text for each in of_type(agent, "notice"))
+    assert shell("ls; cat old/a", workspace) == "old\nthe user's"
 
 
 def test_message_reaches_every_attempt_and_interrupt_leaves_the_folder(workspace):

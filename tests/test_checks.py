@@ -59,7 +59,7 @@ def test_check_that_hangs_is_stopped_with_its_jobs():
         wait_until(lambda: not processes_with(marker.split()[1]))
 
 
-@pytest.mark.parametrize("check", ["no-such-program -q", "true && ./missing.sh", "./plain.sh", "nothing | tail"])
+@pytest.mark.parametrize("check", ["no-such-program -q", "./missing.sh && true", "./plain.sh", "nothing | tail"])
 def test_check_that_cannot_run_is_the_users_error(workspace, check):
     (workspace / "plain.sh").write_text("true\n")
     model = ScriptedModel(sh("touch work"), "Done.")
@@ -85,8 +85,9 @@ def test_program_that_the_model_must_make_or_has_broken_is_its_own_matter():
         assert agent.run("Go", check="./check.sh").answer == "3"
         assert [each.exit_code for each in of_type(agent, "check")] == [126, 127, 0]
     assert "./check.sh cannot be run in the sandbox yet" in told(model, 0)
-    with Agent(model=ScriptedModel(sh("rm check.sh"), "1", make, "2")) as agent:
-        assert agent.run("Go", check="./check.sh").answer == "2"
+    for check in ("./check.sh", "cd . && ./check.sh"):
+        with Agent(model=ScriptedModel(sh("rm check.sh"), "1", make, "2")) as agent:
+            assert agent.run("Go", check=check).answer == "2"
 
 
 def test_function_gets_the_agent_and_the_typed_answer():
@@ -125,12 +126,28 @@ def test_function_that_raises_or_gives_no_verdict_ends_the_run():
 
 
 def test_finished_answer_is_not_repeated_past_a_new_check():
-    model = ScriptedModel("Done.", sh("touch ok"), "Checked.")
+    model = ScriptedModel("Done.", sh("true"), "Unchecked.", sh("touch ok"), "Checked.")
     with Agent(model=model) as agent:
         agent.run("Go")
+        assert agent.run(check="test -e ok", max_steps=1).status == "limit"
+    with Agent(model=model, resume="last") as agent:
+        assert agent.run().answer == "Checked."
         assert agent.run(check="test -e ok").answer == "Checked."
-        assert agent.run(check="test -e ok").answer == "Checked."
-    assert len(model.requests) == 3
+    assert len(model.requests) == 5
+
+
+def test_check_with_a_secret_is_never_run_in_its_masked_form(monkeypatch):
+    monkeypatch.setenv("PASSWORD", "postgres")
+    settings = {"sandbox.secrets": ["PASSWORD"], "agent.check_retries": 0}
+    with Agent(model=ScriptedModel("1", sh("touch postgres"), "2", "3"), settings=settings) as agent:
+        assert agent.run("Go", check="test -e postgres").status == "failed"
+        assert agent.run().status == "finished"
+        assert agent.run("Go", check="test ! -e postgres").status == "failed"
+    with (
+        Agent(model=ScriptedModel(), resume="last") as agent,
+        pytest.raises(ConfigError, match="a secret in its check"),
+    ):
+        agent.run()
 
 
 def test_workspace_cannot_set_a_check_or_attempts(workspace):

@@ -87,6 +87,22 @@ def test_fork_of_a_worktree_is_a_repository_of_its_own(workspace, tmp_path):
     assert shell("git log --format=%s side", workspace) == "first\n"
 
 
+def test_git_in_a_fork_never_reaches_the_original(workspace, tmp_path):
+    commit = f"{GIT} commit -q --allow-empty -m"
+    add_submodule = "git -c protocol.file.allow=always submodule -q add ../library sub"
+    shell(f"git init -q library && cd library && {commit} first", tmp_path)
+    shell(f"git init -q . && {commit} first && git worktree add -q ../side", workspace)
+    shell(f"{add_submodule} && {commit} second && git worktree add -q inner", tmp_path / "side")
+    with (
+        Agent(model=ScriptedModel("Done."), workspace=tmp_path / "side") as agent,
+        agent.fork(tmp_path / "copy") as fork,
+    ):
+        assert any("git is off in inner" in each.text for each in fork.stream("Go") if each.type == "notice")
+    shell(f"cd sub && {commit} forked && cd ../inner && {commit} forked", tmp_path / "copy")
+    assert shell("git -C sub log --format=%s", tmp_path / "copy") == "forked\nfirst\n"
+    assert "forked" not in shell("git log --all; git -C sub log --all", tmp_path / "side")
+
+
 def test_bad_turn_or_folder_is_refused_and_leaves_nothing(workspace, tmp_path, home):
     (tmp_path / "taken").mkdir()
     (tmp_path / "taken" / "mine").touch()

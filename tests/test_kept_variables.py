@@ -110,6 +110,14 @@ def test_variable_whose_module_is_missing_is_named_and_can_be_loaded_later(works
     assert model.requests[-1]["messages"][-1]["content"].endswith("True 4")
 
 
+def test_librarys_object_is_imported_again_and_the_projects_is_named_as_a_copy(workspace):
+    (workspace / "options.py").write_text("SIZES = {}\n")
+    turn_with("from dataclasses import MISSING; from options import SIZES as sizes; sizes['a'] = 1")
+    assert "that they were imported from: sizes" in resumed_and_told()
+    with Agent(model=ScriptedModel(), resume="last") as agent:
+        assert printed(agent, "sizes, MISSING is __import__('dataclasses').MISSING") == "{'a': 1} True"
+
+
 def test_damaged_part_and_crash_while_saving_are_told(home):
     turn_with("big = bytes(100_000); small = 1")
     largest = max(home.glob("conversations/*/variables.v1/*"), key=lambda path: path.stat().st_size)
@@ -124,6 +132,10 @@ def test_given_value_comes_back_as_the_model_left_it():
         agent.run("Go", variables={"rows": [1]})
         agent.close()
         assert printed(agent, "rows") == "[1, 2]"
+        agent.undo()
+        assert "NameError" in printed(agent, "rows")
+        agent.close()
+        assert "NameError" in printed(agent, "rows")
 
 
 def test_interrupted_turn_is_said_to_be_missing():

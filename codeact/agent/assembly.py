@@ -126,11 +126,14 @@ class Assembly:
         return in_workspace(self.settings, self._owner.settings.core.workspace_base) if self._owner else self.settings
 
     def _inherit(self, parent: Parent) -> None:
-        """Take over the rules for approval, and those of the program's own values that were not saved."""
         self.approver.rules = parent.parts.approver.rules
         self.loop.startup.inherits_installed = bool(parent.origin and parent.origin.installed)
+        self.take_unsaved_values(parent.parts)
+
+    def take_unsaved_values(self, other: "Assembly") -> None:
+        """Take over those of the program's own values that the saved variables lack, to give them again."""
         saved = self.loop.conversation.history.variables
-        given = parent.parts.runtime.callers.variables.values()
+        given = other.runtime.callers.variables.values()
         if self.settings.sandbox.keep_variables and not (saved and saved.error):
             given = {name: value for name, value in given.items() if saved and name in saved.lost}
         self.runtime.callers.variables.update(given)

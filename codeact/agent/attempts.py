@@ -8,6 +8,7 @@ from typing import Any
 
 from codeact.agent.assembly import Assembly, Parent
 from codeact.agent.attempt_relay import Relay
+from codeact.agent.checks import UnusableCheck
 from codeact.agent.forking import continued
 from codeact.agent.loop import ActiveTurn
 from codeact.agent.opening import Opened, in_workspace
@@ -15,7 +16,7 @@ from codeact.agent.winner import Winner, take_over
 from codeact.config.schema import Settings
 from codeact.errors import CodeactError, ConfigError, Stopped
 from codeact.events import Attempt, Feedback, Fork, Notice, Progress, Result
-from codeact.portal import in_thread, together, until_stopped
+from codeact.portal import despite_cancellation, in_thread, together, until_stopped
 from codeact.prompts import render
 from codeact.runtime.installed import Installed, pack
 from codeact.runtime.launcher import Launcher, Workspace
@@ -25,7 +26,7 @@ from codeact.store.checkpoints.recorder import extent_of
 from codeact.store.copies.attempts import AttemptCopies, Places
 from codeact.store.undo.report import listed
 
-RunAttempt = Callable[[Assembly, ActiveTurn], Awaitable[Result]]
+RunAttempt = Callable[[Assembly, ActiveTurn], Awaitable[None]]
 """Takes the turn with an attempt's parts, as an agent of its own."""
 
 _HOST_TOOLS = "Your own tools and MCP servers run on the host, so their effects are not isolated: every attempt's last."
@@ -71,13 +72,13 @@ class Attempts:
                 await self._race(turn)
             if self._winner is None:
                 raise self._why_none_passed()
-            answer = await take_over(self._parts, self._winner, self._copies, self._installed.packed_at, turn)
+            answer = await take_over(self._parts, self._winner, self._copies, self._installed, turn)
         except BaseException as error:
             keeps_copies = bool(self._ended)
             self._tell_the_model(error)
             raise
         finally:
-            await asyncio.shield(self._clean_up(keeps_copies))
+            await despite_cancellation(self._clean_up(keeps_copies))
         return answer
 
     async def _prepare(self) -> None:
@@ -147,9 +148,11 @@ class Attempts:
             )
             try:
                 self._conversation.record(started)
-                with self._relay.following(number, parts.loop):
-                    result = await self._run_attempt(parts, own_turn)
-                if result.status == "finished" and self._winner is None:
+                # Another attempt may make the program that the check lacks in this one.
+                with self._relay.following(number, parts.loop), contextlib.suppress(UnusableCheck):
+                    await self._run_attempt(parts, own_turn)
+                result = own_turn.result
+                if result and result.status == "finished" and self._winner is None:
                     self._winner = Winner(number, parts, result, places, own_turn.agent)
                     raise _Won
             finally:
@@ -190,6 +193,8 @@ class Attempts:
 
     def _why_none_passed(self) -> CodeactError:
         results = [result for _, result in self._ended]
+        if results and all(result.error_kind == "settings" for result in results):
+            return UnusableCheck(results[-1].error)
         if results and all(result.status == "error" for result in results):
             error = CodeactError(f"Every attempt ended in an error. {results[-1].error}")
             error.kind = results[-1].error_kind

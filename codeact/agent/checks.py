@@ -62,15 +62,6 @@ class UsersCheck:
             raise ConfigError(f"The check must be text of up to {_MAX_COMMAND_BYTES:,} bytes. Put it in a script.")
         return cls(check.replace("\r\n", "\n").strip()) if check.strip() else None
 
-    @property
-    def identity(self) -> tuple[str, bool]:
-        """Return what the history knows of it."""
-        return self.text, self.function is not None
-
-    @property
-    def announcement(self) -> str:
-        return render("check", check=self.text, is_function=self.function is not None)
-
 
 def _described(function: object) -> str:
     if not inspect.isroutine(function) or function.__name__ == "<lambda>":
@@ -165,13 +156,18 @@ class Checker:
     async def _refuse_if_unusable(self, event: Check) -> None:
         """Raise if the check's own shell could not start a program, and the model's work is not the reason."""
         errors = _SHELLS_OWN_ERROR.findall(event.output)
-        if event.exit_code in (_NOT_EXECUTABLE, _NOT_FOUND) and errors:
-            has_changed = await self._probe() != self._program_at_start
-            if not (has_changed and errors[-1].startswith(f"{self._program}: ")):
-                raise UnusableCheck(
-                    f"The check cannot be run in the sandbox: {errors[-1][:300]}. The model's work is not checked. "
-                    "Correct the command, or install its program in .codeact/setup.sh."
-                )
+        if event.exit_code not in (_NOT_EXECUTABLE, _NOT_FOUND) or not errors:
+            return
+        program = errors[-1].partition(": ")[0]
+        if program == self._program:
+            is_models_matter = await self._probe() != self._program_at_start
+        else:  # In `make && ./app`, it is for the work to provide.
+            is_models_matter = self._program is not None and "/" in program and not program.startswith("/")
+        if not is_models_matter:
+            raise UnusableCheck(
+                f"The check cannot be run in the sandbox: {errors[-1][:300]}. The model's work is not checked. "
+                "Correct the command, or install its program in .codeact/setup.sh."
+            )
 
     async def _probe(self) -> int | None:
         """Return the status with which the shell would refuse the command's first program, or else 0."""

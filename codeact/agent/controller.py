@@ -25,6 +25,7 @@ from codeact.builtin.listing import tools_as_text
 from codeact.config.schema import ATTEMPTS_FORM, as_attempts
 from codeact.errors import ConfigError, Interrupted, StorageError
 from codeact.events import Listener, Result, Start
+from codeact.masking import has_mask
 from codeact.portal import despite_cancellation, in_thread
 from codeact.store.export.formats import exported
 from codeact.tools.dependency import Deps, set_all
@@ -113,15 +114,15 @@ class Controller:
         configured = UsersCheck.of(self.parts.settings.agent.check)
         if request.task is not None or history.check is None:
             return configured
-        if self._last_check is not None and self._last_check.identity == history.check:
+        if self._last_check is not None and self.parts.loop.is_last_check(self._last_check):
             return self._last_check
         text, is_function = history.check
         if configured or history.finished:
             return configured
-        if is_function:
+        if is_function or has_mask(text):
             raise ConfigError(
-                "The last request had a function as its check, which is not stored. "
-                'Give it again as check=, or go on without one by check="" or a new task.'
+                f"The last request had {'a function as' if is_function else 'a secret in'} its check, so that is not "
+                'stored. Give it again as check= or --check, or go on without one by check="" or a new task.'
             )
         return UsersCheck(text)
 
@@ -137,13 +138,11 @@ class Controller:
 
     async def _run_attempt(
         self, make_agent: Callable[["Controller"], object], parts: Assembly, turn: ActiveTurn
-    ) -> Result:
+    ) -> None:
         controller = Controller(parts, self.deps)
         turn.agent = make_agent(controller)
-        try:
-            return await controller.operations.run(lambda: parts.loop.run(turn), is_exclusive=True)
-        except Interrupted:  # The check has stopped its own attempt.
-            return turn.result or Result(status="interrupted")
+        with contextlib.suppress(Interrupted):  # The check has stopped its own attempt.
+            await controller.operations.run(lambda: parts.loop.run(turn), is_exclusive=True)
 
     async def fork(self, request: ForkRequest) -> "Controller":
         parts = await self.operations.run(lambda: forked_parts(self.parts, request), is_exclusive=True)

@@ -84,7 +84,8 @@ def _fill(
             warnings.append(f"The fork's folder lacks what could not be read: {listed(unreadable)}.")
         if first_undone is not None and (later := _take_back(copy, source, workspace, first_undone, stop)):
             warnings.append(f"In the fork's folder, these later changes could not be taken back: {listed(later)}.")
-        copy.detach_repository()
+        if names := copy.detach_repositories():
+            warnings.append(f"In the fork, git is off in {listed(names)}, where it would change another repository.")
     except BaseException as error:
         copy.discard()
         if isinstance(error, OSError):

@@ -9,7 +9,6 @@ from codeact.builtin.catalog import action_of
 from codeact.events import (
     Approval,
     Call,
-    Check,
     Condensed,
     Event,
     Feedback,
@@ -143,10 +142,8 @@ class History:
                 self._first_request = self._first_request or event
                 self._newest_request = event
                 self.finished = None
-                if not event.during_turn:
+                if not event.during_turn or event.check is not None:
                     self.check = None if event.check is None else (event.check, event.check_is_function)
-            case Check():
-                self.check = (event.check, event.is_function)
             case VariablesSaved():
                 self.variables = event
                 self.has_unsaved_cells = False
@@ -176,8 +173,6 @@ class History:
             case "restart":
                 self.counts_on_sandbox = False
                 self.is_briefed = False
-            case "check":
-                self.finished = None
             case "workspace":
                 self.is_briefed = True
             case "read-only":

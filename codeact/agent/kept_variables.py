@@ -50,6 +50,7 @@ class _Restored(BaseModel):
 
     failed: dict[_Text, _Text] = Field(max_length=_MAX_NAMES)
     left: list[_Text] = Field(max_length=_MAX_NAMES)
+    copies: list[_Text] = Field(max_length=_MAX_NAMES)
     can_retry: bool
 
 
@@ -151,10 +152,13 @@ class KeptVariables:
             is_new_kernel = self._loaded is None
             if not (is_new_kernel and saved is not None and _is_empty(saved)):
                 await self._restore(saved or VariablesSaved(), is_new_kernel)
+            if self._loaded is not None:  # What the program gave in a turn that is undone must not come back.
+                given = self._runtime.callers.variables
+                given.forget(*given.versions.keys() & set(self._loaded.kept).difference(saved.kept if saved else ()))
             self._loaded = saved
 
     async def _restore(self, saved: VariablesSaved, is_new_kernel: bool) -> None:
-        answer = _Restored(failed={}, left=[], can_retry=False)
+        answer = _Restored(failed={}, left=[], copies=[], can_retry=False)
         problem = self._why_not_loadable(saved)
         try:
             if not problem:
@@ -171,6 +175,7 @@ class KeptVariables:
             is_stale=bool(restored) and self._conversation.history.has_unsaved_cells,
             lost=_by_reason(lost),
             can_retry=answer.can_retry,
+            copies=_listed(answer.copies, _MAX_NAMED_AS_LOST),
             left=_listed(answer.left, _MAX_NAMED_AS_LOST),
         )
         self._news = [Feedback(reason="variables", text=well_formed(text))] if text else []

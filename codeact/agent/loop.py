@@ -40,6 +40,7 @@ _CANNOT_SEE = (
     "The model is not known to take images, so it gets the attached ones only as files. "
     "If it does take them, set llm.supports_vision."
 )
+_GO_ON = "Go on with the last request."
 _OUTCOME_UNKNOWN = ToolResult(
     notes=("Outcome unknown: the run stopped during this call. Check before you repeat it",),
     is_error=True,
@@ -129,6 +130,10 @@ class Loop:
         self._close_open_calls()
         return self.conversation.history.start is not None and await self.condenser.compact()
 
+    def is_last_check(self, check: UsersCheck) -> bool:
+        stored = (self.conversation.masker.masked(check.text), check.function is not None)
+        return stored == self.conversation.history.check
+
     @property
     def _folders(self) -> SharedFolders:
         return self.toolbox.runtime.supervisor.folders
@@ -173,7 +178,7 @@ class Loop:
 
     def _has_new_check(self, turn: ActiveTurn) -> bool:
         """Tell whether the turn has a check that did not come with the last request."""
-        return turn.check is not None and turn.check.identity != self.conversation.history.check
+        return turn.check is not None and not self.is_last_check(turn.check)
 
     async def _step_until_checked(self, turn: ActiveTurn) -> Any:
         if turn.check is None:
@@ -276,7 +281,8 @@ class Loop:
         if self.conversation.timeline.unfinished:
             record(Notice(text=_UNFINISHED_UNDO))
         if turn.task is None and turn.check is not None and self._has_new_check(turn):
-            record(Feedback(reason="check", text=turn.check.announcement))
+            is_function = turn.check.function is not None
+            record(UserMessage(text=_GO_ON, check=turn.check.text, check_is_function=is_function, during_turn=True))
         ends_in_a_reply = turn.task is None and isinstance(history.items[-1], Reply)  # Providers refuse that.
         is_in_new_sandbox = not self.startup.is_done and history.counts_on_sandbox
         if (ends_in_a_reply or is_in_new_sandbox) and turn.attempts is None:  # Each attempt is told of its own.

@@ -35,21 +35,31 @@ class Winner:
     """Whether its changes are in the user's folder."""
 
 
-async def take_over(parts: Assembly, winner: Winner, copies: AttemptCopies, began_at: float, turn: ActiveTurn) -> Any:
-    """Return the answer. Raises `Stopped` or `StorageError`, with the workspace untouched, if the work cannot land."""
+async def take_over(
+    parts: Assembly, winner: Winner, copies: AttemptCopies, at_start: Installed, turn: ActiveTurn
+) -> Any:
+    """Return the answer. Raises `Stopped` or `StorageError`, with the workspace untouched, if the work cannot land.
+
+    `at_start` is what the attempts began with. Once the files are on their way, an interrupt comes too late.
+    """
+    checkpoints = parts.loop.checkpoints
+
+    async def land_and_install(comparisons: list[Comparison], installed: Installed) -> Any:
+        await _land(parts, winner, copies, comparisons)
+        await _install(parts, at_start, installed)
+        return await in_thread(_with_users_paths, winner.result.answer, winner.places)
+
     with contextlib.closing(await _installed_by(winner, parts)) as installed:
         await winner.parts.close()  # From here on, no job of its sandbox can change its copy.
-        parts.loop.checkpoints.begin_turn()
+        checkpoints.begin_turn()
         try:
-            await parts.loop.checkpoints.ready()
+            await checkpoints.ready()
             comparisons = await in_thread(copies.compare, winner.number)
-            _refuse_conflicts(comparisons, winner)
-            await despite_cancellation(_land(parts, winner, copies, comparisons))
+            _refuse_conflicts(comparisons, winner, copies.emptied)
+            return await despite_cancellation(land_and_install(comparisons, installed))
         finally:
-            await despite_cancellation(parts.loop.checkpoints.end_turn())
-            turn.files = parts.loop.checkpoints.changed_files if winner.has_landed else []
-        await _install(parts, installed, began_at)
-    return await in_thread(_with_users_paths, winner.result.answer, winner.places)
+            await despite_cancellation(checkpoints.end_turn())
+            turn.files = checkpoints.changed_files if winner.has_landed else []
 
 
 async def _installed_by(winner: Winner, parts: Assembly) -> Installed:
@@ -63,16 +73,24 @@ async def _installed_by(winner: Winner, parts: Assembly) -> Installed:
         return Installed()
 
 
-def _refuse_conflicts(comparisons: list[Comparison], winner: Winner) -> None:
+def _refuse_conflicts(comparisons: list[Comparison], winner: Winner, uncopied: list[Path]) -> None:
     workspace, copy = winner.places[0]
     paths = [path for each in comparisons for path in each.conflicts]
-    if paths:
-        names = listed([str(relocated(path, [(workspace, Path())])) for path in paths])
-        raise Stopped(
-            "failed",
-            f"Attempt {winner.number} passed the check, but {names} changed in the workspace meanwhile, so none of its "
-            f"changes were made there. `codeact diff {winner.result.conversation}` shows them, and its copy is {copy}",
-        )
+    if not paths:
+        return
+
+    def named(paths: list[Path]) -> str:
+        return listed([str(relocated(path, [(workspace, Path())])) for path in paths])
+
+    in_the_way = [each for each in uncopied if any(map(each.is_relative_to, paths))]
+    cause = f"{named(paths)} changed in the workspace meanwhile"
+    if in_the_way:
+        cause = f"it moved or removed a folder that holds your own {named(in_the_way)}"
+    raise Stopped(
+        "failed",
+        f"Attempt {winner.number} passed the check, but {cause}, so none of its changes were made. "
+        f"`codeact diff {winner.result.conversation}` shows them, and its copy is {copy}",
+    )
 
 
 async def _land(parts: Assembly, winner: Winner, copies: AttemptCopies, comparisons: list[Comparison]) -> None:
@@ -95,7 +113,8 @@ async def _land(parts: Assembly, winner: Winner, copies: AttemptCopies, comparis
             event = event.model_copy(update=ours | model_fields(loop.toolbox.scope))
         loop.conversation.record(event)
     loop.inbox.extendleft(reversed(winner.parts.loop.inbox))
-    parts.runtime.callers.variables.update(loop.undelivered.variables)
+    parts.runtime.callers.variables.forget(*parts.runtime.callers.variables.versions)
+    parts.take_unsaved_values(winner.parts)
     loop.undelivered = winner.parts.loop.undelivered
     # The history now tells of the winner's shell and kernel, so ours begin anew.
     await parts.runtime.writable.end_session(MAIN_SESSION)
@@ -107,15 +126,19 @@ def _own_events(events: list[Event]) -> list[Event]:
     return [event for event in events[forked_at + 1 :] if not isinstance(event, (*RELAYED, Checkpoint, Result))]
 
 
-async def _install(parts: Assembly, installed: Installed, began_at: float) -> None:
-    if not installed.archives:
-        return
+async def _install(parts: Assembly, at_start: Installed, winners: Installed) -> None:
+    """Install the winner's packages. If its changes call for a new sandbox, as `git init` does, that gets all."""
+    supervisor = parts.runtime.writable
     try:
-        await unpack(await parts.runtime.writable.start(), installed, older_than=began_at)
+        is_replaced = supervisor.connection is None or bool(await supervisor.connection.lost_because())
+        if is_replaced:
+            await supervisor.close()
+            await unpack(await supervisor.start(), at_start)
+        await unpack(await supervisor.start(), winners, older_than=None if is_replaced else at_start.packed_at)
     except SandboxError as error:
         parts.loop.conversation.record(Notice(text=str(error)))
     else:
-        parts.loop.startup.inherits_installed = True
+        parts.loop.startup.inherits_installed = bool(winners.archives)
 
 
 def _with_users_paths(answer: Any, places: Places) -> Any:

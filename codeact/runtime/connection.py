@@ -111,6 +111,8 @@ class Connection:
 
     async def _launch_and_attach(self, launcher: Launcher, layout: Layout | None) -> Link:
         try:
+            if layout is not None:
+                await in_thread(layout.refuse_links)
             self.layout = layout or await in_thread(Layout, self._settings, launcher)
         except OSError as error:
             cause = f"{os.fsdecode(error.filename or '')}: {error.strerror}"

@@ -62,6 +62,7 @@ class Layout:
         try:
             self._arrange()
             self.shared = self._shared_folders()
+            self._real_sources = {each.source: each.source.resolve() for each in self.mounts if each.source}
         except BaseException:
             self.close()
             raise
@@ -100,11 +101,21 @@ class Layout:
     def _on_copy(self, mount: Mount, copies: Sequence[tuple[Path, Path]]) -> Mount:
         if mount.source is None or mount.source.is_relative_to(kept_sandboxes_folder()):
             return Mount(None, mount.target, False)
-        is_original = mount.target.startswith(f"{_ORIGINALS}/") or mount.source == state_folder() / "empty"
-        source = relocated(mount.source.resolve(), copies)
-        if is_original or source == mount.source.resolve() or self._launcher.workspace is Workspace.COPIED:
+        if self._launcher.workspace is Workspace.COPIED:  # It names a folder of the engine's machine.
             return mount._replace(is_read_only=True)
-        return mount._replace(source=source)
+        real = self._real_sources[mount.source]
+        is_original = mount.target.startswith(f"{_ORIGINALS}/") or mount.source == state_folder() / "empty"
+        if is_original or relocated(real, copies) == real:
+            return Mount(real, mount.target, True)
+        return mount._replace(source=relocated(real, copies))
+
+    def refuse_links(self) -> None:
+        """Raise `SandboxError` if a sandbox has put a link in the way of a copy's mount since this was arranged."""
+        for mount in self.mounts if self._launcher.workspace is Workspace.MOUNTED else ():
+            if mount.source is not None and mount.source.resolve() != mount.source:
+                raise SandboxError(
+                    f"The folder for {mount.target} has become a link, so it is not mounted. Restore it."
+                )
 
     def for_worker(self) -> Checkout:
         mounted = [self.workspace, *(mount.target for mount in self.mounts)]

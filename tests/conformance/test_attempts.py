@@ -19,8 +19,12 @@ def shell(command, folder):
 
 @pytest.mark.parametrize("persist", [False, True])
 def test_packages_reach_attempts_and_forks_and_only_the_winners_come_back(backend, workspace, tmp_path, persist):
+    last = "true" if persist else "git init -q"  # A new repository calls for a new sandbox, which guards it.
     loser = sh(f"touch {SITE}/losers.py")
-    winner = [sh(f"python -c 'import first' && touch ok {SITE}/winners.py; rm {SITE}/dropped.py"), py("print(thing)")]
+    winner = [
+        sh(f"python -c 'import first' && touch ok {SITE}/winners.py; rm {SITE}/dropped.py; {last}"),
+        py("print(thing)"),
+    ]
     settings = {"agent.check_retries": 0, "agent.max_concurrent_attempts": 1, "sandbox.persist": persist}
     with Agent(model=one_step_each(loser, winner), sandbox=backend, settings=settings) as agent:
         agent.sandbox.bash(f"echo 'class Thing: pass' | tee {SITE}/first.py {SITE}/dropped.py")
@@ -65,3 +69,12 @@ def test_attempts_in_a_worktree_never_see_each_others_writes(isolating, workspac
     assert sorted(seen) == [["mark-1", "tag-1"], ["mark-2", "tag-2"]]
     assert shell("git status -s; git tag; git log --format=%s; git fsck", side).split() == ["tag-2", "2", "first"]
     assert list((tmp_path / "added").iterdir()) == list(side.glob(".venv/mark-*")) == []
+
+
+def test_volume_that_has_become_a_link_is_not_mounted_for_an_attempt(isolating, workspace, tmp_path):
+    for folder in (workspace / "data", tmp_path / "private"):
+        folder.mkdir()
+    settings = {"sandbox.volumes": [f"{workspace}/data:/data"], "agent.max_concurrent_attempts": 1}
+    with Agent(model=one_step_each(), sandbox=isolating, settings=settings) as agent:
+        assert agent.sandbox.bash(f"mv data old && ln -s {tmp_path}/private data").exit_code == 0
+        assert "has become a link" in agent.run("Try it", check="true", attempts=2).error

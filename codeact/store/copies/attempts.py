@@ -12,18 +12,21 @@ import contextlib
 import fcntl
 import json
 import os
+import stat
 import threading
 import time
 from collections.abc import Collection, Iterator
 from pathlib import Path
 
 from codeact.errors import StorageError
-from codeact.paths import state_folder
+from codeact.paths import relocated, state_folder
+from codeact.runtime.checkout.repository import find_repository
 from codeact.store.checkpoints.store import Store
 from codeact.store.copies.changes import Comparison
 from codeact.store.copies.landing import JOURNAL, finish_landing, land
 from codeact.store.copies.trees import TreeCopier, remove_tree
 from codeact.store.undo.report import listed
+from codeact_worker.protocol.safe_folder import SafeFolder
 
 FORMAT_VERSION = 1
 _CLOCK_GRAIN_SECONDS = 0.02
@@ -43,6 +46,8 @@ class AttemptCopies:
         self.folder = Path(os.path.realpath(attempts_folder()), f"{name}.v{FORMAT_VERSION}")
         self._workspace = workspace
         self._git_folder = git_folder
+        self.emptied: list[Path] = []
+        """The folders whose contents no copy has."""
         self._copied_at: dict[int, int] = {}
         self._lock: int | None = None
 
@@ -53,6 +58,7 @@ class AttemptCopies:
 
     def begin(self, emptied: Collection[Path], at_once: int, stop: threading.Event) -> list[str]:
         """Copy the folders as they are now, and return the paths that could not be read."""
+        self.emptied = list(emptied)
         copier = TreeCopier([*emptied, state_folder().resolve()], stop)
         with _explaining("be copied"):
             for folder in (state_folder(), attempts_folder(), self.folder, self.folder / "base"):
@@ -95,13 +101,24 @@ class AttemptCopies:
         """Remove what is no longer needed. What cannot be removed is left to `codeact clean`."""
         if self._lock is None:
             return
-        with contextlib.suppress(StorageError):
+        with contextlib.suppress(StorageError, OSError):
             if keeps_copies:
+                self._point_git_at_copies()
                 remove_tree(self.folder / "base")
             elif not (self.folder / JOURNAL).exists():
                 remove_copies(self.folder)
         os.close(self._lock)
         self._lock = None
+
+    def _point_git_at_copies(self) -> None:
+        """Outside its sandbox, the copy of a worktree would work on the user's own repository."""
+        repository = find_repository(self._workspace) if self._git_folder else None
+        if repository is None:
+            return
+        for attempt in self._copied_at:
+            places = self.places(attempt)
+            pointer = b"gitdir: %s\n" % bytes(relocated(repository.git_dir, places[1:]))
+            SafeFolder(places[0][1], 0).write(b".git", stat.S_IFREG | 0o644, pointer)
 
 
 def remove_copies(folder: Path) -> None:
@@ -122,12 +139,29 @@ def finish_landings(workspace: Path) -> list[str]:
     """Finish bringing back a winner's changes, if a kill has stopped that. Return what the user should know."""
     warnings = []
     for journal in attempts_folder().glob(f"*.v{FORMAT_VERSION}/{JOURNAL}"):
+        if workspace_of(journal.parent) != workspace:
+            continue
         with _explaining("be given the rest of a winning attempt's changes"):
-            skipped = finish_landing(journal.parent) if workspace_of(journal.parent) == workspace else None
+            skipped = finish_landing(journal.parent) if _is_abandoned(journal.parent) else None
         if skipped is not None:
             rest = f", apart from {listed(skipped)}, which changed since. See {journal.parent}" if skipped else ""
             warnings.append(f"A kill had stopped a winning attempt's changes half way. They are now all here{rest}.")
     return warnings
+
+
+def _is_abandoned(folder: Path) -> bool:
+    """Tell whether the process whose attempts these are has ended."""
+    try:
+        descriptor = os.open(folder, os.O_RDONLY)
+    except FileNotFoundError:
+        return False
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return False
+    finally:
+        os.close(descriptor)
+    return True
 
 
 @contextlib.contextmanager

@@ -42,7 +42,7 @@ class Comparison:
         if _is_folder(new) and (_is_folder(old) or (old is None and _is_folder(current))):
             self._visit_folder(name, has_base=old is not None)
             if old and new and old.st_mode != new.st_mode:
-                self._add(name, "mode", current, is_conflict=not _is_folder(current))
+                self._add(name, "mode", None, is_conflict=not _is_folder(current))
             return
         in_git_folder = _IN_GIT_FOLDER.fullmatch(self._prefix + name)
         if in_git_folder and in_git_folder[1].endswith(".lock"):
@@ -55,9 +55,10 @@ class Comparison:
         after = (self._winner / name, new)
         now = (self._current / name, current)
         if not (_is_same(before, after, is_index) or _is_same(now, after, is_index)):
+            stamp = stamp_of(str(self._current / name)) if current else None
             has_parent = _is_folder(self._status_now(os.path.dirname(name)))
             is_conflict = not (has_parent and _is_same(before, now, is_index))
-            self._add(name, "delete" if new is None else "put", current, is_conflict)
+            self._add(name, "delete" if new is None else "put", stamp, is_conflict)
 
     def _status_now(self, name: str) -> Status:
         """Return the status of the user's path. One that lies behind a link is not there."""
@@ -69,11 +70,11 @@ class Comparison:
         except (FileNotFoundError, NotADirectoryError):
             return None
 
-    def _add(self, name: str, kind: str, current: Status, is_conflict: bool) -> None:
+    def _add(self, name: str, kind: str, stamp: str | None, is_conflict: bool) -> None:
         if is_conflict:
             self.conflicts.append(self._current / name)
         else:
-            self.changes.append(Change(str(self._current), name, kind, str(self._winner / name), stamp_of(current)))
+            self.changes.append(Change(str(self._current), name, kind, str(self._winner), stamp))
 
 
 def _listing(folder: Path) -> dict[str, os.stat_result]:

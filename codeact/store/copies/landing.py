@@ -8,6 +8,7 @@ finish. Each rename can be seen from the staging folder, so none is made twice.
 import contextlib
 import errno
 import fcntl
+import hashlib
 import json
 import os
 import signal
@@ -32,9 +33,9 @@ class Change(NamedTuple):
     root: str
     name: str
     kind: str
-    source: str
-    """The path in the winner's copy."""
-    stamp: list[int] | None
+    copy: str
+    """The winner's copy of the root."""
+    stamp: str | None
     """What the user's path was like when the change was planned."""
 
 
@@ -42,10 +43,17 @@ class _ChangedMeanwhile(OSError):
     """The user has changed a path after the change was planned."""
 
 
-def stamp_of(status: os.stat_result | None) -> list[int] | None:
+def stamp_of(name: str, parent: int | None = None) -> str | None:
+    """Return a text that changes with the path and with all that it holds, or None if nothing is there."""
+    status = _status(name, parent)
     if status is None:
         return None
-    return [status.st_ino] if stat.S_ISDIR(status.st_mode) else [status.st_ino, status.st_size, status.st_mtime_ns]
+    statuses = [status]
+    if stat.S_ISDIR(status.st_mode):
+        for _, folders, files, folder in os.fwalk(name, dir_fd=parent):
+            statuses += filter(None, (_status(each, folder) for each in (*folders, *files)))
+    facts = sorted((each.st_ino, each.st_size, each.st_mtime_ns) for each in statuses)
+    return hashlib.sha256(repr(facts).encode()).hexdigest()
 
 
 def land(changes: list[Change], folder: Path) -> None:
@@ -62,9 +70,9 @@ def land(changes: list[Change], folder: Path) -> None:
         start_new_session=True,
         check=False,
     )
-    if process.returncode < 0:  # Only that process was killed.
+    if process.returncode < 0 and (folder / JOURNAL).exists():  # Only that process was killed.
         _Landing(folder).run()
-    elif process.returncode:
+    elif process.returncode > 0:
         raise StorageError(process.stderr.decode(errors="replace").strip().rpartition("\n")[2])
 
 
@@ -87,7 +95,7 @@ class _Landing:
     def run(self) -> None:
         with self._journal() as is_open:
             if not is_open:
-                return
+                raise StorageError("Its journal has been removed")
             try:
                 self._stage()
                 for number, change in enumerate(self._changes):
@@ -135,26 +143,27 @@ class _Landing:
         self._remove_stages()
         for stage in self._stages.values():
             stage.mkdir(mode=0o700)
-        copier = TreeCopier(keeps_times=False)  # With the present time, build tools see the change.
+        moves = {Path(change.copy): Path(change.root) for change in self._changes}
+        copier = TreeCopier(keeps_times=False, moves=list(moves.items()))  # With a new time, build tools see a change.
         for number, change in enumerate(self._changes):
             if change.kind == "put":
-                copier.copy(Path(change.source), self._stages[change.root] / f"new-{number}")
+                copier.copy(Path(change.copy, change.name), self._stages[change.root] / f"new-{number}")
         if copier.unreadable:
             raise PermissionError(errno.EACCES, os.strerror(errno.EACCES), copier.unreadable[0])
         (self._folder / _STAGED).touch()
 
     def _make(self, number: int, change: Change) -> None:
         if change.kind == "mode":
-            mode = os.lstat(change.source).st_mode
+            mode = os.lstat(Path(change.copy, change.name)).st_mode
             SafeFolder(change.root, 0).set_folder_mode(os.fsencode(change.name), mode)
             return
         with self._opened(change) as (stage, parent, name):
             is_placed = change.kind == "put" and _status(f"new-{number}", stage) is None
             if is_placed:
                 return
-            current = _status(name, parent)
+            current = stamp_of(name, parent)
             is_aside = _status(f"old-{number}", stage) is not None
-            if stamp_of(current) != (None if is_aside else change.stamp):
+            if current != (None if is_aside else change.stamp):
                 raise _ChangedMeanwhile(0, "it has just been changed", change.name)
             if current is not None:
                 os.rename(name, f"old-{number}", src_dir_fd=parent, dst_dir_fd=stage)
@@ -196,7 +205,7 @@ class _Landing:
             os.close(stage)
 
 
-def _status(name: str, folder: int) -> os.stat_result | None:
+def _status(name: str, folder: int | None) -> os.stat_result | None:
     try:
         return os.lstat(name, dir_fd=folder)
     except FileNotFoundError:

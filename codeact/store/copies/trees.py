@@ -9,6 +9,7 @@ from collections.abc import Collection
 from pathlib import Path
 
 from codeact.errors import StorageError
+from codeact.paths import relocated
 from codeact_worker.protocol.safe_folder import FOLDER
 
 MAX_PATHS = 500_000
@@ -22,9 +23,16 @@ class TreeCopier:
     """Copies files, folders and links with their modes, and as root with their owners. It skips sockets and pipes."""
 
     def __init__(
-        self, emptied: Collection[Path] = (), stop: threading.Event | None = None, keeps_times: bool = True
+        self,
+        emptied: Collection[Path] = (),
+        stop: threading.Event | None = None,
+        keeps_times: bool = True,
+        moves: Collection[tuple[Path, Path]] = (),
     ) -> None:
-        """The folders in `emptied` are copied without their contents."""
+        """The folders in `emptied` are copied without their contents. Links follow the folders in `moves`."""
+        self.git_pointers: list[Path] = []
+        """Each `.git` that is a file or a link, and so names a repository somewhere else."""
+        self._moves = moves
         self.unreadable: list[str] = []
         """The paths that were left out, because we may not read them."""
         self._emptied = set(map(str, emptied))
@@ -62,8 +70,10 @@ class TreeCopier:
     def _copy(self, source: int, name: str, target: int, new_name: str, path: str, depth: int) -> None:
         try:
             status = os.lstat(name, dir_fd=source)
+            if name == ".git" and not stat.S_ISDIR(status.st_mode):
+                self.git_pointers.append(Path(path))
             if stat.S_ISLNK(status.st_mode):
-                os.symlink(os.readlink(name, dir_fd=source), new_name, dir_fd=target)
+                os.symlink(self._moved(os.readlink(name, dir_fd=source)), new_name, dir_fd=target)
                 if self._is_root:
                     os.chown(new_name, status.st_uid, status.st_gid, dir_fd=target, follow_symlinks=False)
                 return
@@ -82,6 +92,10 @@ class TreeCopier:
                 self._copy_file(original, status, target, new_name)
         finally:
             os.close(original)
+
+    def _moved(self, target: str) -> str:
+        moved = relocated(Path(target), self._moves)
+        return target if moved == Path(target) else str(moved)
 
     def _copy_folder(
         self, original: int, status: os.stat_result, parent: int, name: str, path: str, depth: int

@@ -77,7 +77,7 @@ class TrialPickler(Pickler):
 
     def persistent_id(self, value: Any) -> None:
         """Look at each object before it is pickled."""
-        if type(value) not in _WITHOUT_IDENTITY and _has_identity(value):
+        if type(value) not in _WITHOUT_IDENTITY and has_identity(value):  # Most objects are spared the call.
             self.shared[id(value)] = value
 
     def reducer_override(self, value: Any) -> Any:
@@ -153,9 +153,11 @@ def _size_of_buffers(value: Any) -> int:
     return int(value.nbytes) if is_a(value, "numpy", "ndarray") else 0
 
 
-def _has_identity(value: Any) -> bool:
+def has_identity(value: Any) -> bool:
     """Tell whether it matters that this stays one object. It does not for what cannot change, or is imported."""
     kind = type(value)
+    if kind in _WITHOUT_IDENTITY:
+        return False
     if kind in (list, dict, set):
         return True
     if issubclass(kind, type) or inspect.isroutine(value):

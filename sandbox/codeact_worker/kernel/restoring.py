@@ -23,7 +23,7 @@ def restore(
     state: KernelState, folder: Path, workspace: str, index: str | None, spared: list[str], seconds: float
 ) -> Any:
     """Load the variables of this index, or none. Those in `spared` could not be saved, so they stay as they are."""
-    saved: Any = json.loads(_read_part(folder, index)) if index else {"path": [], "groups": []}
+    saved: Any = json.loads(_read_part(folder, index)) if index else {"path": [], "copies": [], "groups": []}
     _clear(state, spared)
     entries = (os.path.normpath(os.path.join(workspace, each)) for each in saved["path"])
     sys.path[:0] = [each for each in entries if each not in sys.path]
@@ -39,7 +39,8 @@ def restore(
     if state.unloaded:
         state.shell.push({"restore_variables": functools.partial(_try_again, state, seconds)}, interactive=False)
     left = [name for name in spared if name in state.shell.user_ns]
-    return {"failed": failed, "left": left, "can_retry": bool(state.unloaded)}
+    copies = [name for name in saved["copies"] if name not in failed and name not in spared]
+    return {"failed": failed, "left": left, "copies": copies, "can_retry": bool(state.unloaded)}
 
 
 def _try_again(state: KernelState, seconds: float) -> None:

@@ -4,6 +4,7 @@ Format 1 is a set of parts, each a file that is named by its SHA-256 digest. The
 
     python    the version that wrote it
     path      what cells added to `sys.path`; an entry in the workspace is relative to that
+    copies    the variables that were also objects of the project's modules
     groups    each has `names`, and a pickled dict of those, as the digest of a `part` or `inline` in base64
 
 Variables that share an object are in one group. A group is loaded by itself, and an unchanged one is stored once.

@@ -13,6 +13,7 @@ import warnings
 from pathlib import Path
 from typing import IO, Any
 
+from codeact_worker.kernel.imported import imported_among
 from codeact_worker.kernel.pickling import PYTHON, Pickler, TooLarge, TrialPickler
 from codeact_worker.kernel.saved import KernelState, OutOfTime, reason_for, time_limit
 
@@ -42,7 +43,9 @@ class _Sink:
 
 def save(state: KernelState, folder: Path, workspace: str, max_bytes: int, seconds: float, secrets: list[str]) -> Any:
     """Write the parts into the folder, and return their digests with the names that were kept and lost."""
-    saver = _Saver(state.variables(), folder, max_bytes, seconds, secrets)
+    values = state.variables()
+    from_libraries, copies = imported_among(values)
+    saver = _Saver({**values, **from_libraries}, folder, max_bytes, seconds, secrets)
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
         for names in saver.grouped():
@@ -52,7 +55,7 @@ def save(state: KernelState, folder: Path, workspace: str, max_bytes: int, secon
             saver.write_pickled(names, unloaded.data)
     added = [entry for entry in sys.path if isinstance(entry, str) and entry not in state.first_path]
     path = [os.path.relpath(each, workspace) if Path(each).is_relative_to(workspace) else each for each in added]
-    index = json.dumps({"python": PYTHON, "path": path, "groups": saver.groups}).encode()
+    index = json.dumps({"python": PYTHON, "path": path, "copies": copies, "groups": saver.groups}).encode()
     parts = [_write_part(folder, index), *(group["part"] for group in saver.groups if "part" in group)]
     return {"parts": parts, "kept": [name for group in saver.groups for name in group["names"]], "lost": saver.lost}
 
