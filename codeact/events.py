@@ -123,6 +123,8 @@ class UserMessage(_Event):
     check: str | None = None
     """The command that must pass before the turn ends, or what the model is told of a function that must."""
     check_is_function: bool = False
+    attempts: int | tuple[str, ...] = 1
+    """How many attempts it may take, or the model of each."""
     during_turn: bool = False
     images: tuple[Image, ...] = ()
 

@@ -72,6 +72,16 @@ def test_winner_is_one_turn_with_its_steps_and_variables_and_undo_takes_it_back(
         assert agent.sandbox.python("rows").output == "['before']\n"
 
 
+def test_winners_files_keep_their_order_in_time_and_are_newer_than_the_users(workspace):
+    def check(agent, answer):
+        (workspace / "users").touch()
+        return True
+
+    with Agent(model=one_step_each(sh("touch z; sleep 0.05; touch a; sleep 0.05; touch m")), settings=IN_TURN) as agent:
+        agent.run("Try it", check=check, attempts=2)
+    assert shell("ls -tr", workspace).split() == ["users", "z", "a", "m"]
+
+
 def test_first_to_pass_stops_the_rest(workspace):
     both_began = threading.Barrier(2, timeout=60)
     steps = [lambda _, step=step: (both_began.wait(), sh(step))[1] for step in ("sleep 200", "touch ok")]
@@ -89,6 +99,11 @@ def test_when_none_passes_the_folder_is_untouched_and_the_attempts_can_be_read(m
     assert "+two" in codeact("diff", "last.2").stdout
     assert "echo one > a" in codeact("export", "last.1", "--format", "md").stdout
     assert sorted(path.read_text() for path in home.glob("attempts/*/*/*/a")) == ["one\n", "two\n"]
+    with Agent(model=one_step_each(), resume="last", max_cost=0) as agent:
+        assert "No attempt passed within --max-cost" in agent.run().error, "A resume must keep the attempts."
+    Agent(fork="last.2").close()
+    assert "Left, since it is in use" in codeact("clean", "--attempts").stdout
+    shutil.rmtree(home / "conversations")
     assert "Removed: attempts" in codeact("clean", "--attempts").stdout
     assert list(home.glob("attempts/*")) == list(home.glob("checkpoints/*")) == []
 
@@ -123,6 +138,9 @@ def test_later_model_waits_for_the_earlier_and_one_budget_covers_all(model):
         )
     assert [each["model"] for each in model.requests] == ["cheap", "cheap", "dear"]
     assert (result.status, result.cost) == ("limit", 3)
+    with Agent() as agent, pytest.raises(ConfigError, match="strnog"):
+        agent.run("Try it", check="false", attempts="openai/cheap,strnog")
+    assert len(model.requests) == 3
 
 
 def test_function_sees_the_attempts_agent_and_the_answer_names_the_users_folder(workspace):
@@ -195,6 +213,7 @@ def test_message_reaches_every_attempt_and_interrupt_leaves_the_folder(workspace
     ("arguments", "reason"),
     [
         ({"attempts": 2}, "need a check"),
+        ({"check": lambda answer: True}, "must take two arguments"),
         *(
             ({"attempts": each, "check": "true"}, "a number from 1 to 100")
             for each in (0, 101, 2.5, "2.5", True, [], [3])
@@ -221,9 +240,10 @@ def test_kill_while_the_winner_lands_leaves_the_whole_of_it(model, workspace, ho
         for helper in helpers:
             subprocess.run(["kill", "-9", str(helper.pid)], check=False, capture_output=True)
     process.wait()
-    if kills_helper:
-        Agent().close()
-    wait_until(lambda: not list(home.glob("attempts/*/landing.json")))
+    if not kills_helper:
+        wait_until(lambda: not list(home.glob("attempts/*/landing.json")))
+    with Agent(resume="last") as agent:
+        assert (agent.run().answer, len(of_type(agent, "reply")), len(model.requests)) == ("Done.", 2, 2)
     assert {path.name: path.read_text() for path in workspace.iterdir()} == dict.fromkeys(names, "new")
 
 

@@ -146,6 +146,15 @@ def test_interrupted_turn_is_said_to_be_missing():
     assert "as the last whole turn left them" in resumed_and_told()
 
 
+def test_sandbox_that_replaces_a_lost_one_has_what_was_last_saved():
+    model = ScriptedModel(py("n = 1"), "1", py("n = 2"), sh("kill -9 $PPID"), py("print(n)"), "2")
+    with Agent(model=model) as agent:
+        agent.run("One")
+        agent.run("Two")
+        assert of_type(agent, "tool_result")[-1].output == "1\n"
+    assert "The kernel has these variables again: n." in told(model)
+
+
 def test_setting_turns_it_off(home):
     turn_with("n = 1", settings={"sandbox.keep_variables": False})
     assert not list(home.glob("conversations/*/variables*"))

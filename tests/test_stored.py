@@ -2,11 +2,13 @@
 
 import hashlib
 import shutil
+import sys
 from pathlib import Path
 
 import pytest
 
-from codeact import Plan
+from codeact import Agent, Plan
+from codeact.testing import ScriptedModel
 from tests.support.commands import ROOT, codeact
 from tests.support.needs import need_root
 from tests.support.undoing import shell
@@ -51,3 +53,12 @@ def test_plan():
 
 def test_evaluation():
     assert "2 of 2 resolved" in codeact("compare", STORED / "evaluation-1", STORED / "evaluation-1").stdout
+
+
+def test_variables(unisolated, workspace, home):
+    folder = shutil.copytree(STORED / "variables-1", home / "conversations" / "old")
+    (folder / "events.jsonl").write_text((folder / "events.jsonl").read_text().replace("/project", str(workspace)))
+    with Agent(model=ScriptedModel(), resume="old") as agent:
+        assert agent.sandbox.python("json.dumps(rows), rows is same, len(large)").output == "('[1]', True, 17000)\n"
+        # Code is kept only for the version of Python that made it.
+        assert ("6" if sys.version_info[:2] == (3, 11) else "NameError") in agent.sandbox.python("double(3)").output

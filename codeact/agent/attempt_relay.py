@@ -9,9 +9,6 @@ from codeact.agent.loop import Loop
 from codeact.events import Approval, Check, Event, Notice, Observation, Progress, Reply, Spend, UserMessage
 from codeact.text import well_formed
 
-RELAYED = (Approval, Notice, Spend)
-"""The conversation has these of every attempt, so it does not take them from the winner again."""
-
 
 class Relay:
     """Stands between the agent's conversation and its running attempts."""

@@ -49,8 +49,6 @@ class Attempts:
         """`models` has each attempt's model, where None is the agent's own. Raises `ConfigError`."""
         if parts.runtime.is_read_only or parts.settings.sandbox.read_only:
             raise ConfigError("Attempts are of no use while the workspace is read-only. Leave out one of the two.")
-        for model in models:
-            parts.loop.toolbox.scope.models.get(model)  # A model that cannot be used is refused now.
         self._parts = parts
         self._models = models
         self._run_attempt = run_attempt
@@ -85,7 +83,9 @@ class Attempts:
         """Start the agent's own sandbox, on which each attempt's is modelled."""
         parts = self._parts
         parts.loop.startup.give_notices()
-        await parts.loop.toolbox.start()
+        models = parts.loop.toolbox.scope.models
+        # A misspelt model is refused before any other is paid for.
+        await together(parts.loop.toolbox.start(), *(models.get(name).load() for name in set(self._models)))
         supervisor = parts.runtime.writable
         if await (await supervisor.start()).lost_because():
             await supervisor.close()
@@ -97,6 +97,8 @@ class Attempts:
             raise ConfigError("Attempts need a workspace to copy, but sandbox.mount_workspace is off. Turn it on.")
         if self._launcher.workspace is Workspace.SHARED and extent_of(workspace).git_folder:
             raise ConfigError("Without a sandbox, the attempts would share this worktree's repository. Use a sandbox.")
+        if self._conversation.history.start is None:
+            await parts.loop.startup.record_start()
         self._earlier_attempts = self._conversation.log.last_attempt
         name = self._conversation.log.of_attempt(self._earlier_attempts + 1).id
         self._copies = AttemptCopies(name, workspace, self._layout.git_folder)
@@ -201,8 +203,8 @@ class Attempts:
             return error
         where = ""
         if self._ended:
-            last = self._ended[-1][0].conversation
-            where = f" `codeact diff {last}` shows the last attempt, and their copies are in {self._copies.folder}"
+            first = min((each for each, _ in self._ended), key=lambda each: each.number).conversation
+            where = f" `codeact diff {first}` shows the first attempt, and their copies are in {self._copies.folder}"
         has_run_out = len(results) < len(self._models) or any(result.status == "limit" for result in results)
         if has_run_out and self._is_over_budget():
             return Stopped("limit", f"No attempt passed within --max-cost, so the workspace is untouched.{where}")

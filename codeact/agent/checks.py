@@ -1,6 +1,7 @@
 """The user's check, which decides whether a turn is finished: a command in the sandbox, or a function on the host."""
 
 import asyncio
+import contextlib
 import dataclasses
 import inspect
 import re
@@ -55,12 +56,21 @@ class UsersCheck:
     def of(cls, check: object) -> "UsersCheck | None":
         """Read the argument `check`, of which an empty text means none. Raises `ConfigError`."""
         if callable(check):
+            _check_parameters(check)
             return cls(_described(check), check)
         if not isinstance(check, str):
             raise ConfigError(f"check must be a command or a function, but it is of type {type(check).__name__}.")
         if "\0" in check or well_formed(check) != check or len(check.encode()) > _MAX_COMMAND_BYTES:
             raise ConfigError(f"The check must be text of up to {_MAX_COMMAND_BYTES:,} bytes. Put it in a script.")
         return cls(check.replace("\r\n", "\n").strip()) if check.strip() else None
+
+
+def _check_parameters(function: Callable[..., object]) -> None:
+    try:
+        with contextlib.suppress(ValueError):  # Some built-in functions have no signature.
+            inspect.signature(function).bind(None, None)
+    except TypeError:
+        raise ConfigError("A check that is a function must take two arguments: the agent and its answer.") from None
 
 
 def _described(function: object) -> str:

@@ -94,10 +94,13 @@ class Controller:
         if request.variables is not None or request.attachments is not None:
             turn.given = await in_thread(Given.checked, request.variables, request.attachments)
         turn.check = self._check_for(request)
-        if models := self._models_of_attempts(request):
+        turn.attempts = self._attempts_for(request, turn.check)
+        if turn.attempts != 1:
             if turn.check is None:
                 raise ConfigError("Attempts need a check, which tells which one to keep. Add --check, or check=.")
-            turn.attempts = Attempts(self.parts, models, functools.partial(self._run_attempt, request.make_agent)).run
+            models = [None] * turn.attempts if isinstance(turn.attempts, int) else turn.attempts
+            run_attempt = functools.partial(self._run_attempt, request.make_agent)
+            turn.run_attempts = Attempts(self.parts, models, run_attempt).run
         self._last_check = turn.check
         loop = self.parts.loop
         with contextlib.ExitStack() as stack:
@@ -126,15 +129,16 @@ class Controller:
             )
         return UsersCheck(text)
 
-    def _models_of_attempts(self, request: RunRequest) -> list[str | None]:
-        """Return the model of each attempt, or nothing if the turn works in the workspace itself."""
-        try:
-            attempts = self.parts.settings.agent.attempts if request.attempts is None else as_attempts(request.attempts)
-        except ValueError:
-            raise ConfigError(f"attempts cannot be {request.attempts!r}. It should be {ATTEMPTS_FORM}.") from None
-        if isinstance(attempts, tuple):
-            return list(attempts)
-        return [None] * attempts if attempts > 1 else []
+    def _attempts_for(self, request: RunRequest, check: UsersCheck | None) -> int | tuple[str, ...]:
+        """Return the run's attempts. A run that only carries on keeps those of the last request."""
+        if request.attempts is not None:
+            try:
+                return as_attempts(request.attempts)
+            except ValueError:
+                raise ConfigError(f"attempts cannot be {request.attempts!r}. It should be {ATTEMPTS_FORM}.") from None
+        settings = self.parts.settings.agent
+        carries_on = request.task is None and check is not None and "attempts" not in settings.model_fields_set
+        return self.parts.loop.conversation.history.attempts if carries_on else settings.attempts
 
     async def _run_attempt(
         self, make_agent: Callable[["Controller"], object], parts: Assembly, turn: ActiveTurn

@@ -12,6 +12,7 @@ from codeact.events import (
     Condensed,
     Event,
     Feedback,
+    Fork,
     MicroagentFired,
     Observation,
     Repaired,
@@ -70,6 +71,8 @@ class History:
         """The result of the newest request, if that has its answer."""
         self.check: tuple[str, bool] | None = None
         """The check of the newest request, and whether that is a function."""
+        self.attempts: int | tuple[str, ...] = 1
+        """Those of the newest request."""
         self.variables: VariablesSaved | None = None
         self.has_unsaved_cells = False
         self._first_request: UserMessage | None = None
@@ -144,6 +147,9 @@ class History:
                 self.finished = None
                 if not event.during_turn or event.check is not None:
                     self.check = None if event.check is None else (event.check, event.check_is_function)
+                    self.attempts = event.attempts
+            case Fork(is_in_other_folder=True):  # It has a copy already.
+                self.attempts = 1
             case VariablesSaved():
                 self.variables = event
                 self.has_unsaved_cells = False

@@ -64,6 +64,8 @@ class KeptVariables:
         self._loaded: VariablesSaved | None = None
         """What the kernel had before it was last used. A resume or an undo makes the history call for others."""
         self._is_used = False
+        self._connection: Connection | None = None
+        """The sandbox of that kernel."""
         self._news: list[Feedback] = []
         self._restoring = asyncio.Lock()
         runtime.before_kernel_use = self._before_use
@@ -77,10 +79,14 @@ class KeptVariables:
     def note_new_kernel(self) -> None:
         self._loaded = None
         self._is_used = False
+        self._connection = None
 
     async def before_turn(self) -> None:
         """Bring the kernel up to date, and tell the model what it has."""
         await self._restore_if_needed()
+        self.tell_the_model()
+
+    def tell_the_model(self) -> None:
         while self._news:
             self._conversation.record(self._news.pop(0))
 
@@ -91,11 +97,12 @@ class KeptVariables:
 
     async def save(self) -> None:
         """Save the variables, if the kernel has been used since the last time. A failure never stops the work."""
-        if not self._is_used:
+        connection = self._same_sandbox()
+        if connection is None or connection.channel.closed_because or not self._is_used:
             return
         self._is_used = False
         try:
-            saved = await self._saved_or_empty()
+            saved = await self._saved_or_error(connection)
         except BaseException:
             self._is_used = True
             raise
@@ -108,10 +115,13 @@ class KeptVariables:
             await self._restore_if_needed()
             self._is_used = True
 
-    async def _saved_or_empty(self) -> VariablesSaved:
-        connection = self._runtime.writable.connection
-        if connection is None:  # The sandbox was lost, as the model has been told.
-            return VariablesSaved()
+    def _same_sandbox(self) -> Connection | None:
+        """Return the kernel's sandbox. If that has been lost, the next one needs what was last saved."""
+        if self._connection is not self._runtime.writable.connection:
+            self.note_new_kernel()
+        return self._connection
+
+    async def _saved_or_error(self, connection: Connection) -> VariablesSaved:
         try:
             answer = await self._fetch(connection)
         except (*FAILURES, ValidationError, OSError) as error:
@@ -146,23 +156,27 @@ class KeptVariables:
 
     async def _restore_if_needed(self) -> None:
         async with self._restoring:
+            if not self._settings.keep_variables or self._runtime.is_read_only:
+                return
+            connection = self._same_sandbox() or await self._runtime.writable.start()
+            self._connection = connection
             saved = self._conversation.history.variables
-            if saved is self._loaded or not self._settings.keep_variables or self._runtime.is_read_only:
+            if saved is self._loaded:
                 return
             is_new_kernel = self._loaded is None
             if not (is_new_kernel and saved is not None and _is_empty(saved)):
-                await self._restore(saved or VariablesSaved(), is_new_kernel)
+                await self._restore(connection, saved or VariablesSaved(), is_new_kernel)
             if self._loaded is not None:  # What the program gave in a turn that is undone must not come back.
                 given = self._runtime.callers.variables
                 given.forget(*given.versions.keys() & set(self._loaded.kept).difference(saved.kept if saved else ()))
             self._loaded = saved
 
-    async def _restore(self, saved: VariablesSaved, is_new_kernel: bool) -> None:
+    async def _restore(self, connection: Connection, saved: VariablesSaved, is_new_kernel: bool) -> None:
         answer = _Restored(failed={}, left=[], copies=[], can_retry=False)
         problem = self._why_not_loadable(saved)
         try:
             if not problem:
-                answer = await self._send(await self._runtime.writable.start(), saved)
+                answer = await self._send(connection, saved)
         except (*FAILURES, ValidationError, OSError) as error:
             problem = _reason_for(error)
         lost = {} if problem else {name: why for name, why in saved.lost.items() if name not in answer.left}

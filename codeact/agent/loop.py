@@ -60,7 +60,8 @@ class ActiveTurn:
     check: UsersCheck | None = None
     agent: object = None
     """What a check that is a function gets as its first argument."""
-    attempts: Callable[["ActiveTurn"], Awaitable[Any]] | None = None
+    attempts: int | tuple[str, ...] = 1
+    run_attempts: Callable[["ActiveTurn"], Awaitable[Any]] | None = None
     """If the work is done in attempts, this runs them and returns the winner's answer."""
     steps: int = 0
     guard: RepetitionGuard = field(default_factory=RepetitionGuard)
@@ -68,6 +69,17 @@ class ActiveTurn:
     files: list[str] | None = field(default_factory=list)
     result: Result | None = None
     """It is set as the turn ends, even if that is by being cancelled."""
+
+    @property
+    def conditions(self) -> dict[str, Any]:
+        """Return what its request records of the check and the attempts, so that a resume keeps them."""
+        if self.check is None:
+            return {}
+        return {
+            "check": self.check.text,
+            "check_is_function": self.check.function is not None,
+            "attempts": self.attempts,
+        }
 
 
 @dataclass
@@ -98,6 +110,7 @@ class Loop:
         if turn.task is None and turn.given:
             raise ConfigError("variables and attachments come with a task. Say what the agent should do with them.")
         if turn.task is None and history.finished and not self._has_new_check(turn):
+            self.startup.give_notices()
             return await self._finish(turn, await in_thread(turn.answers.restored, history.finished))
         try:
             with span("agent", {"task": turn.task}) as traced:
@@ -149,8 +162,8 @@ class Loop:
         await self._save_variables()  # The user or an interrupted turn may have run cells, which undo must not lose.
         self.undelivered += turn.given
         await self._record_request(turn)
-        if turn.attempts is not None:
-            return await turn.attempts(turn)
+        if turn.run_attempts is not None:
+            return await turn.run_attempts(turn)
         answers = turn.answers  # The state must not hold the turn, which holds the agent.
         self.state.accept_answer = lambda value: answers.accept(value, self._folders)
         try:
@@ -213,6 +226,8 @@ class Loop:
         while self.inbox:
             await self._add_user_message(UserMessage(text=well_formed(self.inbox.popleft()), during_turn=True))
             turn.chances = SecondChances()
+        if self.variables is not None:
+            self.variables.tell_the_model()
         if news := await self.toolbox.news():
             self.conversation.record(Feedback(reason="tools", text=news))
         self.condenser.offer(self.toolbox.offered_to(scope.models.get().name), self.toolbox.has(search_history.TOOL))
@@ -280,12 +295,11 @@ class Loop:
         self._close_open_calls()
         if self.conversation.timeline.unfinished:
             record(Notice(text=_UNFINISHED_UNDO))
-        if turn.task is None and turn.check is not None and self._has_new_check(turn):
-            is_function = turn.check.function is not None
-            record(UserMessage(text=_GO_ON, check=turn.check.text, check_is_function=is_function, during_turn=True))
+        if turn.task is None and turn.check and (self._has_new_check(turn) or turn.attempts != history.attempts):
+            record(UserMessage(text=_GO_ON, during_turn=True, **turn.conditions))
         ends_in_a_reply = turn.task is None and isinstance(history.items[-1], Reply)  # Providers refuse that.
         is_in_new_sandbox = not self.startup.is_done and history.counts_on_sandbox
-        if (ends_in_a_reply or is_in_new_sandbox) and turn.attempts is None:  # Each attempt is told of its own.
+        if (ends_in_a_reply or is_in_new_sandbox) and turn.run_attempts is None:  # Each attempt is told of its own.
             is_kept = self.toolbox.scope.settings.sandbox.persist or self.startup.inherits_installed
             has_variables = self.variables is not None and self.variables.will_restore
             record(Feedback(reason="restart", text=render("restart", is_kept=is_kept, has_variables=has_variables)))
@@ -294,9 +308,8 @@ class Loop:
                 text=well_formed(turn.task),
                 answer_schema=turn.answers.schema,
                 answer_type=turn.answers.python_type if self._can_finish_in_code else None,
-                check=turn.check.text if turn.check else None,
-                check_is_function=bool(turn.check and turn.check.function),
                 images=turn.given.images,
+                **turn.conditions,
             )
             await self._add_user_message(message)
         is_read_only = self.toolbox.runtime.is_read_only

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from codeact.agent.conversation import Conversation
 from codeact.agent.forking import ForkRequest, fork
+from codeact.agent.winners_events import adopt_landed_winner
 from codeact.config.options import Options
 from codeact.config.schema import Settings
 from codeact.config.sources import Entry
@@ -46,6 +47,8 @@ def open_conversation(
             configuration = options.configure(_carried_over(conversation))
         settings = configuration.settings
         warnings = [*configuration.warnings, *finish_landings(settings.core.workspace_base)]
+        if resume is not None:
+            warnings += adopt_landed_winner(conversation)
         notices = [Notice(text=warning) for warning in warnings]
         if source is None:
             return Opened(conversation, settings, notices)

@@ -57,6 +57,10 @@ class Startup:
         """Tell the user what is still to be said of their settings."""
 
     async def _start(self) -> None:
+        await self.record_start()
+
+    async def record_start(self) -> None:
+        """Record the model and the system prompt. The sandbox must be running."""
         settings = self.toolbox.scope.settings
         supervisor = self.toolbox.runtime.supervisor
         earlier = self.conversation.history.start

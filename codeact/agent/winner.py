@@ -6,11 +6,10 @@ from pathlib import Path
 from typing import Any
 
 from codeact.agent.assembly import Assembly
-from codeact.agent.attempt_relay import RELAYED
 from codeact.agent.loop import ActiveTurn
-from codeact.agent.startup import model_fields
+from codeact.agent.winners_events import events_to_take
 from codeact.errors import SandboxError, Stopped, StorageError
-from codeact.events import Checkpoint, Event, Fork, Notice, Result, Start, VariablesSaved
+from codeact.events import Notice, Result
 from codeact.paths import relocated
 from codeact.portal import despite_cancellation, in_thread
 from codeact.runtime.installed import Installed, pack, unpack
@@ -80,7 +79,8 @@ def _refuse_conflicts(comparisons: list[Comparison], winner: Winner, uncopied: l
         return
 
     def named(paths: list[Path]) -> str:
-        return listed([str(relocated(path, [(workspace, Path())])) for path in paths])
+        names = [relocated(path, [(workspace, Path())]) for path in paths]
+        return listed(["git's state" if ".git" in name.parts or name.is_absolute() else str(name) for name in names])
 
     in_the_way = [each for each in uncopied if any(map(each.is_relative_to, paths))]
     cause = f"{named(paths)} changed in the workspace meanwhile"
@@ -104,13 +104,7 @@ async def _land(parts: Assembly, winner: Winner, copies: AttemptCopies, comparis
         ) from None
     winner.has_landed = True
     loop = parts.loop
-    source = winner.parts.loop.conversation
-    for event in _own_events(await in_thread(source.stored_events)):
-        if isinstance(event, VariablesSaved):
-            await in_thread(loop.conversation.log.variables.take_from, source.log.variables, event.parts)
-        if isinstance(event, Start):
-            ours = {"conversation": loop.conversation.id, "workspace": str(parts.settings.core.workspace_base)}
-            event = event.model_copy(update=ours | model_fields(loop.toolbox.scope))
+    for event in await in_thread(events_to_take, winner.parts.loop.conversation.log, loop.conversation.log):
         loop.conversation.record(event)
     loop.inbox.extendleft(reversed(winner.parts.loop.inbox))
     parts.runtime.callers.variables.forget(*parts.runtime.callers.variables.versions)
@@ -119,11 +113,6 @@ async def _land(parts: Assembly, winner: Winner, copies: AttemptCopies, comparis
     # The history now tells of the winner's shell and kernel, so ours begin anew.
     await parts.runtime.writable.end_session(MAIN_SESSION)
     parts.note_new_sandbox()
-
-
-def _own_events(events: list[Event]) -> list[Event]:
-    forked_at = max(index for index, event in enumerate(events) if isinstance(event, Fork))
-    return [event for event in events[forked_at + 1 :] if not isinstance(event, (*RELAYED, Checkpoint, Result))]
 
 
 async def _install(parts: Assembly, at_start: Installed, winners: Installed) -> None:

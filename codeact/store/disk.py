@@ -114,10 +114,17 @@ def _kept_for_undo() -> Iterator[Item]:
 
 
 def _attempts() -> Iterator[Item]:
+    """A copy in which a fork has gone on working counts as in use."""
+    in_use = []
+    for log in catalog.all_logs():
+        with contextlib.suppress(CodeactError):
+            in_use.append(Path(log.header().workspace))
     for folder in sorted(attempts_folder().glob("*.v*")):
         workspace = workspace_of(folder)
         description = f"{_describe_workspace(workspace)}, {folder.stem}" if workspace else str(folder)
-        yield Item("attempts", description, _size(folder), functools.partial(_remove_attempts, folder), workspace)
+        is_in_use = any(path.is_relative_to(folder.resolve()) for path in in_use)
+        remove = functools.partial(_remove_attempts, folder)
+        yield Item("attempts", description, _size(folder), remove, workspace, is_in_use)
 
 
 def _remove_attempts(folder: Path) -> None:

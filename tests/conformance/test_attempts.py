@@ -1,5 +1,6 @@
 """Attempts and forks have what was installed, and never see each other's writes."""
 
+import re
 import subprocess
 import sys
 import threading
@@ -7,6 +8,7 @@ import threading
 import pytest
 
 from codeact import Agent
+from codeact.testing import ScriptedModel
 from tests.support.scripts import of_type, one_step_each, py, sh
 
 GIT = "git -c user.name=A -c user.email=a@example.org"
@@ -69,6 +71,16 @@ def test_attempts_in_a_worktree_never_see_each_others_writes(isolating, workspac
     assert sorted(seen) == [["mark-1", "tag-1"], ["mark-2", "tag-2"]]
     assert shell("git status -s; git tag; git log --format=%s; git fsck", side).split() == ["tag-2", "2", "first"]
     assert list((tmp_path / "added").iterdir()) == list(side.glob(".venv/mark-*")) == []
+
+
+def test_attempt_has_an_earlier_turns_attachment(isolating, workspace):
+    def read_it(request):
+        return sh("cp " + re.search(r"Attached as (\S+):", request["messages"][1]["content"])[1] + " copy")
+
+    model = ScriptedModel("Read.", read_it, "Done.")
+    with Agent(model=model, sandbox=isolating, settings={"agent.max_concurrent_attempts": 1}) as agent:
+        agent.run("Look", attachments=[b"notes"])
+        assert agent.run("Try it", check="grep notes copy", attempts=2).files == ["copy"]
 
 
 def test_volume_that_has_become_a_link_is_not_mounted_for_an_attempt(isolating, workspace, tmp_path):

@@ -6,6 +6,7 @@ Format 1 is a folder `attempts/NAME.v1` in the state folder:
     base/           the folders as the attempts began, from which each one gets its copy
     NUMBER/         an attempt's copy of the workspace, and of a worktree's repository as `.repository`
     landing.json    present while the winner's changes are on their way
+    landed          present once they have arrived
 """
 
 import contextlib
@@ -23,7 +24,7 @@ from codeact.paths import relocated, state_folder
 from codeact.runtime.checkout.repository import find_repository
 from codeact.store.checkpoints.store import Store
 from codeact.store.copies.changes import Comparison
-from codeact.store.copies.landing import JOURNAL, finish_landing, land
+from codeact.store.copies.landing import ABOUT, JOURNAL, LANDED, finish_landing, land
 from codeact.store.copies.trees import TreeCopier, remove_tree
 from codeact.store.undo.report import listed
 from codeact_worker.protocol.safe_folder import SafeFolder
@@ -65,7 +66,7 @@ class AttemptCopies:
                 folder.mkdir(mode=0o700, parents=True, exist_ok=True)
             self._lock = os.open(self.folder, os.O_RDONLY)
             fcntl.flock(self._lock, fcntl.LOCK_SH)  # This keeps `codeact clean` away.
-            (self.folder / "about.json").write_text(json.dumps({"workspace": str(self._workspace)}))
+            (self.folder / ABOUT).write_text(json.dumps({"workspace": str(self._workspace)}))
             copier.check_size([original for original, _ in self.places("base")], self.folder, at_once + 1)
             for original, base in self.places("base"):
                 copier.copy(original, base)
@@ -129,9 +130,14 @@ def remove_copies(folder: Path) -> None:
     remove_tree(folder)
 
 
+def has_landed(copy: Path) -> bool:
+    """Tell whether the changes of the winner that had this copy have reached the user's folder."""
+    return (copy.parents[1] / LANDED).exists()
+
+
 def workspace_of(folder: Path) -> Path | None:
     with contextlib.suppress(OSError, ValueError, KeyError):
-        return Path(json.loads((folder / "about.json").read_bytes())["workspace"])
+        return Path(json.loads((folder / ABOUT).read_bytes())["workspace"])
     return None
 
 

@@ -15,7 +15,8 @@ import signal
 import stat
 import subprocess
 import sys
-from collections.abc import Iterator
+import time
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
@@ -24,7 +25,10 @@ from codeact.store.copies.trees import TreeCopier, remove_tree
 from codeact_worker.protocol.safe_folder import FOLDER, SafeFolder
 
 JOURNAL = "landing.json"
+ABOUT = "about.json"
+LANDED = "landed"
 _STAGED = "staged"
+_TIME_SCALE = 1_000_000
 
 
 class Change(NamedTuple):
@@ -104,6 +108,7 @@ class _Landing:
                 self._roll_back()
                 self._end()
                 raise StorageError(f"{error.filename}: {error.strerror}") from None
+            (self._folder / LANDED).touch()
             self._end()
 
     def recover(self) -> list[str] | None:
@@ -118,6 +123,7 @@ class _Landing:
                         self._make(number, change)
                     except OSError:
                         skipped.append(change.name)
+                (self._folder / LANDED).touch()
             self._end()
             return skipped
 
@@ -144,7 +150,9 @@ class _Landing:
         for stage in self._stages.values():
             stage.mkdir(mode=0o700)
         moves = {Path(change.copy): Path(change.root) for change in self._changes}
-        copier = TreeCopier(keeps_times=False, moves=list(moves.items()))  # With a new time, build tools see a change.
+        copier = TreeCopier(
+            new_time=_as_if_just_now((self._folder / ABOUT).stat().st_mtime_ns), moves=list(moves.items())
+        )
         for number, change in enumerate(self._changes):
             if change.kind == "put":
                 copier.copy(Path(change.copy, change.name), self._stages[change.root] / f"new-{number}")
@@ -203,6 +211,15 @@ class _Landing:
                 yield stage, parent, name
         finally:
             os.close(stage)
+
+
+def _as_if_just_now(began: int) -> Callable[[int], int]:
+    """Return a function that squeezes the times since the attempts began into the last moment, in the same order.
+
+    Build tools then see the winner's files as newer than what the user built meanwhile, and its stale builds as stale.
+    """
+    now = time.time_ns()
+    return lambda modified: now - (now - modified) // _TIME_SCALE if began <= modified <= now else modified
 
 
 def _status(name: str, folder: int | None) -> os.stat_result | None:

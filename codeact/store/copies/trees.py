@@ -5,7 +5,7 @@ import os
 import shutil
 import stat
 import threading
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from pathlib import Path
 
 from codeact.errors import StorageError
@@ -26,10 +26,13 @@ class TreeCopier:
         self,
         emptied: Collection[Path] = (),
         stop: threading.Event | None = None,
-        keeps_times: bool = True,
+        new_time: Callable[[int], int] = int,
         moves: Collection[tuple[Path, Path]] = (),
     ) -> None:
-        """The folders in `emptied` are copied without their contents. Links follow the folders in `moves`."""
+        """The folders in `emptied` are copied without their contents. Links follow the folders in `moves`.
+
+        `new_time` gives a copy's time of modification from that of its original.
+        """
         self.git_pointers: list[Path] = []
         """Each `.git` that is a file or a link, and so names a repository somewhere else."""
         self._moves = moves
@@ -37,7 +40,7 @@ class TreeCopier:
         """The paths that were left out, because we may not read them."""
         self._emptied = set(map(str, emptied))
         self._stop = stop or threading.Event()
-        self._keeps_times = keeps_times
+        self._new_time = new_time
         self._is_root = os.getuid() == 0
 
     def check_size(self, sources: Collection[Path], place: Path, copies: int) -> None:
@@ -130,8 +133,7 @@ class TreeCopier:
         if self._is_root and (status.st_uid or status.st_gid):
             os.fchown(descriptor, status.st_uid, status.st_gid)
         os.fchmod(descriptor, stat.S_IMODE(status.st_mode))
-        if self._keeps_times:
-            os.utime(descriptor, ns=(status.st_atime_ns, status.st_mtime_ns))
+        os.utime(descriptor, ns=(status.st_atime_ns, self._new_time(status.st_mtime_ns)))
 
 
 def remove_tree(folder: Path) -> None:

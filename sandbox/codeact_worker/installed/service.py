@@ -13,10 +13,11 @@ import time
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from codeact_worker.attachments import attachments_folder
 from codeact_worker.processes.table import kill_session
 from codeact_worker.protocol.channel import Handler
 from codeact_worker.protocol.result import Refusal
-from codeact_worker.protocol.startup import FINGERPRINT, INSTALLED_ARCHIVE, Checkout
+from codeact_worker.protocol.startup import FINGERPRINT, INSTALLED_ARCHIVE, MAIN_SESSION, Checkout
 from codeact_worker.protocol.system_files import KEPT_PATTERN
 from codeact_worker.session import WorkerConfig
 
@@ -32,7 +33,7 @@ _CLOCK_GRAIN_SECONDS = 0.02
 
 
 class InstalledService:
-    """Serves the system's folders, the home folder, the Python that pip installs into, and the environments."""
+    """Serves the system's folders, the home folder, the Python that pip installs into, environments and attachments."""
 
     def __init__(
         self, config: WorkerConfig, checkout: Checkout, uncopied: list[str], has_own_home: bool, is_home_kept: bool
@@ -76,6 +77,9 @@ class InstalledService:
         if self._has_own_home:
             first = 0 if self._is_home_kept else self._started
             areas["home"] = {"root": str(Path.home()), "since": since or first, "wanted": _IN_HOME}
+        attachments = attachments_folder(self._config.scratch / MAIN_SESSION)
+        attachments.mkdir(parents=True, exist_ok=True)  # Otherwise root would make it.
+        areas["attachments"] = {"root": str(attachments), "since": since or 0, "wanted": ""}
         for path in self._environments:
             label = os.fsencode(os.path.relpath(path, self._config.workspace)).hex()
             areas[label] = {"root": path, "since": since or _filled_at(path), "wanted": ""}
