@@ -55,6 +55,8 @@ class Attempts:
         self._conversation = parts.loop.conversation
         self._relay = Relay(self._conversation, parts.loop.inbox)
         self._slots = asyncio.Semaphore(parts.settings.agent.max_concurrent_attempts)
+        self._copying = asyncio.Lock()
+        """Copies that are made at once take longer than one after the other, and hold up the first attempt."""
         self._installed = Installed()
         self._earlier_attempts = 0
         self._ended: list[tuple[Attempt, Result]] = []
@@ -138,7 +140,8 @@ class Attempts:
         async with self._slots:
             if self._is_over_budget():
                 return
-            places = await until_stopped(lambda stop: self._copies.make(number, stop))
+            async with self._copying:
+                places = await until_stopped(lambda stop: self._copies.make(number, stop))
             parts = await until_stopped(lambda _: self._assemble(number, model, places), _close_log)
             own_turn = ActiveTurn(None, turn.answers.anew(), turn.max_steps, check=turn.check)
             started = Attempt(
