@@ -29,7 +29,7 @@ from codeact.store.undo.report import listed
 RunAttempt = Callable[[Assembly, ActiveTurn], Awaitable[None]]
 """Takes the turn with an attempt's parts, as an agent of its own."""
 
-_HOST_TOOLS = "Your own tools and MCP servers run on the host, so their effects are not isolated: every attempt's last."
+_HOST_TOOLS = "Your tools and MCP servers run on the host, so their effects are not isolated: a loser's stay too."
 _NO_ISOLATION = "Without a sandbox, nothing keeps an attempt in its copy, or from what the others do on this machine."
 _ONLY_READ = "Attempts can read the added folders and the volumes, but cannot change them."
 
