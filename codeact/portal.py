@@ -242,6 +242,8 @@ async def together(*coroutines: Coroutine[Any, Any, object]) -> None:
 
     Before Python 3.13, a `TaskGroup` would leave the caller marked as cancelled after such a failure.
     """
+    if not coroutines:
+        return
     tasks = [asyncio.create_task(coroutine) for coroutine in coroutines]
     cancellations: list[None] = []
     try:
