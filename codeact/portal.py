@@ -222,6 +222,15 @@ async def despite_cancellation(work: Awaitable[T], on_cancel: Callable[[], None]
     return running.result()
 
 
+async def to_the_end(work: Awaitable[object]) -> None:
+    """Let the work end even if the waiting task is cancelled, and only then pass that cancellation on."""
+    running = asyncio.ensure_future(work)
+    try:
+        await asyncio.shield(running)
+    finally:
+        await asyncio.wait([running])
+
+
 async def until_stopped(work: Callable[[threading.Event], T], discard: Callable[[T], object] = lambda _: None) -> T:
     """Run the work in a thread. Cancelling sets its event, waits for it, and gives `discard` what it has made."""
     stop = threading.Event()

@@ -18,17 +18,12 @@ from codeact.store.copies.attempts import AttemptCopies
 from codeact.testing import ScriptedModel
 from evaluation.speed.server import bash
 from tests.support.commands import COMMAND, codeact, wait_until
-from tests.support.scripts import of_type, one_step_each, py, sh, told
+from tests.support.scripts import GIT, of_type, one_step_each, py, sh, shell, told
 
 pytestmark = pytest.mark.usefixtures("unisolated")
 
 ONCE = {"agent.check_retries": 0}
 IN_TURN = ONCE | {"agent.max_concurrent_attempts": 1}
-GIT = "git -c user.name=A -c user.email=a@example.org"
-
-
-def shell(command, folder):
-    return subprocess.run(command, shell=True, cwd=folder, check=True, capture_output=True, text=True).stdout
 
 
 def state_of(folder):

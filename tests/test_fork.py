@@ -1,22 +1,14 @@
 """A fork begins with another conversation's history and variables, and then goes its own way."""
 
-import subprocess
-
 import pytest
 
 from codeact import Agent, ConfigError, StorageError
 from codeact.testing import ScriptedModel
 from evaluation.speed.server import bash, cell
 from tests.support.commands import codeact, events_of
-from tests.support.scripts import py, sh, told
+from tests.support.scripts import GIT, py, sh, shell, told
 
 pytestmark = pytest.mark.usefixtures("unisolated")
-
-GIT = "git -c user.name=A -c user.email=a@example.org"
-
-
-def shell(command, folder):
-    return subprocess.run(command, shell=True, cwd=folder, check=True, capture_output=True, text=True).stdout
 
 
 def test_fork_has_the_history_variables_and_tools_and_leaves_its_source_alone():

@@ -16,7 +16,7 @@ from codeact.agent.winner import Winner, take_over
 from codeact.config.schema import Settings
 from codeact.errors import CodeactError, ConfigError, Stopped
 from codeact.events import Attempt, Feedback, Fork, Notice, Progress, Result
-from codeact.portal import despite_cancellation, in_thread, together, until_stopped
+from codeact.portal import despite_cancellation, in_thread, to_the_end, together, until_stopped
 from codeact.prompts import render
 from codeact.runtime.installed import Installed, pack
 from codeact.runtime.launcher import Launcher, Workspace
@@ -164,7 +164,7 @@ class Attempts:
                 turn.steps += own_turn.steps
                 self._record_end(started, own_turn.result)
                 if self._winner is None or self._winner.parts is not parts:
-                    await _closed(parts)
+                    await to_the_end(parts.close())
 
     def _assemble(self, number: int, model: str | None, places: Places) -> Assembly:
         parent = self._parts
@@ -243,12 +243,3 @@ def _settings_for_attempt(settings: Settings, launcher: Launcher) -> Settings:
 
 def _close_log(parts: Assembly) -> None:
     parts.loop.conversation.close()
-
-
-async def _closed(parts: Assembly) -> None:
-    """Close an attempt, and wait for that even if it is stopped meanwhile."""
-    closing = asyncio.ensure_future(parts.close())
-    try:
-        await asyncio.shield(closing)
-    finally:
-        await asyncio.wait([closing])

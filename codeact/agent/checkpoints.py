@@ -12,7 +12,7 @@ from codeact.agent.turn_diff import changed_files
 from codeact.config.schema import Settings
 from codeact.errors import SandboxError, StorageError
 from codeact.events import Checkpoint, Event, Notice
-from codeact.portal import in_thread
+from codeact.portal import in_thread, to_the_end
 from codeact.runtime.checkout.folders import added_folders
 from codeact.store.checkpoints.process import ProcessFailed, RecorderProcess, is_large
 from codeact.store.checkpoints.recorder import MAX_NEW_BYTES, Outcome, Recorder, Request, explaining, extent_of
@@ -66,11 +66,7 @@ class Checkpoints:
 
     async def end_turn(self) -> None:
         """Take the last checkpoint, even if the turn was interrupted. If nothing ran, give up the first one instead."""
-        ending = asyncio.ensure_future(self._end_turn())
-        try:
-            await asyncio.shield(ending)
-        finally:
-            await asyncio.wait([ending])
+        await to_the_end(self._end_turn())
 
     def close(self) -> None:
         self._process.close()

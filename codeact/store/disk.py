@@ -1,7 +1,6 @@
 """What codeact keeps on disk that can be made again or done without, and how each is removed."""
 
 import contextlib
-import fcntl
 import functools
 import json
 import os
@@ -21,6 +20,7 @@ from codeact.store import catalog
 from codeact.store.checkpoints.store import stores_folder, workspace_key
 from codeact.store.copies.attempts import attempts_folder, finish_landings, remove_copies, workspace_of
 from codeact.store.copies.trees import remove_tree
+from codeact.store.locks import exclusive
 from codeact.store.undo.replaced import replaced_folder
 
 _OUR_IMAGES = ("codeact-sandbox", "codeact-project", "codeact-task")
@@ -66,7 +66,7 @@ def _kept_sandboxes(api: docker.APIClient | None, images: list[dict[str, Any]]) 
         tags = [tag for each in images for tag in _tags(each) if tag.startswith(f"{REPOSITORY}:{folder.stem}-")]
         # Its image holds the archive of system packages once more.
         size = _size(folder) + len(tags) * sum(each.stat().st_size for each in folder.glob("system-*.tar"))
-        with _exclusive(folder) as is_free:
+        with exclusive(folder) as is_free:
             is_in_use = not is_free
         remove = functools.partial(_remove_kept, api, folder, tags)
         yield Item("sandbox", description, size, remove, workspace, is_in_use)
@@ -151,14 +151,14 @@ def _remove_all(folders: list[Path]) -> None:
 
 
 def _remove_unless_locked(folder: Path, remove: Callable[[Path], None] = remove_tree) -> None:
-    with _exclusive(folder) as is_free:
+    with exclusive(folder) as is_free:
         if not is_free:
             raise StorageError("a conversation is using it")
         remove(folder)
 
 
 def _remove_kept(api: docker.APIClient | None, folder: Path, tags: list[str]) -> None:
-    with _exclusive(folder) as is_free:
+    with exclusive(folder) as is_free:
         if not is_free:
             raise StorageError("a conversation is using it")
         try:
@@ -191,21 +191,6 @@ def _empty_as_root(api: docker.APIClient, folder: Path) -> bool:
             remove=True,
         )
     return True
-
-
-@contextlib.contextmanager
-def _exclusive(folder: Path) -> Iterator[bool]:
-    """Tell whether no sandbox uses the folder, and keep any from starting on it meanwhile."""
-    descriptor = os.open(folder, os.O_RDONLY)
-    try:
-        try:
-            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            yield False
-        else:
-            yield True
-    finally:
-        os.close(descriptor)
 
 
 def _size(folder: Path) -> int:

@@ -9,14 +9,9 @@ import pytest
 
 from codeact import Agent
 from codeact.testing import ScriptedModel
-from tests.support.scripts import of_type, one_step_each, py, sh
+from tests.support.scripts import GIT, of_type, one_step_each, py, sh, shell
 
-GIT = "git -c user.name=A -c user.email=a@example.org"
 SITE = "$(python -c 'import sysconfig; print(sysconfig.get_path(\"purelib\"))')"
-
-
-def shell(command, folder):
-    return subprocess.run(command, shell=True, cwd=folder, check=True, capture_output=True, text=True).stdout
 
 
 @pytest.mark.parametrize("persist", [False, True])

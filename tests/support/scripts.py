@@ -1,9 +1,16 @@
-"""Short ways to script a model in the test's own process."""
+"""Short ways to script a model in the test's own process, and to set its folders up."""
 
 import itertools
+import subprocess
 import threading
 
 from codeact.testing import ScriptedModel, call
+
+GIT = "git -c user.name=A -c user.email=a@example.org"
+
+
+def shell(command, folder):
+    return subprocess.run(command, shell=True, cwd=folder, check=True, capture_output=True, text=True).stdout
 
 
 def sh(command):

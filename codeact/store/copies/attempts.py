@@ -26,6 +26,7 @@ from codeact.store.checkpoints.store import Store
 from codeact.store.copies.changes import Comparison
 from codeact.store.copies.landing import ABOUT, JOURNAL, LANDED, finish_landing, land
 from codeact.store.copies.trees import TreeCopier, remove_tree
+from codeact.store.locks import exclusive
 from codeact.store.undo.report import listed
 from codeact_worker.protocol.safe_folder import SafeFolder
 
@@ -157,17 +158,9 @@ def finish_landings(workspace: Path) -> list[str]:
 
 def _is_abandoned(folder: Path) -> bool:
     """Tell whether the process whose attempts these are has ended."""
-    try:
-        descriptor = os.open(folder, os.O_RDONLY)
-    except FileNotFoundError:
-        return False
-    try:
-        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-    except BlockingIOError:
-        return False
-    finally:
-        os.close(descriptor)
-    return True
+    with contextlib.suppress(FileNotFoundError), exclusive(folder) as is_free:
+        return is_free
+    return False
 
 
 @contextlib.contextmanager

@@ -22,7 +22,7 @@ from typing import NamedTuple
 
 from codeact.errors import StorageError
 from codeact.store.copies.trees import TreeCopier, remove_tree
-from codeact_worker.protocol.safe_folder import FOLDER, SafeFolder
+from codeact_worker.protocol.safe_folder import FOLDER, SafeFolder, status_in
 
 JOURNAL = "landing.json"
 ABOUT = "about.json"
@@ -43,19 +43,15 @@ class Change(NamedTuple):
     """What the user's path was like when the change was planned."""
 
 
-class _ChangedMeanwhile(OSError):
-    """The user has changed a path after the change was planned."""
-
-
 def stamp_of(name: str, parent: int | None = None) -> str | None:
     """Return a text that changes with the path and with all that it holds, or None if nothing is there."""
-    status = _status(name, parent)
+    status = status_in(parent, name)
     if status is None:
         return None
     statuses = [status]
     if stat.S_ISDIR(status.st_mode):
         for _, folders, files, folder in os.fwalk(name, dir_fd=parent):
-            statuses += filter(None, (_status(each, folder) for each in (*folders, *files)))
+            statuses += filter(None, (status_in(folder, each) for each in (*folders, *files)))
     facts = sorted((each.st_ino, each.st_size, each.st_mtime_ns) for each in statuses)
     return hashlib.sha256(repr(facts).encode()).hexdigest()
 
@@ -166,13 +162,13 @@ class _Landing:
             SafeFolder(change.root, 0).set_folder_mode(os.fsencode(change.name), mode)
             return
         with self._opened(change) as (stage, parent, name):
-            is_placed = change.kind == "put" and _status(f"new-{number}", stage) is None
+            is_placed = change.kind == "put" and status_in(stage, f"new-{number}") is None
             if is_placed:
                 return
             current = stamp_of(name, parent)
-            is_aside = _status(f"old-{number}", stage) is not None
+            is_aside = status_in(stage, f"old-{number}") is not None
             if current != (None if is_aside else change.stamp):
-                raise _ChangedMeanwhile(0, "it has just been changed", change.name)
+                raise OSError(0, "it has just been changed", change.name)
             if current is not None:
                 os.rename(name, f"old-{number}", src_dir_fd=parent, dst_dir_fd=stage)
             if change.kind == "put":
@@ -184,9 +180,9 @@ class _Landing:
         for number, change in reversed(list(enumerate(self._changes))):
             with contextlib.suppress(FileNotFoundError, NotADirectoryError), self._opened(change) as opened:
                 stage, parent, name = opened
-                if change.kind == "put" and _status(f"new-{number}", stage) is None:
+                if change.kind == "put" and status_in(stage, f"new-{number}") is None:
                     os.rename(name, f"new-{number}", src_dir_fd=parent, dst_dir_fd=stage)
-                if _status(f"old-{number}", stage) is not None:
+                if status_in(stage, f"old-{number}") is not None:
                     os.rename(f"old-{number}", name, src_dir_fd=stage, dst_dir_fd=parent)
 
     def _end(self) -> None:
@@ -220,13 +216,6 @@ def _as_if_just_now(began: int) -> Callable[[int], int]:
     """
     now = time.time_ns()
     return lambda modified: now - (now - modified) // _TIME_SCALE if began <= modified <= now else modified
-
-
-def _status(name: str, folder: int | None) -> os.stat_result | None:
-    try:
-        return os.lstat(name, dir_fd=folder)
-    except FileNotFoundError:
-        return None
 
 
 def _can_rename(beside: Path, folder: Path) -> bool:

@@ -18,7 +18,7 @@ from codeact.store.checkpoints.snapshot import Extent
 from codeact.store.checkpoints.store import MissingContent, Store
 from codeact.store.undo.plan import Step
 from codeact.store.undo.replaced import SavedFiles
-from codeact_worker.protocol.safe_folder import FOLDER
+from codeact_worker.protocol.safe_folder import FOLDER, status_in
 
 _FILE_FLAGS = os.O_NOFOLLOW | os.O_NONBLOCK
 
@@ -80,7 +80,7 @@ class Writer:
 
     def _make_writable(self, step: Step, folder: int, name: str) -> None:
         """Make a folder whose mode changes anyway, or which is to go, writable for the steps inside it."""
-        status = _status(folder, name)
+        status = status_in(folder, name)
         if status and stat.S_ISDIR(status.st_mode) and status.st_mode & stat.S_IRWXU != stat.S_IRWXU:
             _set_mode(folder, name, status.st_mode | stat.S_IRWXU)
 
@@ -99,7 +99,7 @@ class Writer:
             os.rename(os.path.basename(step.moved_from), name, src_dir_fd=origin, dst_dir_fd=folder)
 
     def _remove(self, step: Step, folder: int, name: str) -> None:
-        status = _status(folder, name)
+        status = status_in(folder, name)
         if status is None:
             return
         if not stat.S_ISDIR(status.st_mode):
@@ -114,7 +114,7 @@ class Writer:
 
     def _write(self, step: Step, folder: int, name: str) -> None:
         assert step.wanted is not None
-        status = _status(folder, name)
+        status = status_in(folder, name)
         if step.is_in_place and status and status.st_ino == step.wanted.inode and status.st_nlink > 1:
             self._write_in_place(step, folder, name, status)
             return
@@ -180,7 +180,7 @@ class Writer:
     @contextlib.contextmanager
     def _saving(self, step: Step, folder: int, name: str) -> Iterator[None]:
         """Save whatever is at the path by now, for the block to replace. If that is refused, drop the saved file."""
-        status = _status(folder, name)
+        status = status_in(folder, name)
         if status and stat.S_ISDIR(status.st_mode):
             raise IsADirectoryError(errno.EISDIR, "A folder is in the way")
         saved_file = self._saved.save(folder, step.path, status) if status else None
@@ -237,13 +237,6 @@ def _write_order(step: Step) -> tuple[bool, bool, bool]:
     """
     is_object = step.wanted is not None and step.wanted.coverage == "pooled"
     return not is_object, is_object and step.path.endswith(".idx"), step.linked_to is not None
-
-
-def _status(folder: int, name: str) -> os.stat_result | None:
-    try:
-        return os.lstat(name, dir_fd=folder)
-    except FileNotFoundError:
-        return None
 
 
 @contextlib.contextmanager

@@ -74,6 +74,14 @@ class SafeFolder:
             os.close(folder)
 
 
+def status_in(folder: int | None, name: str) -> os.stat_result | None:
+    """Return the status of a name in an open folder, or None if nothing is there. A link is not followed."""
+    try:
+        return os.lstat(name, dir_fd=folder)
+    except FileNotFoundError:
+        return None
+
+
 def content(name: bytes, folder: int, max_bytes: int) -> bytes:
     with open(os.open(name, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK, dir_fd=folder), "rb") as file:
         return file.read(min(os.fstat(file.fileno()).st_size, max_bytes)) or b""
