@@ -19,7 +19,7 @@ def write(transcript: Transcript) -> str:
     steps += [_remark(entry) if isinstance(entry, Remark) else _step(entry) for entry in transcript.entries]
     usage = sum((spend.usage for spend in transcript.spends), Usage())
     trajectory = {
-        "schema_version": "ATIF-v1.6",
+        "schema_version": "ATIF-v1.8",
         "session_id": listing.conversation,
         "agent": {"name": "codeact", "version": version("codeact"), "model_name": start and start.model},
         "steps": [{"step_id": number, **step} for number, step in enumerate(steps, 1)],
@@ -31,7 +31,10 @@ def write(transcript: Transcript) -> str:
 
 def _remark(remark: Remark) -> dict[str, Any]:
     source = {"user": "user", "answer": "agent"}.get(remark.kind, "system")
-    return {"timestamp": _timestamp(remark.time), "source": source, "message": remark.text}
+    fields: dict[str, Any] = {"timestamp": _timestamp(remark.time), "source": source, "message": remark.text}
+    if source == "agent":
+        fields["llm_call_count"] = 0  # The answer repeats what an earlier step gave to `finish`.
+    return fields
 
 
 def _step(step: Step) -> dict[str, Any]:
@@ -41,6 +44,7 @@ def _step(step: Step) -> dict[str, Any]:
         "source": "agent",
         "model_name": reply.model,
         "message": reply.text,
+        "llm_call_count": 1,
     }
     if reasoning := reply.verbatim.get("reasoning_content"):
         fields["reasoning_content"] = reasoning

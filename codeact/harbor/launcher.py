@@ -1,0 +1,34 @@
+"""The task's container as the sandbox. Harbor has isolated it, so the worker is an ordinary process there."""
+
+import os
+from pathlib import Path
+
+from codeact.config.schema import Settings
+from codeact.harbor.request import ROOT
+from codeact.runtime.launcher import Link, Mount
+from codeact.runtime.process import WORKER_FOLDER, ProcessLink
+from codeact.runtime.unisolated import UnisolatedLauncher
+
+NAME = "harbor"
+
+
+def task_variables() -> dict[str, str]:
+    """Return the variables that this process was started with, whatever it has changed since."""
+    entries = os.fsdecode(Path("/proc/self/environ").read_bytes()).split("\0")
+    return {name: value for name, _, value in (entry.partition("=") for entry in entries) if name}
+
+
+class TaskLauncher(UnisolatedLauncher):
+    """Starts the worker with the task's own variables and Python, so that the verifier finds what was installed."""
+
+    name = NAME
+    has_writable_system = True
+    ignored_settings = tuple(key for key in UnisolatedLauncher.ignored_settings if key != "network")
+
+    def __init__(self, settings: Settings) -> None:
+        super().__init__(settings)
+        self.setup["layer_python"] = False
+
+    def launch(self, mounts: list[Mount]) -> Link:
+        command = [(ROOT / "kernel-python").read_text(), "-I", "-S", str(WORKER_FOLDER), str(ROOT / "kernel")]
+        return ProcessLink(command, {"PATH": os.defpath, **task_variables()})
