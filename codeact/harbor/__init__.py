@@ -1,6 +1,6 @@
 """codeact as an agent of the Harbor framework: `harbor run --agent codeact.harbor:CodeAct`.
 
-Only `agent` and `options` import Harbor. `control`, `driver` and `launcher` run in the task's container, which lacks it.
+Only `agent` and `options` import Harbor. `control`, `driver` and `launcher` run in the task's container.
 """
 
 import importlib

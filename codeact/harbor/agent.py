@@ -70,7 +70,8 @@ class CodeAct(BaseInstalledAgent):
         if not self.model_name:
             raise ConfigError("No model is set. Pass --model provider/name to `harbor run`.")
         image = Image.described_by((await self.exec_as_agent(environment, PROBE)).stdout or "")
-        archives = await archives_for(image)
+        # An engine that mounts our folders is on this machine, where compressing takes longer than it saves.
+        archives = await archives_for(image, compress=not environment.capabilities.mounted)
         await self.exec_as_root(environment, f"mkdir -p {ROOT}")
         for archive in archives:
             await environment.upload_file(archive, f"{ROOT}/{archive.name}")
@@ -80,18 +81,19 @@ class CodeAct(BaseInstalledAgent):
 
     async def run(self, instruction: str, environment: BaseEnvironment, context: AgentContext) -> None:
         """Have codeact do the task. Reaching a limit or getting stuck is no error, so that the work is graded."""
-        name = self._run_name = uuid.uuid4().hex[:12]
+        name = uuid.uuid4().hex[:12]
+        self._run_name = name
         await self._send(self._request(instruction, name), name, environment)
         try:
             done = await environment.exec(f"{_CONTROL} run {name}")
         except BaseException:
             # Harbor's timeout ends only our wait. The agent would go on working, and spending, during the verifier.
-            await asyncio.shield(environment.exec(f"{_CONTROL} stop {name}", timeout_sec=_STOP_SECONDS))
+            await asyncio.shield(_stop(name, environment))
             raise
         output = f"{done.stdout or ''}\n{done.stderr or ''}"
         line = next((line for line in output.split("\n") if line.startswith("result {")), None)
         if line is None:
-            await environment.exec(f"{_CONTROL} stop {name}", timeout_sec=_STOP_SECONDS)
+            await _stop(name, environment)
             raise NonZeroAgentExitCodeError(f"codeact crashed or was killed before its turn ended. {output.strip()}")
         result = Result[None].model_validate_json(line.removeprefix("result "))
         if result.status == "error":
@@ -150,6 +152,11 @@ class CodeAct(BaseInstalledAgent):
             await environment.upload_file(Path(file.name), target)
         await self.exec_as_agent(environment, f"mkdir -m 700 {ROOT}/runs/{name}")
         await self.exec_as_root(environment, f"chown $(stat -c %u {ROOT}/runs/{name}) {target} && chmod 600 {target}")
+
+
+async def _stop(name: str, environment: BaseEnvironment) -> None:
+    # The model may have deleted the task's folder, in which a command would start.
+    await environment.exec(f"{_CONTROL} stop {name}", cwd="/", timeout_sec=_STOP_SECONDS)
 
 
 def _mcp_server(server: Any, variables_by_header: Mapping[str, str]) -> dict[str, Any]:

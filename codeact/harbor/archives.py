@@ -5,7 +5,9 @@ Each archive is made once, and serves every trial of the job that has the same p
 
 import asyncio
 import functools
+import gzip
 import importlib.metadata
+import shutil
 import subprocess
 import sys
 import tarfile
@@ -29,8 +31,8 @@ _UV_SECONDS = 900
 _packer = ThreadPoolExecutor(1)
 
 
-async def archives_for(image: Image) -> list[Path]:
-    """Return archives of the folders `code`, `libraries` and `kernel`, and of `python` if the image needs one."""
+async def archives_for(image: Image, compress: bool) -> list[Path]:
+    """Return tar files of the folders `code`, `libraries` and `kernel`, and of `python` if the image needs one."""
     agent_minor = image.agent_python.minor if image.agent_python else DOWNLOADED_MINOR
     kernel_minor = image.kernel_python.minor if image.kernel_python else DOWNLOADED_MINOR
     kernel_requirements = (bundled("sandbox/image") / "requirements.txt").read_text("utf-8")
@@ -41,7 +43,10 @@ async def archives_for(image: Image) -> list[Path]:
     ]
     if image.agent_python is None:
         jobs.insert(0, lambda: _python(image.python_download))
-    return [await asyncio.wrap_future(_packer.submit(job)) for job in jobs]
+    archives = [await asyncio.wrap_future(_packer.submit(job)) for job in jobs]
+    if compress:
+        return [await asyncio.wrap_future(_packer.submit(_compressed, archive)) for archive in archives]
+    return archives
 
 
 @functools.cache
@@ -107,10 +112,18 @@ def _uv(arguments: list[str], folder: str, failure: str) -> None:
 
 
 def _archive(folders: Mapping[str, Path]) -> Path:
-    path = Path(_folder().name, f"{uuid.uuid4().hex}.tar.gz")
-    with tarfile.open(path, "w:gz", compresslevel=1) as tar:
+    path = Path(_folder().name, f"{uuid.uuid4().hex}.tar")
+    with tarfile.open(path, "w") as tar:
         for name, folder in folders.items():
             tar.add(folder, name, filter=_readable_by_all)
+    return path
+
+
+@functools.cache
+def _compressed(archive: Path) -> Path:
+    path = archive.with_suffix(".tar.gz")
+    with archive.open("rb") as source, gzip.open(path, "wb", compresslevel=1) as target:
+        shutil.copyfileobj(source, target)
     return path
 
 

@@ -10,8 +10,9 @@ import os
 import signal
 import sys
 import time
+import traceback
 from pathlib import Path
-from typing import TextIO
+from typing import NoReturn, TextIO
 
 _ROOT = Path(__file__).parents[3].absolute()
 _STOP_SECONDS = 30
@@ -42,7 +43,7 @@ def _run(folder: Path) -> None:
     print((folder / "output").read_text("utf-8", "replace")[-2000:])
 
 
-def _work(folder: Path, lock: TextIO) -> None:
+def _work(folder: Path, lock: TextIO) -> NoReturn:
     os.setsid()
     (folder / "pid").write_text(str(os.getpid()))
     # Harbor waits until every process has closed the streams that it gave us.
@@ -50,9 +51,13 @@ def _work(folder: Path, lock: TextIO) -> None:
         os.dup2(nothing.fileno(), 0)
         os.dup2(output.fileno(), 1)
         os.dup2(output.fileno(), 2)
-    from codeact.harbor.driver import drive
+    try:
+        from codeact.harbor.driver import drive
 
-    drive(folder, when_done=lock.close)
+        drive(folder, when_done=lock.close)
+    except BaseException:
+        traceback.print_exc()
+        os._exit(1)
 
 
 def _stop(folder: Path) -> None:
@@ -62,11 +67,11 @@ def _stop(folder: Path) -> None:
     with _open_lock(folder) as lock:
         while time.monotonic() < deadline:
             with contextlib.suppress(BlockingIOError):
-                return fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                return
             time.sleep(0.1)
     os.kill(int((folder / "pid").read_text()), signal.SIGKILL)
     time.sleep(_WORKER_EXIT_SECONDS)
-    return None
 
 
 def _open_lock(folder: Path) -> TextIO:

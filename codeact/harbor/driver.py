@@ -69,6 +69,9 @@ def _set_variables(request: Request, folder: Path) -> None:
     certificates = folder / "certificates.pem"
     certificates.write_text(f"{certifi.contents()}\n{request.certificates}")
     os.environ.update({"SSL_CERT_FILE": str(certificates), **request.variables, "CODEACT_HOME": str(folder)})
+    if base_url := request.settings.get("llm.base_url"):
+        # People publish Harbor's logs, and the value of a variable with such a name is masked in ours.
+        os.environ["BASE_URL_API_KEY"] = re.sub(r"(?<=//)[^/]*@", "", base_url)
 
 
 def _link_skills(skills: Path, microagents: Path) -> None:

@@ -1,8 +1,8 @@
 # Run by root in codeact's folder of a task's container, with the agent's Python and the kernel's as arguments.
 set -euo pipefail
 
-for archive in *.tar.gz; do
-  tar -xzf "$archive"
+for archive in *.tar*; do
+  tar -xf "$archive"
   rm "$archive"
 done
 chmod a+rx .. .

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from codeact.config.schema import Settings
 from codeact.harbor.request import ROOT
-from codeact.runtime.launcher import Link, Mount
+from codeact.runtime.launcher import Launcher, Link, Mount, Setup, Workspace
 from codeact.runtime.process import WORKER_FOLDER, ProcessLink
 from codeact.runtime.unisolated import UnisolatedLauncher
 
@@ -18,16 +18,18 @@ def task_variables() -> dict[str, str]:
     return {name: value for name, _, value in (entry.partition("=") for entry in entries) if name}
 
 
-class TaskLauncher(UnisolatedLauncher):
+class TaskLauncher(Launcher):
     """Starts the worker with the task's own variables and Python, so that the verifier finds what was installed."""
 
     name = NAME
+    has_own_loopback = False
     has_writable_system = True
     ignored_settings = tuple(key for key in UnisolatedLauncher.ignored_settings if key != "network")
 
     def __init__(self, settings: Settings) -> None:
-        super().__init__(settings)
-        self.setup["layer_python"] = False
+        self.workspace = Workspace.SHARED
+        self.workspace_path = str(settings.core.workspace_base)
+        self.setup = Setup(user=None, scratch_folder=None, layer_python=False, limits={}, own_limits={})
 
     def launch(self, mounts: list[Mount]) -> Link:
         command = [(ROOT / "kernel-python").read_text(), "-I", "-S", str(WORKER_FOLDER), str(ROOT / "kernel")]

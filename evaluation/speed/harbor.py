@@ -27,7 +27,8 @@ def run_harbor(
 ) -> subprocess.CompletedProcess[str]:
     """Run a job in the folder, and return what Harbor printed."""
     overlay = folder / "host-network.json"
-    overlay.write_text(json.dumps({"services": {"main": {"network_mode": "host", "build": {"network": "host"}}}}))
+    service = {"network_mode": "host", "build": {"network": "host"}, "stop_grace_period": "0s"}
+    overlay.write_text(json.dumps({"services": {"main": service}}))
     command = [os.environ.get("CODEACT_TEST_HARBOR", "harbor"), "run", "--path", str(tasks)]
     command += ["--agent", "codeact.harbor:CodeAct", "--model", "openai/scripted", *_PRICES]
     command += ["--extra-docker-compose", str(overlay), "--job-name", "job", "--quiet", "--yes", *arguments]
