@@ -126,6 +126,8 @@ class UserMessage(_Event):
     attempts: int | tuple[str, ...] = 1
     """How many attempts it may take, or the model of each."""
     during_turn: bool = False
+    is_call: bool = False
+    """Whether it stands for one call by the program's own model, which `Agent.call` ran."""
     images: tuple[Image, ...] = ()
 
 

@@ -24,7 +24,7 @@ from codeact.agent.undo_report import UndoReport
 from codeact.config.options import Options, StrPath
 from codeact.config.schema import Settings
 from codeact.errors import ConfigError
-from codeact.events import Event, Image, Result, Usage
+from codeact.events import Event, Image, Result, ToolResult, Usage
 from codeact.hooks import AfterCall, BeforeCall, Hooks, OnEvent
 from codeact.llm.scripted import ScriptedModel
 from codeact.microagents.collection import summary
@@ -73,6 +73,7 @@ class _Arguments(TypedDict, total=False):
     config: StrPath | None
     settings: Mapping[str, Any] | Settings | None
     defaults: Mapping[str, Any] | None
+    external_model: bool
 
 
 class _RunArguments(TypedDict, total=False):
@@ -106,6 +107,7 @@ class Agent(Generic[OutputT]):
         fork_turn: The last turn that the fork takes over, counted from 1.
         fork_workspace: A new folder that the fork copies the workspace to, and works in.
         log_folder: Where conversations are stored, in the place of the user's own history.
+        external_model: Your program's own model makes the calls, through `call`. Ours is then only for tools that ask.
     """
 
     @overload
@@ -140,6 +142,7 @@ class Agent(Generic[OutputT]):
         config: StrPath | None = None,
         settings: Mapping[str, Any] | Settings | None = None,
         defaults: Mapping[str, Any] | None = None,
+        external_model: bool = False,
     ) -> None:
         _check_functions(approve=approve, before_call=before_call, after_call=after_call, on_event=on_event)
         _check_deps(deps or {})
@@ -157,7 +160,8 @@ class Agent(Generic[OutputT]):
         folder = None if log_folder is None else Path(log_folder).expanduser().absolute()
         options = Options(config, settings, named, defaults)
         opened = open_conversation(options, folder, resume, fork, ForkRequest(fork_turn, fork_workspace))
-        parts = Assembly(opened, Supplied(folder, script, tools, approve, Hooks(before_call, after_call, on_event)))
+        hooks = Hooks(before_call, after_call, on_event)
+        parts = Assembly(opened, Supplied(folder, script, tools, approve, hooks, external_model))
         self._attach(Controller(parts, dict(deps or {})), output_type)
 
     def _attach(self, controller: Controller, output_type: Any) -> None:
@@ -254,6 +258,20 @@ class Agent(Generic[OutputT]):
         request = self._request(task, output_type, max_steps, variables, attachments, check, attempts)
         return Stream(lambda listener: self._controller.run(request, listener))
 
+    def call(self, tool: str, arguments: Mapping[str, Any]) -> ToolResult:
+        """Run one call of an external model's, as a turn of its own. Raises `Interrupted` if it is stopped."""
+        return run_sync(self._controller.call(tool, arguments))
+
+    async def acall(self, tool: str, arguments: Mapping[str, Any]) -> ToolResult:
+        return await run_async(self._controller.call(tool, arguments))
+
+    def tool_schemas(self) -> list[dict[str, Any]]:
+        """Return the `name`, `description` and `parameters` of each tool that an external model may call."""
+        return run_sync(self._controller.tool_schemas())
+
+    async def atool_schemas(self) -> list[dict[str, Any]]:
+        return await run_async(self._controller.tool_schemas())
+
     def start(self) -> None:
         """Start the sandbox and load the model now, so that the first run does not wait for that."""
         run_sync(self._controller.start())
@@ -285,7 +303,16 @@ class Agent(Generic[OutputT]):
             raise ConfigError('Give each rule as its own text, as in allow("web_read", "execute_bash: git status").')
         self._parts.approver.rules = self._parts.approver.rules.union(rules)
 
+    def set_approval(self, on: bool) -> None:
+        """Switch approval on or off from the next call on, as `security.confirmation_mode` does at the start."""
+        self._parts.approver.is_on = on
+
     # Reading
+
+    @property
+    def needs_approval(self) -> bool:
+        """Tell whether a call that changes something must be approved first."""
+        return self._parts.approver.is_on
 
     @property
     def conversation(self) -> str:

@@ -20,13 +20,12 @@ class Approver:
     def __init__(self, settings: Settings, ask: Approve | None) -> None:
         self.rules = set(settings.security.allow)
         self._ask = ask
-        self._is_on = settings.security.confirmation_mode
-        if self._is_on is None:
-            self._is_on = ask is not None or not settings.sandbox.is_isolated
+        is_on = settings.security.confirmation_mode
+        self.is_on = (ask is not None or not settings.sandbox.is_isolated) if is_on is None else is_on
 
     async def __call__(self, call: Call, scope: Scope) -> None:
         """Return if the call may run, and raise `Denied` if not."""
-        if not self._is_on or covers(self.rules, call):
+        if not self.is_on or covers(self.rules, call):
             return
         if self._ask is None:
             advice = "List it in security.allow, or set security.confirmation_mode=false."

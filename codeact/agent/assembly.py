@@ -50,6 +50,7 @@ class Supplied:
     tools: Any
     approve: Approve | None
     hooks: Hooks
+    has_external_model: bool
 
 
 @dataclasses.dataclass(frozen=True)
@@ -96,8 +97,10 @@ class Assembly:
     def begin_new_conversation(self) -> None:
         """Replace the loop with that of an empty conversation, which has the same model."""
         earlier = self.loop
+        needs_approval = self.approver.is_on
         log = Log(workspace=self.settings.core.workspace_base, parent=self.supplied.log_folder)
         self._assemble_main_loop(Conversation(log), [], earlier.toolbox.scope.models.main)
+        self.approver.is_on = needs_approval
         earlier.checkpoints.close()
         earlier.conversation.close()
 
@@ -127,6 +130,7 @@ class Assembly:
 
     def _inherit(self, parent: Parent) -> None:
         self.approver.rules = parent.parts.approver.rules
+        self.approver.is_on = parent.parts.approver.is_on
         self.loop.startup.inherits_installed = bool(parent.origin and parent.origin.installed)
         self.take_unsaved_values(parent.parts)
 
@@ -145,7 +149,8 @@ class Assembly:
         if self.hooks.on_event is not None:
             conversation.listeners.append(self.hooks.send)
         models = self._models(conversation, model)
-        models.get()  # A model that cannot be used is refused now.
+        if not self.supplied.has_external_model:
+            models.get()  # A model that cannot be used is refused now.
         self.runtime.max_chars = models.max_message_chars
         self.approver: Approver = owner.approver if owner else Approver(settings, self.supplied.approve)
         self.microagents: Microagents = owner.microagents if owner else Microagents(settings)
@@ -202,7 +207,8 @@ class Assembly:
 
         agent = self.settings.agent
         may_delegate = agent.enable_delegation and level < agent.max_delegation_depth
-        return AgentState(conversation.history, self.microagents, run_sub_agent if may_delegate else None)
+        is_external = self.supplied.has_external_model and level == 0
+        return AgentState(conversation.history, self.microagents, run_sub_agent if may_delegate else None, is_external)
 
     def _sub_agents_turn(self, delegation: Delegation) -> ActiveTurn:
         answers = AnswerCheck() if delegation.returns is None else SubAgentsCheck(delegation.returns)
@@ -210,7 +216,7 @@ class Assembly:
         return ActiveTurn(delegation.task, answers, self.settings.core.max_iterations, given)
 
     def _notices_on_model(self) -> list[Notice]:
-        if self.supplied.script is not None:
+        if self.supplied.script is not None or self.supplied.has_external_model:
             return []
         why_chosen = choose_model(chosen_models(self.settings)[0], self.settings.core.workspace_base)[1]
         return [Notice(level="info", text=why_chosen)] if why_chosen else []

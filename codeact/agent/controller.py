@@ -4,7 +4,7 @@ import contextlib
 import dataclasses
 import functools
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any, TypeVar
 
 from codeact.agent import undo_text
@@ -12,6 +12,7 @@ from codeact.agent.answers import AnswerCheck
 from codeact.agent.assembly import Assembly
 from codeact.agent.attempts import Attempts
 from codeact.agent.checks import CheckRaised, UsersCheck
+from codeact.agent.external_calls import ExternalCalls
 from codeact.agent.fork_parts import forked_parts
 from codeact.agent.forking import ForkRequest
 from codeact.agent.given import Given
@@ -21,10 +22,10 @@ from codeact.agent.startup import model_fields
 from codeact.agent.turn_diff import diff_of_turns
 from codeact.agent.undo import Undoer, UndoRequest, advice_on
 from codeact.agent.undo_report import UndoReport
-from codeact.builtin.listing import tools_as_text
+from codeact.builtin.listing import tools_as_schemas, tools_as_text
 from codeact.config.schema import ATTEMPTS_FORM, as_attempts
 from codeact.errors import ConfigError, Interrupted, StorageError
-from codeact.events import Listener, Result, Start
+from codeact.events import Listener, Result, Start, ToolResult
 from codeact.masking import has_mask
 from codeact.portal import despite_cancellation, in_thread
 from codeact.store.export.formats import exported
@@ -57,8 +58,11 @@ class Controller:
         self.deps = deps
         self.operations = Operations(parts.hooks)
         self._last_check: UsersCheck | None = None
+        self._external_calls = ExternalCalls()
 
     async def run(self, request: RunRequest, listener: Listener | None) -> Result:
+        if self.parts.supplied.has_external_model:
+            raise ConfigError("This agent has external_model=True, so it takes no task. Use its method call.")
         if not isinstance(request.task, str | None):
             raise ConfigError(f"The task must be text, but it is of type {type(request.task).__name__}.")
         max_steps = request.max_steps
@@ -148,6 +152,25 @@ class Controller:
         with contextlib.suppress(Interrupted):  # The check has stopped its own attempt.
             await controller.operations.run(lambda: parts.loop.run(turn), is_exclusive=True)
 
+    async def call(self, tool: str, arguments: Mapping[str, Any]) -> ToolResult:
+        self._require_external_model("call")
+        set_all(self.deps)
+        return await self.operations.run(
+            lambda: self._external_calls.run(self.parts.loop, tool, arguments), is_exclusive=True
+        )
+
+    async def tool_schemas(self) -> list[dict[str, Any]]:
+        self._require_external_model("tool_schemas")
+        toolbox = self.parts.loop.toolbox
+        await self.operations.run(toolbox.load)
+        return tools_as_schemas(toolbox)
+
+    def _require_external_model(self, method: str) -> None:
+        if not self.parts.supplied.has_external_model:
+            raise ConfigError(
+                f"{method} is for a model that you drive yourself. Make the agent with external_model=True."
+            )
+
     async def fork(self, request: ForkRequest) -> "Controller":
         parts = await self.operations.run(lambda: forked_parts(self.parts, request), is_exclusive=True)
         controller = Controller(parts, dict(self.deps))
@@ -200,7 +223,7 @@ class Controller:
     async def describe_tools(self) -> str:
         toolbox = self.parts.loop.toolbox
         await self.operations.run(toolbox.load)
-        return tools_as_text(toolbox, toolbox.scope.models.get().name)
+        return tools_as_text(toolbox, "" if toolbox.has_external_model else toolbox.scope.models.get().name)
 
     async def export(self, format: str) -> str:
         conversation = self.parts.loop.conversation

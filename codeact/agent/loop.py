@@ -63,6 +63,10 @@ class ActiveTurn:
     attempts: int | tuple[str, ...] = 1
     run_attempts: Callable[["ActiveTurn"], Awaitable[Any]] | None = None
     """If the work is done in attempts, this runs them and returns the winner's answer."""
+    run_call: Callable[[], Awaitable[None]] | None = None
+    """If the program's own model has made a call, this runs it in the place of our model's steps."""
+    extends_last: bool = False
+    """Whether that call belongs to the last turn, and so shares its first checkpoint."""
     steps: int = 0
     guard: RepetitionGuard = field(default_factory=RepetitionGuard)
     chances: SecondChances = field(default_factory=SecondChances)
@@ -167,7 +171,9 @@ class Loop:
         answers = turn.answers  # The state must not hold the turn, which holds the agent.
         self.state.accept_answer = lambda value: answers.accept(value, self._folders)
         try:
-            await self._begin_turn()
+            await self._begin_turn(turn)
+            if turn.run_call is not None:
+                return await turn.run_call()
             await self._deliver()
             return await self._step_until_checked(turn)
         finally:
@@ -303,7 +309,9 @@ class Loop:
             is_kept = self.toolbox.scope.settings.sandbox.persist or self.startup.inherits_installed
             has_variables = self.variables is not None and self.variables.will_restore
             record(Feedback(reason="restart", text=render("restart", is_kept=is_kept, has_variables=has_variables)))
-        if turn.task is not None:
+        if turn.task is not None and turn.run_call is not None:
+            record(UserMessage(text=well_formed(turn.task), is_call=True, during_turn=turn.extends_last))
+        elif turn.task is not None:
             message = UserMessage(
                 text=well_formed(turn.task),
                 answer_schema=turn.answers.schema,
@@ -317,11 +325,13 @@ class Loop:
             text = render("mode", is_read_only=is_read_only)
             record(Feedback(reason="read-only" if is_read_only else "writable", text=text))
 
-    async def _begin_turn(self) -> None:
-        self.toolbox.scope.models.get().begin_turn()
+    async def _begin_turn(self, turn: ActiveTurn) -> None:
+        if not self.state.has_external_model:
+            self.toolbox.scope.models.get().begin_turn()
         if self.guidance is not None:
             self.guidance.begin_turn()
-        self.checkpoints.begin_turn()
+        if not turn.extends_last:
+            self.checkpoints.begin_turn()
         await self.startup.before_turn()
         if self.variables is not None:  # This follows the workspace's set-up, which may install what they need.
             await self.variables.before_turn()

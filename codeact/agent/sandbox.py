@@ -1,9 +1,11 @@
 """`Sandbox`, the agent's tools without a model."""
 
+import contextlib
 import dataclasses
 import logging
 import os
 from collections.abc import Awaitable, Callable, Mapping
+from pathlib import Path
 from typing import Any, Self
 
 from codeact.agent.abandoned import Close, close_when_dropped
@@ -20,8 +22,10 @@ from codeact.portal import run_async, run_sync
 from codeact.tool_names import CELL, EDITOR, SHELL
 from codeact.tools.dependency import Deps, set_all
 from codeact.tools.scope import Scope
+from codeact_worker.protocol.values.parts import CannotTravel
 
 _logger = logging.getLogger("codeact")
+_LOCATE_SECONDS = 120
 _CLOSED = ToolResult(notes=("The sandbox was closed before this finished",), is_error=True, state="interrupted")
 
 
@@ -108,6 +112,13 @@ class Sandbox:
     async def aread_file(self, path: StrPath) -> str | None:
         return await run_async(self._read_file(path))
 
+    def host_path(self, path: StrPath) -> Path | None:
+        """Return where this machine has a file of the sandbox's, or None. A relative path starts where the shell is."""
+        return run_sync(self._host_path(os.fspath(path)))
+
+    async def ahost_path(self, path: StrPath) -> Path | None:
+        return await run_async(self._host_path(os.fspath(path)))
+
     def close(self) -> None:
         """Stop what is running, and end the sandbox."""
         run_sync(self._close())
@@ -159,6 +170,19 @@ class Sandbox:
             return await self._toolbox().runtime.read_file(os.fspath(path))
 
         return await self._operations.run(read)
+
+    async def _host_path(self, path: str) -> Path | None:
+        async def find() -> Path | None:
+            toolbox = self._toolbox()
+            await toolbox.prepare()
+            located = await toolbox.runtime.call("locate", _LOCATE_SECONDS, path=path)
+            if located.is_error:
+                return None
+            with contextlib.suppress(CannotTravel):
+                return toolbox.runtime.supervisor.folders.on_host(located.output)
+            return None if toolbox.scope.settings.sandbox.is_isolated else Path(located.output)
+
+        return await self._operations.run(find)
 
     async def _act(self, action: Callable[[Toolbox, Scope], Awaitable[ToolResult]]) -> ToolResult:
         try:

@@ -39,7 +39,10 @@ class Startup:
 
     async def warm_up(self) -> None:
         """Do the slow part. It begins no conversation on disk, so it may run while the user types."""
-        await together(self.toolbox.start(warm_kernel=True), self.toolbox.scope.models.get().load())
+        if self.toolbox.has_external_model:
+            await self.toolbox.start(warm_kernel=True)
+        else:
+            await together(self.toolbox.start(warm_kernel=True), self.toolbox.scope.models.get().load())
 
     async def before_turn(self) -> None:
         await self.warm_up()
@@ -71,7 +74,7 @@ class Startup:
         start = Start(
             conversation=self.conversation.id,
             workspace=str(settings.core.workspace_base),
-            **model_fields(self.toolbox.scope),
+            **self._model_fields(earlier),
             sandbox=launcher.name,
             instructions=instructions,
             code_instructions=code_instructions,
@@ -83,6 +86,12 @@ class Startup:
         if earlier is None:
             for microagent in self.microagents.always:
                 self.conversation.record(fired(microagent))
+
+    def _model_fields(self, earlier: Start | None) -> dict[str, Any]:
+        """A conversation keeps its model while the program's own makes the calls, since a resume goes back to it."""
+        if not self.toolbox.has_external_model:
+            return model_fields(self.toolbox.scope)
+        return earlier.model_dump(include={"model", "profile", "base_url"}) if earlier else {"model": ""}
 
 
 @dataclass
@@ -104,6 +113,8 @@ class MainStartup(Startup):
         for warning in (*self.toolbox.warnings, *self.microagents.warnings):
             self.conversation.record(Notice(text=warning))
         await super()._start()
+        if self.toolbox.has_external_model and (introduction := self.toolbox.servers_introduction):
+            self.conversation.record(Feedback(reason="tools", text=introduction))
         if failure := self.toolbox.runtime.supervisor.failed_command:
             self.conversation.record(Feedback(reason="setup", text=failure))
         workspace = self.toolbox.scope.settings.core.workspace_base

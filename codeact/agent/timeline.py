@@ -18,6 +18,9 @@ class Turn:
     before: str | None = None
     after: str | None = None
     has_acted: bool = False
+    is_call: bool = False
+    """Whether it is one call by the program's own model."""
+    changed_nothing: bool = False
 
 
 @dataclass
@@ -51,6 +54,10 @@ class Timeline:
         match event:
             case UserMessage(during_turn=False):
                 self._open(event.text)
+                self.turns[-1].is_call = event.is_call
+            case UserMessage(is_call=True):  # It goes on with a command that the last call left running.
+                self.turns[-1].changed_nothing = False
+                self._is_open = True
             case Checkpoint(moment="before"):
                 if not self._is_open or self.turns[-1].before:  # The run goes on without a new request.
                     self._open("(went on with the last request)")
@@ -60,6 +67,8 @@ class Timeline:
             case ToolCall() if event.parent != "user" and self.turns:
                 self.turns[-1].has_acted = True
             case Result():
+                if self._is_open:
+                    self.turns[-1].changed_nothing = event.files == []
                 self._is_open = False
             case Fork():
                 self._fork(event)
@@ -75,6 +84,13 @@ class Timeline:
                     self._undo(event)
                 self.unfinished = None
                 self._is_open = False
+
+    def last_turns(self) -> list[Turn]:
+        """Return what undo and diff take for the last turn. It reaches back past single calls that changed no file."""
+        for index in reversed(range(len(self.turns))):
+            if not (self.turns[index].is_call and self.turns[index].changed_nothing):
+                return self.turns[index:]
+        return self.turns[-1:]
 
     def left_for_git(self) -> list[Rewind]:
         """Return the rewinds that have left commits or refs for `--git`, in the order in which they were made."""

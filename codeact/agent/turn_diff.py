@@ -29,7 +29,7 @@ def diff_of_turns(
     """Return the diff of the last turn, or of every turn that has not been taken back."""
     if not timeline.turns:
         raise StorageError("There is no turn to show.")
-    turns = list(timeline.turns) if all_turns else timeline.turns[-1:]
+    turns = list(timeline.turns) if all_turns else timeline.last_turns()
     unsaved = [number for number, turn in enumerate(turns, 1) if turn.before is None and turn.has_acted]
     if len(unsaved) == len(turns):
         raise StorageError(f"The last turn has no checkpoint: {NO_CHECKPOINT}")

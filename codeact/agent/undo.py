@@ -177,7 +177,7 @@ class Undoer:
                 "There is nothing to undo. To undo an earlier conversation, name one from `codeact history`."
             )
         if request.to_turn is None:
-            return 1
+            return len(self._timeline.last_turns())
         if not 1 <= request.to_turn <= len(turns):
             raise ConfigError(f"There is no turn {request.to_turn}: they go from 1 to {len(turns)}. --list shows them.")
         return len(turns) - request.to_turn + 1

@@ -55,6 +55,8 @@ class AgentState:
     microagents: Microagents
     run_sub_agent: Callable[[Delegation, Scope], Awaitable[Result]] | None
     """It is None where the agent may not delegate."""
+    has_external_model: bool = False
+    """Whether the program's own model makes the calls, so that ours is needed only if a tool asks for it."""
     answer: str | CheckedAnswer | None = None
     """What `finish` was given in this step."""
     accept_answer: Callable[[Any], str | CheckedAnswer] = str

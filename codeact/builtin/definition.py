@@ -40,6 +40,8 @@ class Builtin:
     is_switched_on: Callable[[AgentSettings], bool] = always
     suits_agent: Callable[[AgentState], bool] | None = None
     """For a tool that needs an agent, whether this one has a use for it."""
+    suits_external_model: bool = True
+    """Whether it is of use to a model of the program's own, which has its own turns, history and guidance."""
     needs_one_of: tuple[str, ...] = ()
     """It is left out if all of these tools are."""
     is_offered: Callable[[str, Collection[str]], bool] | None = None

@@ -47,4 +47,5 @@ TOOL = Builtin(
     from_code=_finish_with_value,
     ignored_arguments=frozenset({"task_completed"}),
     is_harmless=always,
+    suits_external_model=False,
 )

@@ -94,5 +94,9 @@ def _files_in(folder: Path, boundary: Boundary, above: frozenset[Path]) -> Itera
 
 
 TOOL = Builtin(
-    read_skill, is_harmless=always, suits_agent=lambda agent: bool(agent.microagents.skills), is_never_cut=True
+    read_skill,
+    is_harmless=always,
+    suits_agent=lambda agent: bool(agent.microagents.skills),
+    suits_external_model=False,
+    is_never_cut=True,
 )

@@ -81,6 +81,7 @@ TOOL = Builtin(
     search_history,
     is_harmless=always,
     suits_agent=always,
+    suits_external_model=False,
     is_offered=lambda _, others: CELL not in others,  # A model that has cells calls it from there.
     gives_way=True,
 )

@@ -11,4 +11,6 @@ async def think(context: Context, thought: str) -> ToolResult:
     return ToolResult(output="Noted.")
 
 
-TOOL = Builtin(think, lambda arguments: Thought(str(arguments.get("thought", ""))), is_harmless=always)
+TOOL = Builtin(
+    think, lambda arguments: Thought(str(arguments.get("thought", ""))), is_harmless=always, suits_external_model=False
+)

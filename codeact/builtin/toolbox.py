@@ -50,7 +50,15 @@ class Toolbox:
     def overview(self) -> str:
         """Return what the system prompt says of the user's tools."""
         signatures = overview(self.users_tools) if CELL in self.names else ""
-        return "\n\n".join(filter(None, [signatures, server_notes.introduction(self._users.servers.states)]))
+        return "\n\n".join(filter(None, [signatures, self.servers_introduction]))
+
+    @property
+    def servers_introduction(self) -> str:
+        return server_notes.introduction(self._users.servers.states)
+
+    @property
+    def has_external_model(self) -> bool:
+        return self._agent is not None and self._agent.has_external_model
 
     def has(self, builtin: Builtin) -> bool:
         return builtin in self._built_in
@@ -153,6 +161,8 @@ class Toolbox:
         self._for_code = Dispatcher(self._importable)
 
     def _is_possible(self, builtin: Builtin) -> bool:
+        if self.has_external_model and not builtin.suits_external_model:
+            return False
         return builtin.suits_agent is None or (self._agent is not None and builtin.suits_agent(self._agent))
 
     def _warnings(self, users: list[Tool], switched_off: set[str]) -> list[str]:

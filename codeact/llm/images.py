@@ -75,36 +75,48 @@ class ImageParts:
         return [part.copy() for image in images for part in self._scaled.get(image) or self._parts(image)]
 
     def _parts(self, image: Image) -> list[Part]:
-        import PIL.Image  # It is slow to import, and most runs have no image.
-        import PIL.ImageOps
-
-        try:
-            data = image.read_bytes()
-        except OSError:
-            return [_note("This image has been deleted")]
-        try:
-            with PIL.Image.open(io.BytesIO(data), formats=_FORMATS) as opened:
-                width, height = opened.size
-                if max(width, height) <= _MAX_SIDE and len(data) <= _MAX_BYTES:
-                    return [_part(data, _media_type(opened))]
-                if width * height > _MAX_PIXELS:
-                    raise PIL.Image.DecompressionBombError
-                scaled = PIL.ImageOps.exif_transpose(opened).convert("RGBA")
-        except PIL.Image.DecompressionBombError:
-            return [_note(f"This image has over {_MAX_PIXELS:,} pixels, so it is not shown. View a part of it")]
-        except (OSError, ValueError, SyntaxError):
-            return [_part(data, image.media_type)]  # The provider may read it. If not, it is dropped then.
-        scaled.thumbnail((_MAX_SIDE, _MAX_SIDE))
-        opaque = PIL.Image.alpha_composite(PIL.Image.new("RGBA", scaled.size, "white"), scaled).convert("RGB")
-        file = io.BytesIO()
-        opaque.save(file, "JPEG", quality=85)
-        note = f"This image was scaled from {width}x{height} to {scaled.width}x{scaled.height}. Crop it to see detail"
-        self._scaled[image] = [_part(file.getvalue(), "image/jpeg"), _note(note)]
-        return self._scaled[image]
+        shown, note = within_limits(image)
+        parts = [] if shown is None else [_part(shown)]
+        if note:
+            parts.append(_note(note))
+        if shown and note:
+            self._scaled[image] = parts
+        return parts
 
 
-def _part(data: bytes, media_type: str) -> Part:
-    return {"type": "image_url", "image_url": {"url": f"data:{media_type};base64,{base64.b64encode(data).decode()}"}}
+def within_limits(image: Image) -> tuple[Image | None, str]:
+    """Return the image in a size that every provider takes, or None, with a note if that is not the image as it was."""
+    import PIL.Image  # It is slow to import, and most runs have no image.
+    import PIL.ImageOps
+
+    try:
+        data = image.read_bytes()
+    except OSError:
+        return None, "This image has been deleted"
+    try:
+        with PIL.Image.open(io.BytesIO(data), formats=_FORMATS) as opened:
+            width, height = opened.size
+            if max(width, height) <= _MAX_SIDE and len(data) <= _MAX_BYTES:
+                return Image.model_validate({"media_type": _media_type(opened), "unsaved": data}), ""
+            if width * height > _MAX_PIXELS:
+                raise PIL.Image.DecompressionBombError
+            scaled = PIL.ImageOps.exif_transpose(opened).convert("RGBA")
+    except PIL.Image.DecompressionBombError:
+        return None, f"This image has over {_MAX_PIXELS:,} pixels, so it is not shown. View a part of it"
+    except (OSError, ValueError, SyntaxError):
+        # The provider may read it. If not, it is dropped then.
+        return Image(media_type=image.media_type, unsaved=data), ""
+    scaled.thumbnail((_MAX_SIDE, _MAX_SIDE))
+    opaque = PIL.Image.alpha_composite(PIL.Image.new("RGBA", scaled.size, "white"), scaled).convert("RGB")
+    file = io.BytesIO()
+    opaque.save(file, "JPEG", quality=85)
+    note = f"This image was scaled from {width}x{height} to {scaled.width}x{scaled.height}. Crop it to see detail"
+    return Image(media_type="image/jpeg", unsaved=file.getvalue()), note
+
+
+def _part(image: Image) -> Part:
+    url = f"data:{image.media_type};base64,{base64.b64encode(image.unsaved).decode()}"
+    return {"type": "image_url", "image_url": {"url": url}}
 
 
 def _note(text: str) -> Part:

@@ -56,19 +56,20 @@ def type_text(schema: Schema) -> str:
     return "\n".join([writer.annotation(schema), *writer.brief_classes()])
 
 
-def overview(tools: Sequence[Tool]) -> str:
-    """Return the system prompt's text on the tools: all the signatures, or an index if those would be long."""
+def overview(tools: Sequence[Tool], max_chars: int = _MAX_DECLARATION_CHARS) -> str:
+    """Return what a model is told of the tools: all the signatures, or an index if those are over `max_chars`."""
     if not tools:
         return ""
     text = declarations(tools)
-    if len(text) <= _MAX_DECLARATION_CHARS:
+    if len(text) <= max_chars:
         return render("tools", declarations=text)
     names = [python_name(tool.name) for tool in tools]
     index = ", ".join(names)
-    if len(index) > _MAX_INDEX_CHARS:
+    max_index_chars = min(max_chars, _MAX_INDEX_CHARS)
+    if len(index) > max_index_chars:
         words = Counter(word for name in names for word in re.findall(r"[^\W\d_][a-z]+", name))
         common = ", ".join(word.lower() for word, _ in words.most_common())
-        return render("tool_index", count=len(tools), names="", words=common[:_MAX_INDEX_CHARS].rpartition(",")[0])
+        return render("tool_index", count=len(tools), names="", words=common[:max_index_chars].rpartition(",")[0])
     return render("tool_index", count=len(tools), names=index, words="")
 
 

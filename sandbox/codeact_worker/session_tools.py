@@ -43,6 +43,7 @@ class SessionTools:
             "editor": editor.execute,
             "patch": patcher.execute,
             "read_file": editor.read,
+            "locate": editor.locate,
             "variables": self.kernel.set_variables,
             "save_variables": self.kernel.save_variables,
             "restore_variables": self.kernel.restore_variables,

@@ -43,6 +43,10 @@ class Editor:
 
         return await self._on_file("read", path, work)
 
+    async def locate(self, path: str) -> Result:
+        """Return the absolute path of the file that the editor would take this one for."""
+        return await self._on_file("find", path, lambda target: Result(output=str(target)))
+
     async def _on_file(self, verb: str, path: str, work: Callable[[Path], Result]) -> Result:
         if not path or "\0" in path:
             raise Refusal("path must name a file or folder.")
