@@ -13,6 +13,8 @@ from codeact.builtin.catalog import action_of
 from codeact.diffs import unified_diff
 from codeact.events import Call
 from codeact.text import inert
+from codeact_worker.protocol.patch_format import ADD, DELETE, parse
+from codeact_worker.protocol.result import Refusal
 
 _SHOWN_LINES = 12
 _SHOWN_WIDTH = 300
@@ -46,10 +48,12 @@ def coloured_diff(lines: Iterable[str]) -> Text:
     return Text("\n").join(plain(line.removesuffix("\r"), _DIFF_STYLES.get(line[:1], "")) for line in lines)
 
 
-def print_turns_diff(console: Console, lines: list[str], all_turns: bool) -> None:
+def no_changes(all_turns: bool) -> str:
+    return "The conversation changed no file." if all_turns else "The last turn changed no file."
+
+
+def print_diff(console: Console, lines: list[str]) -> None:
     """Print a whole diff, with its tabs. Laying it out as a `Text` would take a second for 10,000 lines."""
-    if not lines:
-        lines = ["The conversation changed no file." if all_turns else "The last turn changed no file."]
     styles = {mark: Style.parse(colour) for mark, colour in _DIFF_STYLES.items()}
     segments = []
     for line in lines:
@@ -103,6 +107,17 @@ def changed_lines(access: FileAccess) -> list[str]:
     sides = [each.removesuffix("\n").split("\n") if each else [] for each in (access.old, access.new)]
     lines = list(unified_diff(sides[0], sides[1]))[1:]
     return ["@@" if line.startswith("@@") else line for line in lines]
+
+
+def paths_written_anew(patch: str) -> list[str]:
+    """Return the paths at which the patch would replace an existing file without showing its deletion."""
+    try:
+        sections = parse(patch)
+    except Refusal:
+        return []
+    deleted = {section.path for section in sections if section.action == DELETE}
+    paths = (section.path if section.action == ADD else section.destination for section in sections)
+    return [path for path in dict.fromkeys(paths) if path and path not in deleted]
 
 
 def _highlighted(code: str, language: str) -> Text:

@@ -7,7 +7,7 @@ from codeact.agent import undo_text
 from codeact.agent.conversation import Conversation
 from codeact.agent.turn_diff import diff_of_turns
 from codeact.agent.undo import Undoer, UndoRequest, advice_on
-from codeact.cli.display import print_turns_diff
+from codeact.cli.display import no_changes, print_diff
 from codeact.config.options import Options
 from codeact.console import make_console, say_error, say_warning, write_line
 from codeact.errors import ConfigError, StorageError
@@ -26,7 +26,7 @@ def show_diff(name: str | None, all_turns: bool) -> None:
     workspace = recorder.store.workspace
     settings = Options(named={"workspace": workspace if workspace.is_dir() else None}).configure().settings
     lines = diff_of_turns(Conversation.read_only(log).timeline, recorder, settings, all_turns=all_turns)
-    print_turns_diff(make_console(stderr=False), lines, all_turns)
+    print_diff(make_console(stderr=False), lines or [no_changes(all_turns)])
 
 
 def list_turns(name: str | None) -> None:

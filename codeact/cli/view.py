@@ -12,6 +12,7 @@ from rich.text import Text
 from codeact import events
 from codeact.actions import Action, Answer, FileAccess, Thought
 from codeact.builtin.catalog import action_of
+from codeact.cli import sentences
 from codeact.cli.display import call_text, changed_lines, coloured_diff, folded, plain, signature_of
 from codeact.text import dollars, inert
 
@@ -23,6 +24,7 @@ _DIFF_LINES = 40
 _FILES_SHOWN = 50
 _LIVE_CHARS = 4000
 _FENCE = re.compile(r"^\s*(```|~~~)", re.MULTILINE)
+_ATTEMPT_STYLES = {"failed": "yellow", "passed": "green"}
 _OUTSIDE_A_TURN = ("setup", "user")
 
 
@@ -94,9 +96,9 @@ class View:
             case events.Check():
                 self._show_check(event)
             case events.Attempt():
-                self._show_attempt(event)
+                self._say(sentences.on_attempt(event), _ATTEMPT_STYLES.get(event.state, "dim"))
             case events.Condensed():
-                self._say(f"Condensed: {_what_was_condensed(event)}.", "dim")
+                self._say(sentences.on_condensing(event), "dim")
             case events.MicroagentFired():
                 self._say(f"Microagent: {event.name}", "dim")
             case events.Start() if not self._is_chat:
@@ -106,23 +108,9 @@ class View:
 
     def _show_check(self, check: events.Check) -> None:
         self._was_checked = True
-        if check.passed:
-            self._say(f"The check passed: {check.check}", "green")
-            return
-        ending = f" with exit code {check.exit_code}" if check.exit_code else ""
-        self._say(f"The check {'timed out' if check.timed_out else 'failed'}{ending}: {check.check}", "yellow")
-        if check.output:
+        self._say(sentences.on_check(check), "green" if check.passed else "yellow")
+        if check.output and not check.passed:
             self._console.print(folded(plain(check.output, "dim")))
-
-    def _show_attempt(self, attempt: events.Attempt) -> None:
-        if attempt.state == "started":
-            self._say(f"Attempt {attempt.number} started with {attempt.model}, as {attempt.conversation}.", "dim")
-        elif attempt.state == "failed":
-            self._say(f"Attempt {attempt.number} failed. {attempt.error}", "yellow")
-        elif attempt.state == "passed":
-            self._say(f"Attempt {attempt.number} passed.", "green")
-        else:
-            self._say(f"Attempt {attempt.number} was stopped.", "dim")
 
     def _show_thinking(self, text: str) -> None:
         """Print it once, above its reply: when that begins, or else when the whole of it is known."""
@@ -234,12 +222,6 @@ def _what_changed(files: list[str] | None) -> str:
         return "Without checkpoints, it is not known which files changed."
     more = f", and {len(files) - _FILES_SHOWN:,} more, which `codeact diff` shows" if len(files) > _FILES_SHOWN else ""
     return f"Changed: {', '.join(files[:_FILES_SHOWN])}{more}" if files else "No file changed."
-
-
-def _what_was_condensed(event: events.Condensed) -> str:
-    if event.summary:
-        return "older steps were summarised"
-    return "bulky results were cut" if event.replacement is None else "older steps were folded to a line each"
 
 
 def _markdown(text: str) -> RenderableType:

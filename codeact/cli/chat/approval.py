@@ -11,13 +11,11 @@ from codeact import Agent, Sandbox
 from codeact.actions import FileAccess, Patch
 from codeact.approval_rules import rules_for
 from codeact.builtin.catalog import action_of
+from codeact.cli.allowing import allow_always
 from codeact.cli.chat.screen import Screen
-from codeact.cli.display import action_text, call_text, plain
-from codeact.config.saving import save
-from codeact.errors import ConfigError, ToolError
+from codeact.cli.display import action_text, call_text, paths_written_anew, plain
+from codeact.errors import ToolError
 from codeact.events import Call
-from codeact_worker.protocol.patch_format import ADD, DELETE, parse
-from codeact_worker.protocol.result import Refusal
 
 
 async def ask_user(call: Call, agent: Agent[Any], screen: Screen, console: Console) -> bool | str:
@@ -31,7 +29,7 @@ async def ask_user(call: Call, agent: Agent[Any], screen: Screen, console: Conso
     answer = await screen.ask(lambda: console.print(panel, soft_wrap=False), question)
     word, _, reason = answer.strip().partition(" ")
     if answer.strip().lower() in ("a", "always") and rules:
-        console.print(plain(_remember(rules, agent), "dim"))
+        console.print(plain(allow_always(rules, agent), "dim"))
         return True
     if answer.strip().lower() in ("y", "yes"):
         return True
@@ -50,7 +48,7 @@ async def _exact_text(call: Call, sandbox: Sandbox) -> Text:
         except ToolError:
             overwritten = [action.path]
     elif isinstance(action, Patch):
-        overwritten = [path for path in _paths_written_anew(action.text) if await _exists(path, sandbox)]
+        overwritten = [path for path in paths_written_anew(action.text) if await _exists(path, sandbox)]
     for path in overwritten:
         text.append_text(plain(f"\nThis replaces the existing file {path}.", "bold yellow"))
     return text
@@ -61,25 +59,3 @@ async def _exists(path: str, sandbox: Sandbox) -> bool:
         return await sandbox.aread_file(path) is not None
     except ToolError:  # It is there, but is not text.
         return True
-
-
-def _paths_written_anew(patch: str) -> list[str]:
-    """Return the paths at which the patch would replace an existing file without showing its deletion."""
-    try:
-        sections = parse(patch)
-    except Refusal:
-        return []
-    deleted = {section.path for section in sections if section.action == DELETE}
-    paths = (section.path if section.action == ADD else section.destination for section in sections)
-    return [path for path in dict.fromkeys(paths) if path and path not in deleted]
-
-
-def _remember(rules: list[str], agent: Agent[Any]) -> str:
-    """An exact command is safe to keep. Permission to run any cell is not, so that ends with the conversation."""
-    agent.allow(*rules)
-    if ":" not in rules[0]:
-        return f"{rules[0]} is allowed for the rest of this conversation."
-    try:
-        return f"Saved in {save('security', {'allow': rules})}: {'; '.join(rules)}"
-    except ConfigError as error:
-        return str(error)

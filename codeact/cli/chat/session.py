@@ -1,21 +1,15 @@
 """Decides what each line that the user types is: a command of ours, a shell command, or a message."""
 
-import re
 from pathlib import Path
 
-from codeact import Command
 from codeact.cli.chat.commands import COMMANDS
 from codeact.cli.chat.state import Chat
 from codeact.cli.display import last_lines, plain
+from codeact.cli.slash.names import CommandNames
 from codeact.errors import CodeactError, ConfigError
 from codeact.text import dollars, inert
 
 _SHELL_SECONDS = 3600
-# These keep their meaning whatever a repository holds. Any other built-in gives way to the user's command of its name.
-_RESERVED_COMMANDS = (
-    *("/help", "/model", "/tools", "/cost", "/compact", "/diff", "/undo"),
-    *("/redo", "/resume", "/export", "/clear", "/ask", "/exit"),
-)
 
 
 class Session:
@@ -34,21 +28,21 @@ class Session:
 
     @property
     def command_names(self) -> list[str]:
-        return list(dict.fromkeys([*COMMANDS, *self._users_commands]))
+        return self._names.all
 
     async def handle(self, line: str) -> None:
         line = line.strip()
         name, _, argument = line.partition(" ")
         try:
-            if self._is_built_in(name):
+            if name in self._names.built_in:
                 await COMMANDS[name].run(self._chat, argument.strip())
                 self._mention_users_commands(name)
             elif line.startswith("!"):
                 await self._run_in_shell(line[1:])
-            elif re.fullmatch(r"/[\w:-]+", line) and name.casefold() not in map(str.casefold, self.command_names):
+            elif self._names.is_unknown(line):
                 raise ConfigError(f"There is no command {name}. /help lists them.")
             elif line:
-                await self._chat.take_turn(self._as_message(line))
+                await self._chat.take_turn(self._names.as_message(line))
         except (CodeactError, OSError) as error:
             self._chat.has_failed = True
             if str(error) != self._chat.view.take_last_error():  # An unusable check is also the turn's result.
@@ -57,15 +51,15 @@ class Session:
     def interject(self, text: str) -> bool:
         """Steer the running turn with a message. Return False for a command, which waits for the turn's end."""
         text = text.strip()
-        if not self._chat.is_in_turn or text.startswith("!") or self._is_built_in(text.split()[0]):
+        if not self._chat.is_in_turn or text.startswith("!") or text.split()[0] in self._names.built_in:
             return False
         self.echo(text)
-        self._chat.agent.steer(self._as_message(text))
+        self._chat.agent.steer(self._names.as_message(text))
         return True
 
     def withdraw(self) -> list[str]:
         """Take back the messages that the turn ended without reading, as the user typed them."""
-        return [self._as_line(message) for message in self._chat.agent.withdraw()]
+        return [self._names.as_line(message) for message in self._chat.agent.withdraw()]
 
     def echo(self, text: str) -> None:
         self._chat.echo(text)
@@ -93,28 +87,12 @@ class Session:
             await self._chat.sandbox.abash("C-c")
 
     @property
-    def _users_commands(self) -> dict[str, Command]:
-        """Return each by what the user types for it. One that has a reserved name takes a second slash."""
-        commands = {}
-        for name, command in self._chat.agent.commands.items():
-            folded = name.casefold()
-            commands[f"/{folded}" if folded in _RESERVED_COMMANDS else name] = command
-        return commands
-
-    def _is_built_in(self, name: str) -> bool:
-        return name in COMMANDS and name not in map(str.casefold, self._users_commands)
-
-    def _as_message(self, line: str) -> str:
-        """Return the line without the second slash of a command such as `//diff`."""
-        return line[1:] if line.startswith("//") and line.split()[0] in self._users_commands else line
-
-    def _as_line(self, message: str) -> str:
-        """Return the message with that second slash again, without which it would run the built-in."""
-        return f"/{message}" if self._is_built_in(message.split()[0]) else message
+    def _names(self) -> CommandNames:
+        return CommandNames(COMMANDS, self._chat.agent.commands)
 
     def _mention_users_commands(self, built_in: str) -> None:
         """Add the user's commands to /help, or say how to reach the one that this built-in hides."""
-        commands = self._users_commands
+        commands = self._names.users
         if built_in == "/help" and commands:
             self._chat.say("Your commands and skills:")
             for name, each in sorted(commands.items()):

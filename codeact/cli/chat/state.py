@@ -3,7 +3,6 @@
 import asyncio
 import contextlib
 import sys
-from collections.abc import Sequence
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -14,21 +13,21 @@ from codeact import Agent
 from codeact.cli.chat.approval import ask_user
 from codeact.cli.chat.defaults import Offers
 from codeact.cli.chat.screen import Screen
-from codeact.cli.display import plain
+from codeact.cli.display import plain, print_diff
 from codeact.cli.flags import Earlier, Flags
+from codeact.cli.slash.front_end import FrontEnd
 from codeact.cli.view import View
 from codeact.console import make_console
 from codeact.errors import CodeactError
-from codeact.events import Call, Event, Reply, UserMessage
+from codeact.events import Call, Event, Reply, Result, UserMessage
 from codeact.portal import in_thread
 
 _RECALLED_MESSAGES = 4
+_MAX_PREVIEWED = 40
 
 
-class Chat:
+class Chat(FrontEnd):
     """Holds one agent at a time, and shows its events. In a pipe there is no screen, and nobody to ask."""
-
-    agent: Agent[str]
 
     def __init__(self, flags: Flags, screen: Screen | None, offers: Offers | None) -> None:
         self.console = make_console(stderr=False)
@@ -36,15 +35,15 @@ class Chat:
         self.view = View(self.console, is_chat=True)
         self.has_ended = False
         self.has_failed = False
-        self.attachments: Sequence[str] = ()
-        """The files that go with the next message."""
-        self.check: str | None = None
-        """The check that `/check` has set in the place of the settings'. An empty one is none."""
         self.is_in_turn = False
         self._flags = flags
         self._offers = offers
         self._has_messages = False
         self._warming: asyncio.Task[None] | None = None
+
+    @property
+    def folder(self) -> Path:
+        return Path()
 
     async def open(self, earlier: Earlier) -> None:
         """Open a conversation. The present one stays if the next cannot be opened."""
@@ -74,20 +73,38 @@ class Chat:
             if self._has_messages:
                 self.say(f"To go on: codeact --resume {self.agent.conversation}", "dim")
 
-    async def take_turn(self, message: str) -> None:
+    async def take_turn(self, message: str) -> Result[str]:
         self.is_in_turn = True
         self._has_messages = True
-        attachments = self.attachments
-        self.attachments = ()
-        check = "" if self.agent.is_read_only else self.check  # A question changes nothing that could be checked.
         try:
-            result = await self.agent.arun(
-                message, attachments=attachments, check=check, attempts=1 if check == "" else None
-            )
+            result = await super().take_turn(message)
         finally:
             self.is_in_turn = False
         if result.status != "finished":
             self.has_failed = True
+        return result
+
+    async def undo(self, to: int | None, git: bool, force: bool) -> None:
+        """Show what would change and ask first, if there is somebody to ask."""
+        if self.screen is None:
+            await super().undo(to, git, force)
+            return
+        preview = await self.agent.aundo(to=to, git=git, force=force, dry_run=True)
+        text = preview.describe(_MAX_PREVIEWED)
+        if preview.refusal:
+            self.say(text)
+            return
+        question = "Undo? y, n, g (with --git): " if preview.has_more_for_git else "Undo? y, n: "
+        answer = (await self.screen.ask(lambda: self.say(text), question)).strip().lower()
+        if answer in ("g", "git") and preview.has_more_for_git and not git:
+            await self.undo(to, True, force)
+        elif answer in ("y", "yes"):
+            await self.report(self.agent.aundo(to=to, git=git, force=force, expected=preview))
+        else:
+            self.say("Nothing was changed.")
+
+    def show_diff(self, diff: str) -> None:
+        print_diff(self.console, diff.split("\n")[:-1])
 
     def echo(self, text: str) -> None:
         self.console.print(Text.assemble(("> ", "bold cyan"), plain(text.replace("\n", "\n  "), "bold"), "\n"))

@@ -1,0 +1,1 @@
+"""The slash commands that the terminal and editors share."""

@@ -1,0 +1,44 @@
+"""What a slash command needs of the front end in which it was typed."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Awaitable, Sequence
+from pathlib import Path
+
+from codeact import Agent, Result, UndoReport
+from codeact.portal import despite_cancellation
+
+
+class FrontEnd(ABC):
+    """Holds one agent at a time, and shows the user what its commands have to say."""
+
+    agent: Agent[str]
+    check: str | None = None
+    """The check that `/check` has set in the place of the settings'. An empty one is none."""
+    attachments: Sequence[str | Path | bytes] = ()
+    """The files that go with the next message."""
+
+    @property
+    @abstractmethod
+    def folder(self) -> Path:
+        """Return where a relative path that the user types starts."""
+
+    @abstractmethod
+    def say(self, text: str) -> None:
+        """Show plain text."""
+
+    @abstractmethod
+    def show_diff(self, diff: str) -> None:
+        """Show a unified diff."""
+
+    async def take_turn(self, message: str) -> Result[str]:
+        attachments = self.attachments
+        self.attachments = ()
+        check = "" if self.agent.is_read_only else self.check  # A question changes nothing that could be checked.
+        return await self.agent.arun(message, attachments=attachments, check=check, attempts=1 if check == "" else None)
+
+    async def undo(self, to: int | None, git: bool, force: bool) -> None:
+        await self.report(self.agent.aundo(to=to, git=git, force=force))
+
+    async def report(self, work: Awaitable[UndoReport]) -> None:
+        """Show the outcome. Cancelling asks the work to stop, and its own outcome then says how far it came."""
+        self.say(str(await despite_cancellation(work, self.agent.interrupt)))
