@@ -28,6 +28,7 @@ app = typer.Typer(
 Attach = Annotated[
     list[str] | None, typer.Option(metavar="FILE", help="Give the model an image or a file; may be repeated.")
 ]
+Resume = Annotated[str | None, typer.Option(metavar="ID|last", help="Go on with a conversation.")]
 Fork = Annotated[str | None, typer.Option(metavar="ID|last", help="Begin a new conversation from that one's history.")]
 ForkTurn = Annotated[int | None, typer.Option(metavar="N", help="Fork from the end of turn N.")]
 ForkWorkspace = Annotated[str | None, typer.Option(metavar="DIR", help="Fork into a copy in this new folder.")]
@@ -38,7 +39,7 @@ ForkWorkspace = Annotated[str | None, typer.Option(metavar="DIR", help="Fork int
 def chat(
     flags: Flags,
     task: Annotated[str | None, typer.Argument(metavar="TASK", help="The first message.")] = None,
-    resume: Annotated[str | None, typer.Option(metavar="ID|last", help="Go on with a conversation.")] = None,
+    resume: Resume = None,
     fork: Fork = None,
     fork_turn: ForkTurn = None,
     fork_workspace: ForkWorkspace = None,
@@ -56,7 +57,7 @@ def run(
     flags: Flags,
     task: Annotated[str | None, typer.Argument(metavar="TASK", help="What to do; - reads it from stdin.")] = None,
     file: Annotated[str | None, typer.Option(metavar="FILE", help="Read the task from this file.")] = None,
-    resume: Annotated[str | None, typer.Option(metavar="ID|last", help="Go on with a conversation.")] = None,
+    resume: Resume = None,
     fork: Fork = None,
     fork_turn: ForkTurn = None,
     fork_workspace: ForkWorkspace = None,
@@ -72,6 +73,24 @@ def run(
 
     earlier = Earlier(resume, fork, fork_turn, fork_workspace)
     raise typer.Exit(run_task(flags, task, file, earlier, attach or [], as_json))
+
+
+@app.command()
+@with_flags
+def mcp(flags: Flags, resume: Resume = None) -> None:
+    """Serve the shell, kernel, editor and browser to an MCP client, on stdio. It needs no model."""
+    from codeact.extras import import_extra
+
+    import_extra("codeact.cli.mcp.server", "mcp").serve(flags, resume)
+
+
+@app.command()
+@with_flags
+def acp(flags: Flags) -> None:
+    """Serve the agent to an editor, with the Agent Client Protocol on stdio."""
+    from codeact.extras import import_extra
+
+    import_extra("codeact.cli.acp.server", "acp").serve(flags)
 
 
 @app.command()

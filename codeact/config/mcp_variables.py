@@ -12,6 +12,8 @@ REFERENCE = re.compile(
     r"\$(?P<escape>\$)?\{(?:(?P<source>env|input|config|command):(?=\w))?"
     r"(?P<name>(?(source)[\w.-]+|[A-Za-z_]\w*))(?::-(?P<default>[^}]*))?\}"
 )
+SERVING_VARIABLE = "CODEACT_MCP_SERVING"
+"""`codeact mcp` sets this for the servers that it starts, so that it notices if it is one of them."""
 _SHORTEST_HIDDEN = 4
 
 
@@ -29,6 +31,11 @@ def expanded(server: McpServer, workspace: Path) -> McpServer:
         "url": server.url and _expand(server.url, variables, "url"),
     }
     return server.model_copy(update=fields)
+
+
+def literal(text: str) -> str:
+    """Return the setting that stands for exactly this text."""
+    return REFERENCE.sub(lambda found: f"${found[0]}", text)
 
 
 def without_values(text: str, server: McpServer) -> str:

@@ -41,7 +41,7 @@ def find(name: str, workspace: Path, folder: Path | None = None) -> Log:
         return log
     logs = all_logs(folder)
     if name == "last":
-        nearest_first = sorted(logs, key=lambda log: _workspace_of(log) != workspace)
+        nearest_first = sorted(logs, key=lambda log: workspace_of(log) != workspace)
         found = [next(filter(_has_request, nearest_first), nearest_first[0])] if logs else []
     else:
         found = [log for log in logs if name and (log.id.startswith(name) or log.id.endswith(name))]
@@ -54,7 +54,7 @@ def find(name: str, workspace: Path, folder: Path | None = None) -> Log:
 
 def last_around(folder: Path) -> Log | None:
     """Return the last conversation whose workspace is the folder, or else the nearest one that holds it."""
-    workspaces = [(log, _workspace_of(log)) for log in all_logs()]
+    workspaces = [(log, workspace_of(log)) for log in all_logs()]
     nearest_first = (log for place in (folder, *folder.parents) for log, each in workspaces if each == place)
     return next(filter(_has_request, nearest_first), None)
 
@@ -84,7 +84,7 @@ def _status_of(events: Sequence[Event]) -> str:
     return last.status if isinstance(last, Result) else "unfinished"
 
 
-def _workspace_of(log: Log) -> Path | None:
+def workspace_of(log: Log) -> Path | None:
     with contextlib.suppress(StorageError):
         return Path(log.header().workspace)
     return None

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import os
 import re
 from collections.abc import AsyncIterator
 from typing import Any
@@ -12,6 +13,7 @@ from mcp.client.sse import sse_client
 from mcp.client.stdio import StdioServerParameters, stdio_client
 from mcp.client.streamable_http import streamable_http_client
 
+from codeact.config.mcp_variables import SERVING_VARIABLE
 from codeact.config.schema import McpServer
 from codeact.errors import ConfigError
 from codeact.paths import config_folder
@@ -62,8 +64,9 @@ class Transport:
         server = self._server
         # The server must not start in the workspace, where `python -m` or `npx` would run what the agent has written.
         config_folder().mkdir(mode=0o700, parents=True, exist_ok=True)
+        env = server.env | ({SERVING_VARIABLE: "1"} if SERVING_VARIABLE in os.environ else {})
         parameters = StdioServerParameters(
-            command=server.command or "", args=list(server.args), env=server.env, cwd=server.cwd or config_folder()
+            command=server.command or "", args=list(server.args), env=env, cwd=server.cwd or config_folder()
         )
         return stdio_client(parameters, errlog=stack.enter_context(self.stderr.open()))
 

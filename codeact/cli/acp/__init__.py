@@ -1,0 +1,1 @@
+"""The server for editors, which speaks the Agent Client Protocol."""

@@ -1,0 +1,115 @@
+"""Turns an editor's prompt into a message and its attachments."""
+
+import base64
+import tempfile
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from urllib.parse import unquote, urlsplit
+
+from acp import schema
+
+from codeact.cli.acp.markdown import fenced
+from codeact.errors import ConfigError
+from codeact.text import well_formed
+
+_MAX_QUOTED_CHARS = 16_000
+_MAX_NAME_CHARS = 60
+
+
+@dataclass
+class Prompt:
+    """What the user has sent. Content that is not on disk is saved in `scratch`, so that it keeps its name."""
+
+    scratch: Path
+    text: str = ""
+    quotes: list[str] = field(default_factory=list)
+    """Short selections and unsaved files, which follow the text."""
+    attachments: list[Path | bytes] = field(default_factory=list)
+
+    @classmethod
+    def read(cls, blocks: Sequence[object], scratch: Path) -> "Prompt":
+        """Raises `ConfigError` for a part that could not reach the model."""
+        prompt = cls(scratch)
+        for block in blocks:
+            prompt._add(block)
+        if prompt.attachments and not prompt.text.strip():
+            prompt.text = "See what is attached."
+        return prompt
+
+    @property
+    def message(self) -> str:
+        return "\n\n".join([self.text.strip(), *self.quotes])
+
+    def _add(self, block: object) -> None:
+        match block:
+            case schema.TextContentBlock():
+                self._write(block.text)
+            case schema.ImageContentBlock():
+                self.attachments.append(_decoded(block.data))
+            case schema.ResourceContentBlock():
+                self._mention(block.uri)
+                if path := _path_of(block.uri):
+                    self.attachments.append(path)
+            case schema.EmbeddedResourceContentBlock(resource=schema.BlobResourceContents() as resource):
+                self._mention(resource.uri)
+                self._attach(resource.uri, _decoded(resource.blob))
+            case schema.EmbeddedResourceContentBlock(resource=schema.TextResourceContents() as resource):
+                self._mention(resource.uri)
+                self._add_text(resource.uri, well_formed(resource.text))
+            case _:
+                raise ConfigError("A prompt can hold text, images and files, but no audio. Attach it as a file.")
+
+    def _write(self, text: str) -> None:
+        """Editors split a sentence round each mention, and some leave out the spaces."""
+        is_joined = self.text[-1:].strip() and text[:1].strip()
+        self.text += f" {text}" if is_joined else text
+
+    def _mention(self, uri: str) -> None:
+        self._write(_label(uri))
+
+    def _add_text(self, uri: str, text: str) -> None:
+        if len(text) > _MAX_QUOTED_CHARS or _is_on_disk(uri, text.encode()):
+            self._attach(uri, text.encode())
+        else:
+            self.quotes.append(f"The editor shows this of {_label(uri)}:\n{fenced(text)}")
+
+    def _attach(self, uri: str, content: bytes) -> None:
+        path = _path_of(uri)
+        if path is None or not _is_on_disk(uri, content):
+            name = unquote(uri).replace("\0", "").partition("#")[0].rpartition("/")[2][-_MAX_NAME_CHARS:]
+            path = Path(tempfile.mkdtemp(dir=self.scratch), name if name.strip(".") else "attachment")
+            path.write_bytes(content)
+        self.attachments.append(path)
+
+
+def _label(uri: str) -> str:
+    """Return a file's path, with the lines that the URI may name, or else the URI."""
+    path = _path_of(uri)
+    if path is None:
+        return uri
+    lines = urlsplit(uri).fragment
+    return f"{path}#{lines}" if lines else str(path)
+
+
+def _path_of(uri: str) -> Path | None:
+    if uri.startswith("/"):
+        return Path(uri)
+    if uri.lower().startswith(("file:///", "file://localhost/")):
+        return Path(unquote(urlsplit(uri).path))
+    return None
+
+
+def _is_on_disk(uri: str, content: bytes) -> bool:
+    path = _path_of(uri)
+    try:
+        return bool(path and path.is_file() and path.stat().st_size == len(content) and path.read_bytes() == content)
+    except OSError:
+        return False
+
+
+def _decoded(data: str) -> bytes:
+    try:
+        return base64.b64decode("".join(data.split()), validate=True)
+    except ValueError:
+        raise ConfigError("An image or a file in the prompt is not valid base64. Attach it again.") from None

@@ -1,0 +1,195 @@
+"""One of an editor's threads: its agent, its prompts, its mode and its requests for permission."""
+
+import asyncio
+import contextlib
+import tempfile
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from acp import Client, RequestError, schema
+from pydantic import ValidationError
+
+from codeact import Agent, Call, ConfigError, Event, Result
+from codeact.approval_rules import rules_for
+from codeact.cli.acp import markdown
+from codeact.cli.acp.prompts import Prompt
+from codeact.cli.acp.updates import Updates
+from codeact.cli.allowing import allow_always
+from codeact.cli.slash.commands import SHARED_COMMANDS
+from codeact.cli.slash.front_end import FrontEnd
+from codeact.cli.slash.names import CommandNames
+from codeact.portal import in_thread
+
+_AUTO = schema.SessionMode(id="auto", name="Auto", description="Calls run without approval.")
+_ASK = schema.SessionMode(id="ask", name="Ask first", description="A call that may change something needs approval.")
+_READ_ONLY = schema.SessionMode(id="read-only", name="Read-only", description="The workspace cannot be changed.")
+
+
+class Session(FrontEnd):
+    """Takes one prompt at a time. Its agent exists once `open` has returned."""
+
+    def __init__(self, client: Client) -> None:
+        self._client = client
+        self._prompts: set[asyncio.Task[Result[str] | None]] = set()
+        self._one_at_a_time = asyncio.Lock()
+        self._to_say: list[str] = []
+        self._result: Result[str] | None = None
+
+    @property
+    def id(self) -> str:
+        return self.agent.conversation
+
+    async def open(self, arguments: dict[str, Any]) -> None:
+        self.agent = await in_thread(lambda: Agent(**arguments, approve=self._approve, on_event=self._show))
+        self._updates = Updates(self.agent, self._send)
+
+    async def replay(self) -> None:
+        """Send the conversation so far, apart from what has been undone."""
+        updates = Updates(self.agent, self._send, is_replay=True)
+        for event in await self.agent.aevents(undone=False):
+            await updates.show(event)
+        await updates.end_open_calls()
+
+    async def close(self) -> None:
+        self.cancel()
+        if self._prompts:  # A prompt's clean-up may start the sandbox, so it comes first.
+            await asyncio.wait(self._prompts)
+        await self.agent.aclose()
+
+    # Prompts
+
+    async def prompt(self, blocks: Sequence[object]) -> Result[str] | None:
+        """Return the turn's result, or None if it was only a command. Raises `CodeactError`."""
+        work = asyncio.create_task(self._answer(blocks))
+        self._prompts.add(work)
+        work.add_done_callback(self._prompts.discard)
+        try:
+            await asyncio.wait([work])
+        finally:
+            _cancel_once(work)
+        return Result(status="interrupted") if work.cancelled() else work.result()
+
+    def cancel(self) -> None:
+        """Stop the running prompt, and those that wait for it."""
+        for work in self._prompts:
+            _cancel_once(work)
+
+    async def take_turn(self, message: str) -> Result[str]:
+        self._result = await super().take_turn(message)
+        return self._result
+
+    async def _answer(self, blocks: Sequence[object]) -> Result[str] | None:
+        async with self._one_at_a_time:
+            was_read_only = self.agent.is_read_only
+            self._result = None
+            self._updates.begin_prompt()
+            try:
+                with tempfile.TemporaryDirectory(prefix="codeact-") as scratch:
+                    await self._handle(await in_thread(Prompt.read, blocks, Path(scratch)))
+            finally:
+                await self._updates.end_open_calls()
+                while self._to_say:
+                    await self._updates.say(self._to_say.pop(0))
+                if self.agent.is_read_only != was_read_only:
+                    await self._send(schema.CurrentModeUpdate(current_mode_id=self.modes.current_mode_id))
+            return self._result
+
+    async def _handle(self, prompt: Prompt) -> None:
+        names = CommandNames(SHARED_COMMANDS, self.agent.commands)
+        message = prompt.message
+        name, *rest = message.split(maxsplit=1) or [""]
+        self.attachments = prompt.attachments
+        if name in names.built_in:
+            await SHARED_COMMANDS[name].run(self, "".join(rest))
+        elif names.is_unknown(message):
+            raise ConfigError(f"There is no command {name}. The commands are {', '.join(names.all)}.")
+        else:
+            await self.take_turn(names.as_message(message))
+
+    # Commands
+
+    @property
+    def folder(self) -> Path:
+        return self.agent.workspace
+
+    def say(self, text: str) -> None:
+        self._to_say.append(markdown.plain(text))
+
+    def show_diff(self, diff: str) -> None:
+        self._to_say.append(markdown.excerpt(diff, "diff"))
+
+    async def announce_commands(self) -> None:
+        names = CommandNames(SHARED_COMMANDS, self.agent.commands)
+        built_in = {name: SHARED_COMMANDS[name] for name in names.built_in}
+        commands = [_command(name, each.description, each.arguments) for name, each in built_in.items()]
+        commands += [_command(name, each.description, "[ARGUMENTS]") for name, each in names.users.items()]
+        await self._send(schema.AvailableCommandsUpdate(available_commands=commands))
+
+    # Modes
+
+    @property
+    def modes(self) -> schema.SessionModeState:
+        sandbox = self.agent.settings.sandbox
+        current = _ASK if self.agent.needs_approval else _AUTO
+        available = [_AUTO, _ASK, _READ_ONLY] if sandbox.is_isolated else [_AUTO, _ASK]
+        if self.agent.is_read_only:
+            current = _READ_ONLY
+        if sandbox.read_only:
+            available = [_READ_ONLY]
+        return schema.SessionModeState(current_mode_id=current.id, available_modes=available)
+
+    async def set_mode(self, mode: str) -> None:
+        known = [each.id for each in self.modes.available_modes]
+        if mode not in known:
+            raise ConfigError(f"There is no mode {mode!r} in this session. Its modes are {', '.join(known)}.")
+        is_read_only = mode == _READ_ONLY.id
+        if is_read_only != self.agent.is_read_only:
+            if self._prompts:  # It would wait for the turn's end, while the editor already shows the new mode.
+                raise ConfigError("Read-only mode cannot be switched during a turn. Stop the turn first.")
+            async with self._one_at_a_time:
+                await self.agent.aset_read_only(is_read_only)
+        if not is_read_only:
+            self.agent.set_approval(mode == _ASK.id)
+
+    # The agent's hooks
+
+    async def _approve(self, call: Call) -> bool | str:
+        rules = rules_for(call)
+        options = [schema.PermissionOption(option_id="allow", name="Allow", kind="allow_once")]
+        if rules:
+            name = markdown.title(f"Always allow {'; '.join(rules)}")
+            options.append(schema.PermissionOption(option_id="always", name=name, kind="allow_always"))
+        options.append(schema.PermissionOption(option_id="deny", name="Deny", kind="reject_once"))
+        shown = await self._updates.ask_about(call)
+        try:
+            answer = await self._client.request_permission(session_id=self.id, tool_call=shown, options=options)
+        except (RequestError, ValidationError, ConnectionError):
+            return "The editor could not ask me."
+        if not isinstance(answer.outcome, schema.AllowedOutcome):
+            self.cancel()
+            return False
+        if answer.outcome.option_id == "always" and rules:
+            await self._updates.say(markdown.plain(await in_thread(allow_always, rules, self.agent)))
+        elif answer.outcome.option_id != "allow":
+            return False
+        await self._updates.note_allowed(call)
+        return True
+
+    async def _show(self, event: Event) -> None:
+        await self._updates.show(event)
+
+    async def _send(self, update: Any) -> None:
+        with contextlib.suppress(ConnectionError):  # The editor has gone, and the server is ending.
+            await self._client.session_update(session_id=self.id, update=update)
+
+
+def _cancel_once(task: asyncio.Task[Any]) -> None:
+    """A second time would cut its clean-up short."""
+    if not task.cancelling():
+        task.cancel()
+
+
+def _command(name: str, description: str, arguments: str) -> schema.AvailableCommand:
+    hint = schema.AvailableCommandInput(schema.UnstructuredCommandInput(hint=arguments)) if arguments else None
+    return schema.AvailableCommand(name=name.removeprefix("/"), description=markdown.title(description), input=hint)

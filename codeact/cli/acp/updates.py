@@ -1,0 +1,244 @@
+"""Turns a conversation's events into the updates that an editor shows."""
+
+import contextlib
+import secrets
+from collections import Counter
+from collections.abc import Awaitable, Callable
+from typing import Any
+
+from acp import schema
+
+from codeact import Agent, CodeactError, events
+from codeact.actions import Answer
+from codeact.builtin.catalog import action_of
+from codeact.cli import sentences
+from codeact.cli.acp import markdown
+from codeact.cli.acp.calls import CallView, image_blocks, text_content
+
+Send = Callable[[Any], Awaitable[None]]
+
+_INNER_CALLS_SHOWN = 20  # Under one parent. A loop can make thousands.
+_MAX_LOCATIONS = 200
+_SETUP = "setup"
+
+
+class Updates:
+    """Follows one session's events, as they happen or as they were stored."""
+
+    def __init__(self, agent: Agent[str], send: Send, is_replay: bool = False) -> None:
+        self._agent = agent
+        self._send = send
+        self._is_replay = is_replay
+        self._open: dict[str, tuple[str, CallView]] = {}
+        """The calls that have no result yet, each with the id that the editor knows it by."""
+        self._inner_calls: Counter[str] = Counter()
+        self._progress_id: str | None = None
+        self._has_streamed_thinking = False
+        self._reply = ""
+        """What the editor has got of the model's last reply, and in `_answer` of its message to `finish`."""
+        self._answer = ""
+        self._is_reply_over = False
+        self._is_after_message = False
+
+    async def show(self, event: events.Event) -> None:
+        if not isinstance(event, events.Progress | events.Spend):
+            await self._end_progress(has_failed=isinstance(event, events.Result) and event.status != "finished")
+        match event:
+            case events.Delta(is_answer=True):
+                await self._write(event.text, is_new_paragraph=not self._answer)
+                self._answer += event.text
+            case events.Delta():
+                await self._stream_reply(event.text)
+            case events.ThinkingDelta():
+                self._has_streamed_thinking = True
+                await self._think(event.text)
+            case events.Thinking() if not self._has_streamed_thinking:
+                await self._think(event.text)
+            case events.Reply():
+                await self._end_reply(event)
+            case events.ToolCall():
+                await self._begin_call(event)
+            case events.LiveOutput():
+                await self._show_output(event.text)
+            case events.Observation():
+                await self._end_call(event)
+            case events.Progress():
+                await self._show_progress(event.text)
+            case events.UserMessage() if self._is_replay:
+                await self._show_request(event)
+            case events.Notice() if not self._is_replay:
+                self._is_reply_over = True  # A request that failed halfway is tried again from its start.
+                await self.say(markdown.plain(f"Warning: {event.text}" if event.level == "warning" else event.text))
+            case events.Check():
+                await self._show_check(event)
+            case events.Attempt():
+                await self.say(markdown.plain(sentences.on_attempt(event)))
+            case events.Condensed():
+                await self.say(sentences.on_condensing(event))
+            case events.Result():
+                await self._end_turn(event)
+
+    def begin_prompt(self) -> None:
+        """Note that the editor shows a new message of the user's, so that ours needs no gap before it."""
+        self._is_after_message = False
+
+    async def say(self, text: str) -> None:
+        """Show Markdown as a paragraph of its own."""
+        await self._write(text, is_new_paragraph=True)
+
+    async def ask_about(self, call: events.Call) -> schema.ToolCallUpdate:
+        """Return the call as a request for permission shows it. It is announced first, if it is new."""
+        view = await self._view_of(call)
+        fields: dict[str, Any] = {**view.fields(), "status": "pending"}
+        shown_id = self._open[call.id][0] if call.id in self._open else await self._announce(**fields)
+        self._open[call.id] = (shown_id, view)
+        return schema.ToolCallUpdate(tool_call_id=shown_id, **fields)
+
+    async def note_allowed(self, call: events.Call) -> None:
+        if call.id in self._open:
+            await self._update(self._open[call.id][0], status="in_progress")
+
+    async def end_open_calls(self) -> None:
+        """Leave nothing spinning. A call that a crash cut short has no result, and neither has a denied set-up."""
+        while self._open:
+            _, (shown_id, _) = self._open.popitem()
+            await self._update(shown_id, status="failed")
+        self._inner_calls.clear()
+        await self._end_progress(has_failed=True)
+
+    async def _write(self, text: str, is_new_paragraph: bool) -> None:
+        gap = "\n\n" if is_new_paragraph and self._is_after_message else ""
+        self._is_after_message = True
+        await self._send(schema.AgentMessageChunk(content=schema.TextContentBlock(text=gap + text)))
+
+    async def _write_rest(self, text: str, streamed: str) -> None:
+        """Send what has not been streamed of this text."""
+        if text.strip() in streamed:
+            return
+        is_continued = bool(streamed.strip()) and text.lstrip().startswith(streamed.lstrip())
+        rest = text.lstrip().removeprefix(streamed.lstrip())
+        await self._write(rest, is_new_paragraph=not is_continued)
+
+    async def _stream_reply(self, text: str) -> None:
+        if self._is_reply_over:
+            self._forget_reply()
+        await self._write(text, is_new_paragraph=not self._reply)
+        self._reply += text
+
+    def _forget_reply(self) -> None:
+        self._reply = ""
+        self._answer = ""
+        self._is_reply_over = False
+
+    async def _think(self, text: str) -> None:
+        await self._send(schema.AgentThoughtChunk(content=schema.TextContentBlock(text=text)))
+
+    async def _end_reply(self, reply: events.Reply) -> None:
+        await self._write_rest(reply.text, "" if self._is_reply_over else self._reply)
+        self._reply = reply.text
+        self._is_reply_over = True
+        self._has_streamed_thinking = False
+
+    async def _show_request(self, message: events.UserMessage) -> None:
+        if not message.during_turn:
+            await self.end_open_calls()
+        self.begin_prompt()
+        await self._send(schema.UserMessageChunk(content=schema.TextContentBlock(text=message.text)))
+        for block in image_blocks(message.images):
+            await self._send(schema.UserMessageChunk(content=block))
+
+    async def _view_of(self, call: events.Call) -> CallView:
+        view = CallView(call, self._agent)
+        if self._is_replay:
+            view.guess_files()
+        else:
+            await view.look_at_files()
+        return view
+
+    async def _begin_call(self, call: events.ToolCall) -> None:
+        if isinstance(action_of(call), Answer):
+            return
+        if call.parent == _SETUP and _SETUP in self._open:  # This runs what the user was asked about.
+            self._open[call.id] = self._open.pop(_SETUP)
+            return
+        if call.parent not in (None, _SETUP):
+            self._inner_calls[call.parent] += 1
+            if call.parent not in self._open or self._inner_calls[call.parent] > _INNER_CALLS_SHOWN:
+                return
+        view = await self._view_of(call)
+        self._open[call.id] = (await self._announce(**view.fields(), status="in_progress"), view)
+
+    async def _show_output(self, text: str) -> None:
+        if self._open:
+            shown_id, view = next(iter(self._open.values()))
+            await self._update(shown_id, content=[*view.request(), text_content(markdown.excerpt(text))])
+
+    async def _end_call(self, result: events.Observation) -> None:
+        inner_calls = self._inner_calls.pop(result.id, 0)
+        if result.id not in self._open:
+            return
+        shown_id, view = self._open.pop(result.id)
+        content = await view.outcome(result)
+        if inner_calls > _INNER_CALLS_SHOWN:
+            content.append(text_content(f"It made {inner_calls:,} calls, and not all of them are shown."))
+        has_failed = result.is_error or (result.exit_code or 0) > 0
+        await self._update(shown_id, status="failed" if has_failed else "completed", content=content)
+
+    async def _show_progress(self, text: str) -> None:
+        if self._progress_id is None:
+            self._progress_id = await self._announce(title=markdown.title(text), kind="other", status="in_progress")
+        else:
+            await self._update(self._progress_id, title=markdown.title(text))
+
+    async def _end_progress(self, has_failed: bool) -> None:
+        shown_id = self._progress_id
+        self._progress_id = None
+        if shown_id is not None:
+            await self._update(shown_id, status="failed" if has_failed else "completed")
+
+    async def _show_check(self, check: events.Check) -> None:
+        self._answer = ""
+        await self._announce(
+            title=markdown.title(sentences.on_check(check)),
+            kind="execute",
+            status="completed" if check.passed else "failed",
+            content=[text_content(markdown.excerpt(check.output))] if check.output else [],
+        )
+
+    async def _end_turn(self, result: events.Result) -> None:
+        await self.end_open_calls()
+        answer = "" if result.answer is None else str(result.answer)
+        if answer.strip() != self._reply.strip():
+            await self._write_rest(answer, self._answer)
+        if result.files:
+            await self._show_changes(result.files)
+        is_shown_by_editor = result.status == "interrupted" or (result.status == "error" and not self._is_replay)
+        if result.error and not is_shown_by_editor:
+            await self.say(markdown.plain(result.error))
+        self._forget_reply()
+        self._has_streamed_thinking = False
+
+    async def _show_changes(self, files: list[str]) -> None:
+        """Commands and cells change files too, and only the checkpoints know how."""
+        details = markdown.excerpt("\n".join(files))
+        if not self._is_replay:
+            with contextlib.suppress(CodeactError):
+                details = markdown.excerpt(await self._agent.adiff(), "diff")
+        paths = [self._agent.workspace / name for name in files[:_MAX_LOCATIONS]]
+        await self._announce(
+            title=markdown.title(f"Changed {files[0]}" if len(files) == 1 else f"Changed {len(files):,} files"),
+            kind="other",
+            status="completed",
+            content=[text_content(details)],
+            locations=[schema.ToolCallLocation(path=str(path)) for path in paths],
+        )
+
+    async def _announce(self, **fields: Any) -> str:
+        """Show a new call, and return its id. A model's own ids may recur, so they are not used."""
+        shown_id = f"call-{secrets.token_hex(6)}"
+        self._is_after_message = False
+        await self._send(schema.ToolCallStart(tool_call_id=shown_id, **fields))
+        return shown_id
+
+    async def _update(self, shown_id: str, **fields: Any) -> None:
+        await self._send(schema.ToolCallProgress(tool_call_id=shown_id, **fields))
