@@ -228,14 +228,14 @@ def test_slash_commands_and_read_only_mode(editor, model, folder):
     assert {"undo", "compact", "review"} <= {each.name for each in editor.updates[-1].available_commands}
 
     model.script(bash("echo new > made.txt"), "Done.", bash("touch denied"), "No.", bash("touch allowed"), "Yes.")
-    editor.prompt(session, "/review the parser")
-    assert "Review the parser with care." in json.dumps(model.requests[0])
+    editor.prompt(session, "The editor's rules.", "/review the parser")
+    assert re.search("Review the parser.*rules. with care", json.dumps(model.requests[0]))
     editor.prompt(session, "/diff")
     assert "```diff\n" in editor.text()
     assert "+new" in editor.text()
     editor.prompt(session, "/export md log.md")
     assert "made.txt" in (folder / "log.md").read_text()
-    editor.prompt(session, "/undo")
+    editor.prompt(session, "The editor's rules.", "/undo")
     assert not (folder / "made.txt").exists()
 
     editor.ask("set_session_mode", session_id=session, mode_id="read-only")
@@ -246,6 +246,24 @@ def test_slash_commands_and_read_only_mode(editor, model, folder):
     editor.prompt(session, "Write")
     assert [(folder / name).exists() for name in ("denied", "allowed")] == [False, True]
     editor.ask("close_session", session_id=session)
+
+
+def test_pickers_switch_the_mode_and_the_model_and_follow_the_commands(editor, model, session):
+    def pick(name, value):
+        pickers = editor.ask("set_config_option", session_id=session, config_id=name, value=value).config_options
+        return {picker.id: picker.current_value for picker in pickers}
+
+    assert pick("mode", "ask") == {"mode": "ask", "model": "openai/scripted"}
+    editor.prompt(session, "/model openai/other")
+    [update] = editor.of_kind("config_option_update")
+    assert [choice.value for choice in update.config_options[1].options] == ["openai/other", "openai/scripted"]
+    model.always("Done.")
+    editor.prompt(session, "Hello")
+    assert pick("model", "openai/scripted")["model"] == "openai/scripted"
+    editor.prompt(session, "Hello")
+    assert [request["model"] for request in model.requests] == ["other", "scripted"]
+    with pytest.raises(RequestError, match="There is no mode"):
+        pick("mode", "wild")
 
 
 def test_conversation_is_listed_and_loaded_with_its_calls_and_variables(editor, model, served, session, folder):

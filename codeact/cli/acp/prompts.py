@@ -1,6 +1,7 @@
 """Turns an editor's prompt into a message and its attachments."""
 
 import base64
+import itertools
 import tempfile
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -24,22 +25,28 @@ class Prompt:
     scratch: Path
     text: str = ""
     quotes: list[str] = field(default_factory=list)
-    """Short selections and unsaved files, which follow the text."""
+    """Short selections, unsaved files and other context, which follow the text."""
     attachments: list[Path | bytes] = field(default_factory=list)
 
     @classmethod
     def read(cls, blocks: Sequence[object], scratch: Path) -> "Prompt":
         """Raises `ConfigError` for a part that could not reach the model."""
         prompt = cls(scratch)
-        for block in blocks:
+        for before, block in itertools.pairwise([None, *blocks]):
+            if isinstance(before, schema.TextContentBlock) and isinstance(block, schema.TextContentBlock):
+                prompt._begin_paragraph(block.text)
             prompt._add(block)
         if prompt.attachments and not prompt.text.strip():
             prompt.text = "See what is attached."
         return prompt
 
-    @property
-    def message(self) -> str:
-        return "\n\n".join([self.text.strip(), *self.quotes])
+    def _begin_paragraph(self, text: str) -> None:
+        """Some editors put their own context before what the user typed. A command must still come first."""
+        if text.startswith("/") and not self.text.startswith("/"):
+            self.quotes.append(self.text)
+            self.text = ""
+        else:
+            self.text += "\n\n"
 
     def _add(self, block: object) -> None:
         match block:

@@ -11,7 +11,7 @@ import acp
 from acp import RequestError, schema
 from pydantic import ValidationError
 
-from codeact.cli.acp import stored
+from codeact.cli.acp import options, stored
 from codeact.cli.acp.session import Session
 from codeact.cli.acp.settings import agent_arguments
 from codeact.cli.acp.transport import Message, Transport
@@ -86,19 +86,19 @@ class _Server:
 
     async def new_session(self, **request: Any) -> schema.NewSessionResponse:
         session = await self._open(request, None)
-        return schema.NewSessionResponse(session_id=session.id, modes=session.modes)
+        return schema.NewSessionResponse(session_id=session.id, **session.choices)
 
     async def load_session(self, session_id: str, **request: Any) -> schema.LoadSessionResponse:
         session = await self._reopen(request, session_id)
         with _as_request_error():
             await session.replay()
         await session.announce_commands()
-        return schema.LoadSessionResponse(modes=session.modes)
+        return schema.LoadSessionResponse(**session.choices)
 
     async def resume_session(self, session_id: str, **request: Any) -> schema.ResumeSessionResponse:
         session = await self._reopen(request, session_id)
         await session.announce_commands()
-        return schema.ResumeSessionResponse(modes=session.modes)
+        return schema.ResumeSessionResponse(**session.choices)
 
     async def list_sessions(
         self, cwd: str | None = None, cursor: str | None = None, **_: Any
@@ -113,8 +113,16 @@ class _Server:
 
     async def set_session_mode(self, session_id: str, mode_id: str, **_: Any) -> schema.SetSessionModeResponse:
         with _as_request_error():
-            await self._find(session_id).set_mode(mode_id)
+            await self._find(session_id).set_option(options.MODE, mode_id)
         return schema.SetSessionModeResponse()
+
+    async def set_config_option(
+        self, session_id: str, config_id: str, value: str | bool, **_: Any
+    ) -> schema.SetSessionConfigOptionResponse:
+        session = self._find(session_id)
+        with _as_request_error():
+            await session.set_option(config_id, str(value))
+        return schema.SetSessionConfigOptionResponse(config_options=session.choices["config_options"])
 
     async def prompt(self, session_id: str, prompt: list[object], **_: Any) -> schema.PromptResponse:
         with _as_request_error():

@@ -3,7 +3,7 @@
 import asyncio
 import contextlib
 import tempfile
-from collections.abc import Sequence
+from collections.abc import AsyncIterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +12,7 @@ from pydantic import ValidationError
 
 from codeact import Agent, Call, ConfigError, Event, Result
 from codeact.approval_rules import rules_for
-from codeact.cli.acp import markdown
+from codeact.cli.acp import markdown, options
 from codeact.cli.acp.prompts import Prompt
 from codeact.cli.acp.updates import Updates
 from codeact.cli.allowing import allow_always
@@ -20,10 +20,6 @@ from codeact.cli.slash.commands import SHARED_COMMANDS
 from codeact.cli.slash.front_end import FrontEnd
 from codeact.cli.slash.names import CommandNames
 from codeact.portal import in_thread
-
-_AUTO = schema.SessionMode(id="auto", name="Auto", description="Calls run without approval.")
-_ASK = schema.SessionMode(id="ask", name="Ask first", description="A call that may change something needs approval.")
-_READ_ONLY = schema.SessionMode(id="read-only", name="Read-only", description="The workspace cannot be changed.")
 
 
 class Session(FrontEnd):
@@ -33,6 +29,7 @@ class Session(FrontEnd):
         self._client = client
         self._prompts: set[asyncio.Task[Result[str] | None]] = set()
         self._one_at_a_time = asyncio.Lock()
+        self._quotes: list[str] = []
         self._to_say: list[str] = []
         self._result: Result[str] | None = None
 
@@ -43,6 +40,7 @@ class Session(FrontEnd):
     async def open(self, arguments: dict[str, Any]) -> None:
         self.agent = await in_thread(lambda: Agent(**arguments, approve=self._approve, on_event=self._show))
         self._updates = Updates(self.agent, self._send)
+        self._models = [self.agent.settings.agent.llm_config or self.agent.model]
 
     async def replay(self) -> None:
         """Send the conversation so far, apart from what has been undone."""
@@ -76,12 +74,11 @@ class Session(FrontEnd):
             _cancel_once(work)
 
     async def take_turn(self, message: str) -> Result[str]:
-        self._result = await super().take_turn(message)
+        self._result = await super().take_turn("\n\n".join([message, *self._quotes]))
         return self._result
 
     async def _answer(self, blocks: Sequence[object]) -> Result[str] | None:
-        async with self._one_at_a_time:
-            was_read_only = self.agent.is_read_only
+        async with self._one_at_a_time, self._announcing_choices():
             self._result = None
             self._updates.begin_prompt()
             try:
@@ -91,15 +88,14 @@ class Session(FrontEnd):
                 await self._updates.end_open_calls()
                 while self._to_say:
                     await self._updates.say(self._to_say.pop(0))
-                if self.agent.is_read_only != was_read_only:
-                    await self._send(schema.CurrentModeUpdate(current_mode_id=self.modes.current_mode_id))
             return self._result
 
     async def _handle(self, prompt: Prompt) -> None:
         names = CommandNames(SHARED_COMMANDS, self.agent.commands)
-        message = prompt.message
+        message = prompt.text.strip()
         name, *rest = message.split(maxsplit=1) or [""]
         self.attachments = prompt.attachments
+        self._quotes = prompt.quotes
         if name in names.built_in:
             await SHARED_COMMANDS[name].run(self, "".join(rest))
         elif names.is_unknown(message):
@@ -126,44 +122,61 @@ class Session(FrontEnd):
         commands += [_command(name, each.description, "[ARGUMENTS]") for name, each in names.users.items()]
         await self._send(schema.AvailableCommandsUpdate(available_commands=commands))
 
-    # Modes
+    # Pickers
 
     @property
-    def modes(self) -> schema.SessionModeState:
-        sandbox = self.agent.settings.sandbox
-        current = _ASK if self.agent.needs_approval else _AUTO
-        available = [_AUTO, _ASK, _READ_ONLY] if sandbox.is_isolated else [_AUTO, _ASK]
-        if self.agent.is_read_only:
-            current = _READ_ONLY
-        if sandbox.read_only:
-            available = [_READ_ONLY]
-        return schema.SessionModeState(current_mode_id=current.id, available_modes=available)
+    def choices(self) -> dict[str, Any]:
+        """Return the modes and the options, as the fields of a response that opens a session."""
+        return {"modes": options.modes_of(self.agent), "config_options": options.pickers(self.agent, self._models)}
 
-    async def set_mode(self, mode: str) -> None:
-        known = [each.id for each in self.modes.available_modes]
-        if mode not in known:
-            raise ConfigError(f"There is no mode {mode!r} in this session. Its modes are {', '.join(known)}.")
-        is_read_only = mode == _READ_ONLY.id
+    async def set_option(self, name: str, value: str) -> None:
+        async with self._announcing_choices():
+            if name == options.MODE:
+                await self._set_mode(value)
+            elif name == options.MODEL:
+                await self.set_model(value)
+            else:
+                raise ConfigError(f"There is no option {name!r}. The options are {options.MODE} and {options.MODEL}.")
+
+    async def set_model(self, name: str) -> None:
+        await super().set_model(name)
+        self._models.append(name)
+
+    @contextlib.asynccontextmanager
+    async def _announcing_choices(self) -> AsyncIterator[None]:
+        before = self.choices
+        try:
+            yield
+        finally:
+            now = self.choices
+            if now["modes"] != before["modes"]:
+                await self._send(schema.CurrentModeUpdate(current_mode_id=now["modes"].current_mode_id))
+            if now != before:
+                await self._send(schema.ConfigOptionUpdate(config_options=now["config_options"]))
+
+    async def _set_mode(self, mode: str) -> None:
+        options.check_mode(self.agent, mode)
+        is_read_only = mode == options.READ_ONLY.id
         if is_read_only != self.agent.is_read_only:
             if self._prompts:  # It would wait for the turn's end, while the editor already shows the new mode.
                 raise ConfigError("Read-only mode cannot be switched during a turn. Stop the turn first.")
             async with self._one_at_a_time:
                 await self.agent.aset_read_only(is_read_only)
         if not is_read_only:
-            self.agent.set_approval(mode == _ASK.id)
+            self.agent.set_approval(mode == options.ASK.id)
 
     # The agent's hooks
 
     async def _approve(self, call: Call) -> bool | str:
         rules = rules_for(call)
-        options = [schema.PermissionOption(option_id="allow", name="Allow", kind="allow_once")]
+        choices = [schema.PermissionOption(option_id="allow", name="Allow", kind="allow_once")]
         if rules:
             name = markdown.title(f"Always allow {'; '.join(rules)}")
-            options.append(schema.PermissionOption(option_id="always", name=name, kind="allow_always"))
-        options.append(schema.PermissionOption(option_id="deny", name="Deny", kind="reject_once"))
+            choices.append(schema.PermissionOption(option_id="always", name=name, kind="allow_always"))
+        choices.append(schema.PermissionOption(option_id="deny", name="Deny", kind="reject_once"))
         shown = await self._updates.ask_about(call)
         try:
-            answer = await self._client.request_permission(session_id=self.id, tool_call=shown, options=options)
+            answer = await self._client.request_permission(session_id=self.id, tool_call=shown, options=choices)
         except (RequestError, ValidationError, ConnectionError):
             return "The editor could not ask me."
         if not isinstance(answer.outcome, schema.AllowedOutcome):

@@ -30,7 +30,7 @@ class SlashCommand(Generic[FrontEndT]):
 
 async def _model(front_end: FrontEnd, name: str) -> None:
     if name:
-        await front_end.agent.aset_model(name)
+        await front_end.set_model(name)
     profiles = front_end.agent.settings.profiles
     listed = f" Profiles: {', '.join(profiles)}." if profiles else ""
     front_end.say(f"The model is {front_end.agent.model}.{listed}")

@@ -36,6 +36,9 @@ class FrontEnd(ABC):
         check = "" if self.agent.is_read_only else self.check  # A question changes nothing that could be checked.
         return await self.agent.arun(message, attachments=attachments, check=check, attempts=1 if check == "" else None)
 
+    async def set_model(self, name: str) -> None:
+        await self.agent.aset_model(name)
+
     async def undo(self, to: int | None, git: bool, force: bool) -> None:
         await self.report(self.agent.aundo(to=to, git=git, force=force))
 
