@@ -293,6 +293,20 @@ def test_conversation_is_listed_and_loaded_with_its_calls_and_variables(editor, 
     assert model.results()[-1] == "42"
 
 
+@pytest.mark.parametrize("mode", ["read-only", "ask"])
+def test_strict_mode_outlasts_the_session(editor, model, served, session, folder, mode):
+    editor.ask("set_session_mode", session_id=session, mode_id=mode)
+    model.script("Hello.", bash("touch made"), "I could not.")
+    editor.prompt(session, "Hello")
+    saved = served[2] / "conversations" / session / "editor.json"
+    assert json.loads(saved.read_text()) == {"version": 1, "mode": mode}
+    editor.ask("close_session", session_id=session)
+    assert editor.ask("resume_session", session_id=session, cwd=str(folder)).modes.current_mode_id == mode
+    editor.choices[:] = ["reject_once"]
+    editor.prompt(session, "Write")
+    assert not (folder / "made").exists()
+
+
 def test_editors_servers_and_folders_join_the_session(editor, model, folder, tmp_path):
     (tmp_path / "library").mkdir()
     (tmp_path / "library/fact.txt").write_text("from the other folder")

@@ -1,6 +1,7 @@
 """Finds and lists stored conversations."""
 
 import contextlib
+import os
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -50,6 +51,13 @@ def find(name: str, workspace: Path, folder: Path | None = None) -> Log:
         advice = "Each folder there is named by an id." if folder else "`codeact history` lists their ids."
         raise ConfigError(f"{problem} in {folder or conversations_folder()}. {advice}")
     return found[0]
+
+
+def with_id(conversation: str) -> Log | None:
+    """Return the log of exactly this id, if there is one."""
+    log = Log(conversation)
+    is_a_name = log.folder.name == conversation and conversation != ".."
+    return log if is_a_name and os.path.isfile(log.path) else None
 
 
 def last_around(folder: Path) -> Log | None:

@@ -12,7 +12,7 @@ from pydantic import ValidationError
 
 from codeact import Agent, Call, ConfigError, Event, Result
 from codeact.approval_rules import rules_for
-from codeact.cli.acp import markdown, options
+from codeact.cli.acp import markdown, options, stored
 from codeact.cli.acp.prompts import Prompt
 from codeact.cli.acp.updates import Updates
 from codeact.cli.allowing import allow_always
@@ -29,6 +29,7 @@ class Session(FrontEnd):
         self._client = client
         self._prompts: set[asyncio.Task[Result[str] | None]] = set()
         self._one_at_a_time = asyncio.Lock()
+        self._chosen_mode: str | None = None
         self._quotes: list[str] = []
         self._to_say: list[str] = []
         self._result: Result[str] | None = None
@@ -38,9 +39,18 @@ class Session(FrontEnd):
         return self.agent.conversation
 
     async def open(self, arguments: dict[str, Any]) -> None:
+        mode = arguments["resume"] and await in_thread(stored.saved_mode, arguments["resume"])
         self.agent = await in_thread(lambda: Agent(**arguments, approve=self._approve, on_event=self._show))
         self._updates = Updates(self.agent, self._send)
         self._models = [self.agent.settings.agent.llm_config or self.agent.model]
+        try:
+            if mode == options.READ_ONLY.id and self.agent.settings.sandbox.is_isolated:
+                await self.agent.aset_read_only(True)
+            elif mode not in (None, options.AUTO.id):  # A saved mode never asks less than the settings do.
+                self.agent.set_approval(True)
+        except BaseException:
+            await self.agent.aclose()
+            raise
 
     async def replay(self) -> None:
         """Send the conversation so far, apart from what has been undone."""
@@ -78,7 +88,7 @@ class Session(FrontEnd):
         return self._result
 
     async def _answer(self, blocks: Sequence[object]) -> Result[str] | None:
-        async with self._one_at_a_time, self._announcing_choices():
+        async with self._one_at_a_time, self._following_choices():
             self._result = None
             self._updates.begin_prompt()
             try:
@@ -130,7 +140,7 @@ class Session(FrontEnd):
         return {"modes": options.modes_of(self.agent), "config_options": options.pickers(self.agent, self._models)}
 
     async def set_option(self, name: str, value: str) -> None:
-        async with self._announcing_choices():
+        async with self._following_choices():
             if name == options.MODE:
                 await self._set_mode(value)
             elif name == options.MODEL:
@@ -143,16 +153,20 @@ class Session(FrontEnd):
         self._models.append(name)
 
     @contextlib.asynccontextmanager
-    async def _announcing_choices(self) -> AsyncIterator[None]:
+    async def _following_choices(self) -> AsyncIterator[None]:
+        """Save the mode, and tell the editor of what has changed."""
         before = self.choices
         try:
             yield
         finally:
             now = self.choices
             if now["modes"] != before["modes"]:
+                self._chosen_mode = now["modes"].current_mode_id
                 await self._send(schema.CurrentModeUpdate(current_mode_id=now["modes"].current_mode_id))
             if now != before:
                 await self._send(schema.ConfigOptionUpdate(config_options=now["config_options"]))
+            if self._chosen_mode is not None:  # It may have been chosen before there was a log to keep it beside.
+                stored.save_mode(self.id, self._chosen_mode)
 
     async def _set_mode(self, mode: str) -> None:
         options.check_mode(self.agent, mode)

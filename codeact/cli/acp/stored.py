@@ -3,14 +3,24 @@
 import datetime
 import re
 from pathlib import Path
+from typing import Literal
 
 from acp import schema
+from pydantic import BaseModel, ValidationError
 
 from codeact.cli.acp import markdown
-from codeact.errors import ConfigError
+from codeact.errors import ConfigError, StorageError
 from codeact.store import catalog
 
 _PAGE_SIZE = 50
+_STATE_FILE = "editor.json"
+
+
+class _State(BaseModel):
+    """What is kept of a session, beside its conversation's log."""
+
+    version: Literal[1] = 1
+    mode: str
 
 
 def page(folder: str | None, cursor: str) -> schema.ListSessionsResponse:
@@ -37,11 +47,32 @@ def page(folder: str | None, cursor: str) -> schema.ListSessionsResponse:
 
 def exists(conversation: str, folder: str) -> bool:
     """Tell whether this conversation is stored. Raises `ConfigError` if it is of another folder."""
-    log = next((log for log in catalog.all_logs() if log.id == conversation), None)
+    log = catalog.with_id(conversation)
     workspace = log and catalog.workspace_of(log)
     if workspace and workspace != _resolved(folder):
         raise ConfigError(f"That conversation worked in {workspace}, and not in {folder}. Open that folder to load it.")
     return log is not None
+
+
+def save_mode(conversation: str, mode: str) -> None:
+    """Some clients start a server for each prompt, and count on it to know the mode that was set before."""
+    if log := catalog.with_id(conversation):
+        draft = log.folder / f"{_STATE_FILE}.new"
+        try:
+            draft.write_text(_State(mode=mode).model_dump_json())
+            draft.replace(log.folder / _STATE_FILE)
+        except OSError as error:
+            raise StorageError(f"Cannot save the mode in {log.folder}: {error.strerror}. Free some space.") from None
+
+
+def saved_mode(conversation: str) -> str | None:
+    log = catalog.with_id(conversation)
+    if log is None or not (path := log.folder / _STATE_FILE).exists():
+        return None
+    try:
+        return _State.model_validate_json(path.read_bytes()).mode
+    except (OSError, ValidationError):
+        raise StorageError(f"{path} is damaged, or of a later version. Delete it, and set the mode again.") from None
 
 
 def _resolved(folder: str) -> Path:
