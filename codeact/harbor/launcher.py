@@ -1,10 +1,12 @@
 """The task's container as the sandbox. Harbor has isolated it, so the worker is an ordinary process there."""
 
 import os
+import tempfile
 from pathlib import Path
 
 from codeact.config.schema import Settings
 from codeact.harbor.request import ROOT
+from codeact.paths import state_folder
 from codeact.runtime.launcher import Launcher, Link, Mount, Setup, Workspace
 from codeact.runtime.process import WORKER_FOLDER, ProcessLink
 from codeact.runtime.unisolated import UnisolatedLauncher
@@ -32,5 +34,7 @@ class TaskLauncher(Launcher):
         self.setup = Setup(user=None, scratch_folder=None, layer_python=False, limits={}, own_limits={})
 
     def launch(self, mounts: list[Mount]) -> Link:
+        # A task may look at /tmp, or ask for it to be emptied, which would break the shell.
+        self.setup["scratch_folder"] = tempfile.mkdtemp(dir=state_folder())
         command = [(ROOT / "kernel-python").read_text(), "-I", "-S", str(WORKER_FOLDER), str(ROOT / "kernel")]
         return ProcessLink(command, {"PATH": os.defpath, **task_variables()})

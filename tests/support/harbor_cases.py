@@ -19,6 +19,7 @@ from tests.support.harbor_jobs import (
     trajectory_of,
     write_task,
 )
+from tests.support.mcp_web_server import WebServer
 from tests.support.needs import need
 
 pytestmark = pytest.mark.timeout(900)
@@ -102,6 +103,24 @@ def test_image_without_python_stays_without_it_and_a_limit_is_graded(model, tmp_
     looked = outputs_of(steps["work"])[0]
     assert looked.startswith("nobody\n/\n")
     assert looked.count("not found") == 2
+
+
+def test_remote_mcp_server_gets_its_header_and_no_log_does(model, tmp_path):
+    token = "dummy-token-of-the-server"
+    model.script(cell("import codeact_tools; print(codeact_tools.add(40, 2), file=open('sum', 'w'))"), "Done.")
+    with WebServer(is_protected=True).running() as server:
+        server.access_tokens.add(token)
+        config = f"""
+            [[environment.mcp_servers]]
+            name = "web"
+            transport = "streamable-http"
+            url = "{server.url}/mcp"
+            headers.Authorization = "Bearer ${{WEB_TOKEN}}"
+        """
+        task = write_task(tmp_path, PYTHON, {"work": Step("Add.", '[ "$(cat sum)" = 42 ]')}, config)
+        _, steps = run_trial(task, model, WEB_TOKEN=token)
+    assert_solved(steps["work"])
+    assert not any(token.encode() in path.read_bytes() for path in (tmp_path / "jobs").rglob("*") if path.is_file())
 
 
 def test_failed_install_is_an_exception_and_no_reward(model, tmp_path):
