@@ -76,6 +76,11 @@ def test_function_sends_a_wrong_answer_back(run_example, model):
     assert "19 is no proper factor of 391." in model.requests[1]["messages"][-1]["content"]
 
 
+@checks("docs/library.md", "external_model=True")
+def test_program_makes_a_call_itself_and_takes_it_back(run_example):
+    assert run_example().printed == "['execute_bash', 'execute_ipython_cell']\nTurn 1 changed a.txt\n['a.txt']\n"
+
+
 @checks("docs/library.md", "Start notes.md")
 def test_program_instructs_the_agent_and_takes_its_turn_back(run_example, model, workspace):
     ran = run_example(bash("echo Bonjour > notes.md"), "Fait.")
