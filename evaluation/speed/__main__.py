@@ -11,6 +11,7 @@ _GROUPS = [
     "checkout",
     "boundary",
     "terminal",
+    "servers",
     "undo",
     "attempts",
     "scale",
