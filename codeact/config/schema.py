@@ -291,6 +291,8 @@ class SandboxSettings(Section):
     """Docker only: pass in all GPUs."""
     runtime: str | None = None
     """Docker only: another runtime, such as gVisor's `runsc`."""
+    default_capabilities: bool = False
+    """Docker only: keep all of Docker's [default capabilities](security.md#privileges-and-limits), as sshd needs."""
     pids: int = Field(default=4096, ge=32)
     """The most processes and threads."""
     memory: str = Field(default="8g", pattern=r"^(?i)\d+(\.\d+)?[kmg]b?$")

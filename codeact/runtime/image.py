@@ -20,8 +20,8 @@ from codeact.runtime.process import WORKER_FOLDER
 from codeact.runtime.project import Project, ProjectBuild, read_project
 from codeact.runtime.pulling import find_image, find_or_pull, foreign_platform
 
-_BUILD_LOCKS: defaultdict[str, threading.Lock] = defaultdict(threading.Lock)
-_DEFAULT_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"  # Docker uses it if an image has none.
+BUILD_LOCKS: defaultdict[str, threading.Lock] = defaultdict(threading.Lock)
+DEFAULT_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"  # Docker uses it if an image has none.
 _NETWORK_ADVICE = "try --set sandbox.build_network=host."
 
 
@@ -48,8 +48,8 @@ def ensure_image(api: docker.APIClient, settings: Settings, report: Callable[[st
     if isinstance(name, ProjectBuild):
         name = _ensure_project_image(api, name, settings, report)
     base = find_or_pull(api, name, report)
-    tag = _sandbox_tag(base["Id"], settings)
-    with _BUILD_LOCKS[tag]:
+    tag = sandbox_tag(base["Id"], settings)
+    with BUILD_LOCKS[tag]:
         if not find_image(api, tag):
             report(f"Building the sandbox's image over {name}. This happens once.")
             build_image(
@@ -80,14 +80,14 @@ def is_built(api: docker.APIClient, settings: Settings) -> bool:
     if isinstance(name, ProjectBuild):
         name = _project_tag(name, [find_image(api, base) or {} for base in name.dockerfile.bases()])
     base = find_image(api, name)
-    return bool(base and find_image(api, _sandbox_tag(base["Id"], settings)))
+    return bool(base and find_image(api, sandbox_tag(base["Id"], settings)))
 
 
 def _ensure_project_image(
     api: docker.APIClient, build: ProjectBuild, settings: Settings, report: Callable[[str], None]
 ) -> str:
     tag = _project_tag(build, [find_or_pull(api, base, report) for base in build.dockerfile.bases()])
-    with _BUILD_LOCKS[tag], tempfile.TemporaryFile() as archive:
+    with BUILD_LOCKS[tag], tempfile.TemporaryFile() as archive:
         if find_image(api, tag):
             return tag
         report(f"Building the project's image from {build.context.folder}.")
@@ -114,7 +114,7 @@ def _ensure_project_image(
 
 def _with_devcontainer(image: SandboxImage, project: Project, base: dict[str, Any], settings: Settings) -> SandboxImage:
     config = project.config
-    environment = {"PATH": _DEFAULT_PATH}
+    environment = {"PATH": DEFAULT_PATH}
     environment.update(entry.partition("=")[::2] for entry in (base["Config"] or {}).get("Env") or ())
     variables = Variables(project.folder, settings.core.workspace_mount_path_in_sandbox, environment)
     env = variables.expand_table(config.container_env)
@@ -150,7 +150,8 @@ def _arguments(settings: Settings) -> dict[str, str]:
     }
 
 
-def _sandbox_tag(base_id: str, settings: Settings) -> str:
+def sandbox_tag(base_id: str, settings: Settings) -> str:
+    """Return the name of the image that has our layers over this base."""
     return f"codeact-sandbox:{_hash(base_id, _arguments(settings), _context())}"
 
 

@@ -14,7 +14,15 @@ from codeact.runtime.kept import KeptSandbox
 from codeact_worker.protocol.channel import Channel
 
 SCRATCH_FOLDER = "/run/codeact"
-CONTAINER_SETTINGS = ("base_container_image", "runtime_extra_deps", "cpus", "enable_gpu", "runtime", "mount_workspace")
+CONTAINER_SETTINGS = (
+    "base_container_image",
+    "runtime_extra_deps",
+    "cpus",
+    "enable_gpu",
+    "runtime",
+    "mount_workspace",
+    "default_capabilities",
+)
 """The keys of `[sandbox]` that need a container engine."""
 _UNIT_BYTES = {"k": 1024, "m": 1024**2, "g": 1024**3}
 _KEPT_ADVICE = "\nIf something that was installed there broke it, pass --no-persist, or drop it with `codeact clean`."

@@ -10,9 +10,9 @@ from typing import Any
 from pydantic import BaseModel, TypeAdapter, ValidationError
 
 from codeact.config.profiles import chosen_models
-from codeact.config.schema import Settings
+from codeact.config.schema import Settings, as_names
 from codeact.deadlines import awake_timeout
-from codeact.errors import SandboxError
+from codeact.errors import ConfigError, SandboxError
 from codeact.events import Listener, LiveOutput, Notice, Progress
 from codeact.portal import in_thread
 from codeact.runtime.callers import Callers
@@ -22,6 +22,7 @@ from codeact.runtime.installed import Installed, unpack
 from codeact.runtime.launcher import Launcher, Provision, Workspace
 from codeact.runtime.layout import Layout
 from codeact.runtime.machine import describe_host
+from codeact.runtime.network.policy import Policy
 from codeact.runtime.provisioning import run_commands
 from codeact.text import well_formed
 from codeact.tools.paths import SharedFolders
@@ -128,6 +129,25 @@ class Supervisor:
                 await asyncio.wait_for(
                     self.connection.channel.call("leave", {"session_id": session_id}), _LEAVE_SECONDS
                 )
+
+    async def set_network(self, network: str, allow_hosts: Iterable[str]) -> None:
+        """Change what the filter allows, in the running sandbox and in any that replaces it."""
+        sandbox = self._settings.sandbox
+        if not sandbox.is_isolated or sandbox.network == "direct":
+            raise ConfigError("This sandbox has no network filter to change. Start it with the network web or none.")
+        if network not in ("web", "none"):
+            raise ConfigError(f"The network of a running sandbox can be web or none, but not {network!r}.")
+        hosts = tuple(as_names(allow_hosts))
+        try:
+            policy = Policy(network == "web", hosts)
+        except ValueError as error:
+            raise ConfigError(f"{error}. Give hosts such as example.org, *.example.org or example.org:443.") from None
+        sandbox = sandbox.model_copy(update={"network": network, "allow_hosts": hosts})
+        async with self._starting:
+            self._settings = self._settings.model_copy(update={"sandbox": sandbox})
+            self.is_offline = network == "none"
+            if self.connection is not None:
+                self.connection.gateway.policy = policy
 
     async def replace_tools_module(self, source: str) -> None:
         """Give the sandbox a new `codeact_tools`. A running kernel imports it before its next cell."""

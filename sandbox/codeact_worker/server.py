@@ -21,7 +21,7 @@ from codeact_worker.environment.network import Network
 from codeact_worker.installed.service import InstalledService
 from codeact_worker.protocol.channel import Channel, Handler, connect_stdio
 from codeact_worker.protocol.mirror import Mirror, is_under
-from codeact_worker.protocol.startup import MAIN_SESSION, Checkout, Host
+from codeact_worker.protocol.startup import MAIN_SESSION, UNREACHED_HOSTS, Checkout, Host
 from codeact_worker.protocol.system_files import last_install
 from codeact_worker.session import WorkerConfig
 from codeact_worker.session_tools import SessionTools
@@ -86,7 +86,7 @@ class Worker:
             write_git_settings(host["git_settings"], host["git_ignored"])
 
         self._limits = Limits(limits, own_limits)
-        network = Network(self.host)
+        network = Network(self.host, scratch / UNREACHED_HOSTS)
         self._handlers["reach"] = network.reach_own_port
         if host_ports is None:
             variables.set_variables(env)

@@ -9,12 +9,14 @@ import ipaddress
 import re
 import socket
 from collections.abc import Awaitable, Callable
+from pathlib import Path
 
 from codeact_worker.protocol.channel import Channel
 from codeact_worker.protocol.result import Refusal
 from codeact_worker.protocol.tunnels import Tunnels, serve_connections
 
 _MAX_HEAD_BYTES = 256 * 1024
+_MAX_UNREACHED_BYTES = 64 * 1024
 _REQUEST = re.compile(
     rb"(\S+) (?:http://(?:[^/@ ]*@)?)?(\[[^\]]+\]|[^:/? ]+)(?::(\d+))?(\S*) (HTTP/1\.\d)\r\n", re.IGNORECASE
 )
@@ -30,8 +32,9 @@ _OWN_ADDRESSES = "localhost,127.0.0.1,::1,0.0.0.0"
 class Network:
     """The sandbox's end of the connections that the host carries, both outgoing and to published ports."""
 
-    def __init__(self, host: Channel) -> None:
+    def __init__(self, host: Channel, unreached_hosts: Path) -> None:
         self._host = host
+        self._unreached_hosts = unreached_hosts
         self._tunnels = Tunnels(host, is_host=False)
         self._servers: list[asyncio.Future[None]] = []
 
@@ -127,11 +130,17 @@ class Network:
             why_not = str(failure)
             is_forbidden = False
         if why_not is not None:
+            self._record_unreached(name)
             tunnel.transport.write(refusal(why_not, is_forbidden))
             tunnel.transport.close()
             return
         tunnel.transport.write(greeting)
         tunnel.begin(first_data)
+
+    def _record_unreached(self, name: str) -> None:
+        with contextlib.suppress(OSError), self._unreached_hosts.open("a", encoding="utf-8") as file:
+            if file.tell() < _MAX_UNREACHED_BYTES:
+                file.write(f"{name}\n")
 
 
 async def _read_socks_address(client: socket.socket, address_type: int) -> str:

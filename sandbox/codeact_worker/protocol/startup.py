@@ -12,6 +12,8 @@ FINGERPRINT = ".codeact-original"
 """In a cover that was filled from the user's environment, this file tells which packages that had then."""
 INSTALLED_ARCHIVE = "installed.tar"
 """In a transfer, this file holds what was installed in a sandbox."""
+UNREACHED_HOSTS = "unreached-hosts"
+"""In the scratch folder, this file has a line for each host that the proxy was asked for and did not connect to."""
 
 
 class Cover(TypedDict):
