@@ -34,6 +34,7 @@ class Row(Record):
     resolved: bool = False
     reason: str
     answer: str = ""
+    reward: float | None = Field(default=None, exclude_if=lambda reward: reward is None)
     stop: str = ""
     steps: int = 0
     usage: Usage = Usage()
@@ -83,7 +84,8 @@ class Results:
         self.rows: list[Row] = []
         if (folder / "results.jsonl").stat().st_size:
             earlier, self.rows = read_run(folder)
-        if any(row.outcome != "error" for row in self.rows) and (changed := differences(earlier, self.described)):
+        changed = differences(earlier, self.described)
+        if changed and any(row.outcome != "error" for row in self.rows):
             raise ConfigError(f"{folder} holds results of other settings ({'; '.join(changed)}). Choose another --out.")
         self.replace("run.json", json.dumps(self.described, indent=2))
 
@@ -116,4 +118,7 @@ class Results:
 
 def differences(one: dict[str, Any], other: dict[str, Any]) -> list[str]:
     old, new = ({**each, "settings": None, **each.get("settings", {})} for each in (one, other))
-    return [f"{key}: {old.get(key)} and {new.get(key)}" for key in sorted(old | new) if old.get(key) != new.get(key)]
+    keys = {*old, *new}
+    if "source" not in old or "source" not in new:  # Earlier versions did not record it.
+        keys.discard("source")
+    return [f"{key}: {old.get(key)} and {new.get(key)}" for key in sorted(keys) if old.get(key) != new.get(key)]

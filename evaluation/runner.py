@@ -24,13 +24,13 @@ from codeact.llm.defaults import choose_model
 from codeact.portal import together
 from codeact.text import dollars
 
-from .benchmarks import benchmark_named
+from .benchmarks import Benchmark, find_benchmark
 from .cluster import on_cluster
 from .records import Task
 from .report import write_report
 from .results import Results, Row
 from .statistics import summary_of
-from .trial import Mode
+from .trial import SOLUTION_FAILED, Mode
 from .worker import Job, Outcome, run_job
 
 Run = Callable[[Job], Awaitable[Outcome]]
@@ -59,7 +59,6 @@ class Request(NamedTuple):
 def evaluate(request: Request, configuration: Configuration) -> int:
     """Run the chosen tasks that have no result yet, write the report, and return the exit status."""
     settings = configuration.settings
-    benchmark = benchmark_named(request.benchmark)
     for warning in configuration.warnings:
         say_warning(warning)
     logging.getLogger("codeact").setLevel(logging.ERROR)  # Every sandbox would repeat each warning.
@@ -67,15 +66,17 @@ def evaluate(request: Request, configuration: Configuration) -> int:
         raise ConfigError("miniwob has no reference solutions. Leave out --oracle.")
     if not isinstance(settings.agent.attempts, int):
         raise ConfigError("pass@k is a figure of one model, so --attempts must be a number here. Make a run for each.")
-    tasks = benchmark.load(Path(request.data).expanduser() if request.data else None)
+    with contextlib.redirect_stdout(sys.stderr):  # What a user's file prints is no part of the score.
+        benchmark = find_benchmark(request.benchmark)
+        tasks = benchmark.load(Path(request.data).expanduser() if request.data else None)
     chosen = _chosen(tasks, request)
     try:
-        results = Results(Path(request.out).expanduser(), _described(request, settings, tasks))
+        results = Results(Path(request.out).expanduser(), _described(request, benchmark, settings, tasks))
         results.forget_errors({task["id"] for task in chosen})
         done = {row.id for row in results.rows}
         try:
-            with contextlib.redirect_stdout(sys.stderr):  # What a tool file prints is no part of the score.
-                _run_all([task for task in chosen if task["id"] not in done], request, settings, results)
+            with contextlib.redirect_stdout(sys.stderr):
+                _run_all([task for task in chosen if task["id"] not in done], request, benchmark, settings, results)
         finally:
             write_line(write_report(results))
             say(f"Report: {results.folder / 'report.html'}", "dim")
@@ -86,16 +87,17 @@ def evaluate(request: Request, configuration: Configuration) -> int:
 
 def _chosen(tasks: list[Task], request: Request) -> list[Task]:
     counts = Counter(task["id"] for task in tasks)
+    origin = request.data or request.benchmark
     if not tasks:
-        raise ConfigError(f"There is no task in {request.data}. Check --data.")
+        raise ConfigError(f"There is no task in {origin}. Check --data.")
     if repeated := [name for name, count in counts.items() if count > 1]:
-        raise ConfigError(f"{request.data} has the task {repeated[0]} twice. Remove one.")
+        raise ConfigError(f"{origin} has the task {repeated[0]} twice. Remove one.")
     if unknown := [name for name in request.ids if name not in counts]:
         raise ConfigError(f"There is no task {', '.join(unknown)}. Ids look like {tasks[0]['id']}.")
     return [task for task in tasks if not request.ids or task["id"] in request.ids][: request.limit]
 
 
-def _described(request: Request, settings: Settings, tasks: list[Task]) -> dict[str, Any]:
+def _described(request: Request, benchmark: Benchmark, settings: Settings, tasks: list[Task]) -> dict[str, Any]:
     """Return everything about the run that could change a score."""
     sections = settings.model_dump(mode="json", exclude_defaults=True, exclude={"files", "profiles"})
     sections |= {
@@ -103,8 +105,8 @@ def _described(request: Request, settings: Settings, tasks: list[Task]) -> dict[
     }
     values = {f"{name}.{key}": value for name, section in sections.items() for key, value in section.items()}
     return {
-        "benchmark": request.benchmark,
-        "data": _digest([{key: value for key, value in task.items() if key != "folder"} for task in tasks]),
+        "benchmark": benchmark.name,
+        **{key: _digest(value) for key, value in benchmark.identity(tasks).items()},
         "mode": request.mode,
         "model": choose_model(chosen_models(settings)[0])[0] if request.mode == "agent" else None,
         "time_limit": request.time_limit,
@@ -120,15 +122,15 @@ def _digest(value: Any) -> str:
     return hashlib.sha256(json.dumps(value, sort_keys=True, default=str).encode()).hexdigest()[:12]
 
 
-def _run_all(tasks: list[Task], request: Request, settings: Settings, results: Results) -> None:
-    pack = getattr(benchmark_named(request.benchmark), "packed", lambda task: task)
+def _run_all(tasks: list[Task], request: Request, benchmark: Benchmark, settings: Settings, results: Results) -> None:
     waiting = iter(tasks)
 
     async def keep_working(run: Run, show: Callable[[Row], None]) -> None:
         for task in waiting:
             job = {
-                "benchmark": request.benchmark,
-                "task": pack(task),
+                "benchmark": benchmark.name,
+                "source": benchmark.source,
+                "task": benchmark.packed(task),
                 "mode": request.mode,
                 "time_limit": request.time_limit,
             }
@@ -152,7 +154,9 @@ def _progress(results: Results, total: int) -> Iterator[Callable[[Row], None]]:
 
     def show(row: Row) -> None:
         bar.update(task, completed=len(results.rows), description=so_far())
-        reason = "" if row.resolved else f": {' '.join(row.reason.split())[:200]}"
+        reason = f": {' '.join(row.reason.split())[: 600 if row.outcome == 'error' else 200]}"
+        if row.resolved and row.stop != SOLUTION_FAILED:
+            reason = ""
         say(
             f"[{len(results.rows)}/{total}] task {row.id} {row.outcome}{reason}",
             "red" if row.outcome == "error" else "",

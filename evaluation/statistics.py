@@ -20,8 +20,12 @@ def summary_of(rows: Sequence[Row]) -> dict[str, Any]:
     costs = [row.cost for row in rows]
     usage = sum((row.usage for row in rows), Usage())
     attempts = max((len(row.attempts) for row in rows if row.outcome != "error"), default=0)
-    several = {"pass_at_k": {str(k): _pass_at(k, rows) for k in range(1, attempts + 1)}} if attempts else {}
-    return several | {
+    optional: dict[str, Any] = {}
+    if attempts:
+        optional["pass_at_k"] = {str(k): _pass_at(k, rows) for k in range(1, attempts + 1)}
+    if any(row.reward is not None for row in rows):
+        optional["mean_reward"] = sum(row.resolved if row.reward is None else row.reward for row in rows) / total
+    return optional | {
         "total": total,
         "resolved": resolved,
         "failed": total - resolved - errors,
@@ -39,9 +43,11 @@ def headline(summary: dict[str, Any]) -> str:
     cost = "cost unknown" if summary["cost"] is None else f"${summary['cost']:.2f}"
     by_k = list(summary.get("pass_at_k", {}).items())
     first_and_last = "".join(f"pass@{k} {share:.1%}; " for k, share in by_k[:1] + by_k[1:][-1:])
+    has_partial_credit = summary.get("mean_reward", summary["score"]) != summary["score"]
+    mean_reward = f"mean reward {summary['mean_reward']:.3g}; " if has_partial_credit else ""
     return (
         f"{summary['resolved']} of {summary['total']} resolved: {summary['score']:.1%} "
-        f"(95% interval {low:.1%} to {high:.1%}); {first_and_last}"
+        f"(95% interval {low:.1%} to {high:.1%}); {first_and_last}{mean_reward}"
         f"{summary['errors']} errors, {summary['steps'] / (summary['total'] or 1):.1f} steps a task, {cost}"
     )
 

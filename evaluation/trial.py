@@ -10,14 +10,23 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
 
+from pydantic import ValidationError
+
 from codeact import Agent, CodeactError, Observation, Reply, Result, Sandbox, SandboxError, ToolResult
-from codeact.config.schema import Settings
+from codeact.config.keys import ALIASES, KEYS
+from codeact.config.schema import SECTIONS, Settings
+from codeact.errors import ConfigError
 from codeact.prompts import render
 from codeact.tool_names import FINISH
 
+from .images import Images
+
 Mode = Literal["agent", "oracle", "noop"]
+SOLUTION_FAILED = "solution failed"
+"""This is a result's `stop` if the reference solution ended badly, whatever the tests then said."""
 
 _TIME_LIMIT_SECONDS = 1800
+_MAX_FILE_BYTES = 25_000_000
 _MAX_OUTPUT_CHARS = 40_000_000
 _MAX_NUDGES = 3
 # Nothing of the user's machine may shape a score, or be changed by a task.
@@ -42,6 +51,8 @@ class Verdict:
     reason: str
     answer: str = ""
     log: str = ""
+    reward: float | None = None
+    """A number, from a benchmark that gives partial credit."""
 
 
 class Box:
@@ -65,13 +76,23 @@ class Box:
         return result.output
 
     async def read(self, path: str) -> bytes:
-        """Return the file's bytes, or none if it is missing."""
-        return base64.b64decode(
-            (await self.run(f"test -f {shlex.quote(path)} && head -c 25000000 {shlex.quote(path)} | base64")).output
-        )
+        """Return the file's bytes, or none if it is missing. Raise `SandboxError` if it is too large to read whole."""
+        data = await self._read_with(f"head -c {_MAX_FILE_BYTES + 1}", path)
+        if len(data) > _MAX_FILE_BYTES:
+            raise SandboxError(f"{path} is over the limit of {_MAX_FILE_BYTES:,} bytes, so it cannot be graded.")
+        return data
+
+    async def read_log(self, path: str) -> str:
+        """Return the text of a file, or only its end if it is very large."""
+        return (await self._read_with(f"tail -c {_MAX_FILE_BYTES}", path)).decode(errors="replace")
 
     async def write(self, path: str, data: bytes) -> None:
+        """Create or replace a file."""
         await self.must(f"base64 -d > {shlex.quote(path)}", base64.b64encode(data).decode())
+
+    async def _read_with(self, command: str, path: str) -> bytes:
+        quoted = shlex.quote(path)
+        return base64.b64decode(await self.must(f"set -o pipefail; [ ! -f {quoted} ] || {command} < {quoted} | base64"))
 
 
 @dataclass
@@ -82,11 +103,16 @@ class Trial:
     mode: Mode
     time_limit: float | None
     folder: Path
+    images: Images
     agent: Agent[str] | None = None
     stop: str = ""
     """Why the agent stopped."""
     steps: int = 0
     said: list[str] = field(default_factory=list)
+    """The agent's answer at the end of each of its turns."""
+    logs: dict[str, str] = field(default_factory=dict)
+    """Files to keep by their suffix, even if the attempt ends in an error."""
+    has_worked: bool = False
 
     @contextlib.asynccontextmanager
     async def sandbox(
@@ -94,13 +120,11 @@ class Trial:
     ) -> AsyncIterator[Box]:
         """Start a fresh sandbox. `fixed` settings override the user's, and `defaults` do not."""
         workspace = Path(tempfile.mkdtemp(dir=self.folder))
-        settings = _changed(
-            self.settings,
-            {**_FIXED_SETTINGS, **fixed, "core.workspace_base": workspace},
-            {**_DEFAULT_SETTINGS, **defaults},
-        )
+        settings = trial_settings(self.settings, {**fixed, "core.workspace_base": workspace}, defaults)
         async with contextlib.AsyncExitStack() as stack:
             if for_agent and self.mode == "agent":
+                if self.agent is not None:  # The first one's cost and conversation would go unreported.
+                    raise ConfigError("The benchmark started a second sandbox with for_agent=True. Use one per task.")
                 self.agent = await stack.enter_async_context(
                     Agent(settings=settings, tools=tools, log_folder=self.folder)
                 )
@@ -111,13 +135,22 @@ class Trial:
 
     async def work(self, task: str, usual_time_limit: float | None = None) -> None:
         """Have the agent do the task. At a limit, what has been done so far is graded."""
-        if self.agent is None:
+        if self.mode != "agent":
             return
+        if self.agent is None:
+            raise ConfigError(
+                "The benchmark called trial.work() outside trial.sandbox(for_agent=True). Move it inside."
+            )
+        self.has_worked = True
         try:
-            async with asyncio.timeout(self.time_limit or usual_time_limit or _TIME_LIMIT_SECONDS):
+            async with asyncio.timeout(self.seconds_allowed(usual_time_limit)):
                 await self._work(self.agent, task)
         except TimeoutError:
             self.stop = "time limit"
+
+    def seconds_allowed(self, usual_time_limit: float | None) -> float:
+        """Return how long the work may take: the user's limit, or else the task's, or else ours."""
+        return self.time_limit or usual_time_limit or _TIME_LIMIT_SECONDS
 
     async def _work(self, agent: Agent[str], message: str) -> None:
         """Run the agent, and nudge it after a reply with no action. If the next has none either, it has finished."""
@@ -150,10 +183,31 @@ class Trial:
         return event, has_called_finish
 
 
-def _changed(settings: Settings, fixed: Mapping[str, Any], defaults: Mapping[str, Any]) -> Settings:
-    for key, value in {**defaults, **fixed}.items():
+def trial_settings(settings: Settings, fixed: Mapping[str, Any] = {}, defaults: Mapping[str, Any] = {}) -> Settings:
+    """Return the settings of a trial's sandbox. `fixed` ones override the user's, and `defaults` do not."""
+    changes = {
+        key: value
+        for key, value in (_DEFAULT_SETTINGS | _checked(defaults)).items()
+        if key.partition(".")[2] not in getattr(settings, key.partition(".")[0]).model_fields_set
+    }
+    for key, value in (changes | _FIXED_SETTINGS | _checked(fixed)).items():
         name, _, field_name = key.partition(".")
-        section = getattr(settings, name)
-        if key in fixed or field_name not in section.model_fields_set:
-            settings = settings.model_copy(update={name: section.model_copy(update={field_name: value})})
+        settings = settings.model_copy(update={name: getattr(settings, name).model_copy(update={field_name: value})})
     return settings
+
+
+def _checked(values: Mapping[str, Any]) -> dict[str, Any]:
+    """Return a benchmark's settings by their full names, with their values parsed."""
+    checked = {}
+    for given, value in values.items():
+        key = ALIASES.get(given, given)
+        if key not in KEYS:
+            raise ConfigError(f"The benchmark sets {given}, which is no setting. docs/settings.md lists them.")
+        name, _, field_name = key.partition(".")
+        try:
+            # An image may work in a folder that no workspace can be mounted on, such as the root.
+            is_workdir = key == "core.workspace_mount_path_in_sandbox"
+            checked[key] = value if is_workdir else getattr(SECTIONS[name](**{field_name: value}), field_name)
+        except ValidationError as error:
+            raise ConfigError(f"The benchmark gives {given} a bad value: {error.errors()[0]['msg']}.") from None
+    return checked

@@ -9,14 +9,16 @@ from codeact.config.schema import Settings
 from codeact.errors import CodeactError
 from codeact.events import Usage
 from codeact.masking import Masker
+from codeact.portal import in_thread
 from codeact.text import clipped, well_formed
 
-from .benchmarks import benchmark_named
+from .benchmarks import benchmark_of
+from .images import Images
 from .results import AttemptRow, Row
-from .trial import Trial, Verdict
+from .trial import Trial, Verdict, trial_settings
 
 Job = dict[str, Any]
-"""One task to run, with the keys `benchmark`, `task`, `mode` and `time_limit`."""
+"""One task to run, with the keys `benchmark`, `source`, `task`, `mode` and `time_limit`."""
 Outcome = tuple[dict[str, Any], dict[str, str]]
 """A `Row`'s fields, and files by their suffix."""
 
@@ -27,10 +29,14 @@ async def run_job(job: Job, settings: Settings) -> Outcome:
     """Run each attempt at the task by itself. An error of infrastructure in any of them makes the task an error."""
     assert isinstance(settings.agent.attempts, int)
     trials: list[tuple[Row, dict[str, str]]] = []
-    for _ in range(settings.agent.attempts):
-        trials.append(await _run_trial(job, settings))
-        if trials[-1][0].outcome == "error":
-            break
+    images = Images(trial_settings(settings))
+    try:
+        for _ in range(settings.agent.attempts):
+            trials.append(await _run_trial(job, settings, images))
+            if trials[-1][0].outcome == "error":
+                break
+    finally:
+        await in_thread(images.release)
     row, files = trials[0] if settings.agent.attempts == 1 else _combined(trials, bool(settings.agent.check))
     return Masker(settings).masked((row.model_dump(), files))
 
@@ -52,14 +58,14 @@ def _combined(trials: list[tuple[Row, dict[str, str]]], has_check: bool) -> tupl
     return [*errors, *checked, *rows][0].model_copy(update=totals), files
 
 
-async def _run_trial(job: Job, settings: Settings) -> tuple[Row, dict[str, str]]:
+async def _run_trial(job: Job, settings: Settings, images: Images) -> tuple[Row, dict[str, str]]:
     started = time.monotonic()
     files = {}
     with tempfile.TemporaryDirectory(prefix="codeact-eval-", ignore_cleanup_errors=True) as folder:
-        trial = Trial(settings, job["mode"], job["time_limit"], Path(folder).resolve())
+        trial = Trial(settings, job["mode"], job["time_limit"], Path(folder).resolve(), images)
         outcome: Literal["resolved", "failed", "error"]
         try:
-            verdict = await benchmark_named(job["benchmark"]).attempt(job["task"], trial)
+            verdict = await benchmark_of(job["benchmark"], job["source"]).attempt(job["task"], trial)
             outcome = "resolved" if verdict.is_resolved else "failed"
         except Exception as error:  # One task's crash must not stop the rest.
             verdict = Verdict(False, str(error) if isinstance(error, CodeactError) else repr(error))
@@ -70,6 +76,7 @@ async def _run_trial(job: Job, settings: Settings) -> tuple[Row, dict[str, str]]
             resolved=verdict.is_resolved,
             reason=well_formed(clipped(verdict.reason, 2000)),
             answer=well_formed(verdict.answer),
+            reward=verdict.reward,
             stop=trial.stop,
             steps=trial.steps,
             seconds=round(time.monotonic() - started, 1),
@@ -79,5 +86,5 @@ async def _run_trial(job: Job, settings: Settings) -> tuple[Row, dict[str, str]]
             files[".html"] = await trial.agent.aexport("html")
             files[".jsonl"] = await trial.agent.aexport("jsonl")
     if verdict.log:
-        files[".log"] = clipped(verdict.log, _MAX_LOG_CHARS)
-    return row, files
+        trial.logs[".log"] = verdict.log
+    return row, files | {suffix: clipped(log, _MAX_LOG_CHARS) for suffix, log in trial.logs.items()}

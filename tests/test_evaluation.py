@@ -1,5 +1,4 @@
 import importlib.util
-import io
 import json
 import os
 import re
@@ -8,11 +7,12 @@ import subprocess
 import sys
 import threading
 
-import docker
 import pytest
 
 from evaluation.speed.server import bash, call, cell, error
-from tests.support.commands import COMMAND, ROOT, codeact, events_of, wait_until
+from tests.support.benchmarks import outcomes, results
+from tests.support.commands import COMMAND, ROOT, codeact, wait_until
+from tests.support.examples import blocks
 from tests.support.needs import chromium_page, need, need_backend, need_chromium, need_root
 
 
@@ -21,16 +21,6 @@ def sums(workspace):
     rows = [json.dumps({"question": f"What is {n} + 1000? <b>", "answer": f"So\n#### 1,00{n}"}) for n in range(4)]
     (workspace / "sums.jsonl").write_bytes(("\ufeff" + "\r\n\r\n".join(rows)).encode())
     return ["eval", "gsm8k", "--data", "sums.jsonl", "--out", "out"]
-
-
-def results(folder):
-    rows = events_of((folder / "results.jsonl").read_text())
-    assert len({row["id"] for row in rows}) == len(rows)
-    return {row["id"]: row for row in rows}
-
-
-def outcomes(folder):
-    return {name: row["outcome"] for name, row in results(folder).items()}
 
 
 def number_in(request):
@@ -186,50 +176,96 @@ def test_miniwob_takes_the_pages_reward(model, workspace):
     assert outcomes(workspace / "out") == {"click-test": "resolved"}
 
 
-INSTANCE = """
-FROM {}
-WORKDIR /testbed
-RUN printf 'def double(n):\\n    return n\\n' > lib.py && printf 'caf\\351\\n' > old.txt
-RUN git init -q . && git add . && git -c user.name=n -c user.email=e commit -qm base
-RUN printf '#!/bin/sh\\npython -B $2 && echo PASSED $2 || {{ echo FAILED $2; exit 1; }}\\n' > /tmp/pytest
-RUN install /tmp/pytest /usr/local/bin
+def test_results_of_version_1_go_on(workspace):
+    need_backend("bubblewrap")
+    shutil.copytree(ROOT / "tests/stored/evaluation-1", "out")
+    variables = {name: value for name, value in os.environ.items() if not name.startswith(("SANDBOX_", "SECURITY_"))}
+    done = codeact(
+        "eval", "tooluse", "--oracle", "--out", "out", "--limit", 3, "--sandbox", "bubblewrap", env=variables
+    )
+    assert done.stdout.startswith("3 of 3 resolved")
+    assert done.stderr.count("] task ") == 1
+
+
+def test_benchmark_file_of_the_docs_is_graded_and_never_mixed_with_another(model, workspace):
+    (example,) = blocks("python title=reverse.py")
+    file = workspace / "reverse.py"
+    file.write_bytes(("\ufeff" + example.code).replace("\n", "\r\n").encode())
+    model.script(bash("echo desserts > answer.txt"), call("finish"), bash("echo drawer > answer.txt"), call("finish"))
+    assert codeact("eval", file, "--out", "out").stdout.startswith("1 of 2 resolved")
+    assert outcomes(workspace / "out") == {"stressed": "resolved", "drawer": "failed"}
+    assert codeact("eval", "reverse.py", "--out", "oracle", "--oracle", "--limit", 1).stdout.startswith("1 of 1")
+    file.write_text(example.code.replace(" == ", " != "))
+    assert "other settings (source: " in codeact("eval", file, "--out", "out").stderr
+
+
+OWN_BENCHMARK = """
+from codeact_evaluation.api import Verdict
+
+def load(data):
+    print("Loading")
+    return [{"id": name} for name in ("raises", "no verdict", "no bool", "no agent", "no work", "no setting")]
+
+async def attempt(task, trial):
+    match task["id"]:
+        case "raises":
+            return task["missing"]
+        case "no verdict":
+            return True
+        case "no bool":
+            return Verdict("no", "It is wrong.")
+        case "no agent":
+            await trial.work("Do it.")
+        case "no setting":
+            async with trial.sandbox({"sandbox.netwrok": "web"}):
+                pass
+    return Verdict(True, "It is right.")
 """
-TEST_PATCH = """diff --git a/t.py b/t.py
-new file mode 100644
---- /dev/null
-+++ b/t.py
-@@ -0,0 +1 @@
-+import lib; assert lib.double(2) == 4
+
+
+def test_mistakes_in_a_benchmark_files_attempt_are_errors(model, workspace):
+    (workspace / "mine.py").write_text(OWN_BENCHMARK)
+    assert codeact("eval", "mine.py", "--out", "out").stdout.startswith("0 of 6 resolved")
+    causes = ["mine.py, line 11: KeyError", "returned True", "with a bool", "for_agent=True", "never gave", "netwrok"]
+    for row, cause in zip(results(workspace / "out").values(), causes, strict=True):
+        assert (row["outcome"], cause in row["reason"]) == ("error", True), row
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "cause"),
+    [
+        ("def load(data):", "def load(data)", "line 4"),
+        ("async def", "def", "has no `async def attempt"),
+        ('{"id": name}', '{"id": 1}', 'Task 1 of mine.py is no dict with a text under "id"'),
+    ],
+)
+def test_broken_benchmark_file_is_refused(workspace, old, new, cause):
+    (workspace / "mine.py").write_text(OWN_BENCHMARK.replace(old, new).replace("await ", "").replace("async w", "w"))
+    done = codeact("eval", "mine.py", "--out", "out", "--noop")
+    assert (done.returncode, cause in done.stderr) == (2, True), done.stderr
+
+
+# The driver deletes this file as it loads the tasks, so a node can have it only from the driver.
+VANISHING_BENCHMARK = """
+import os
+from codeact_evaluation.api import Verdict
+
+def load(data):
+    os.remove("sums.py")
+    return [{"id": str(n)} for n in range(4)]
+
+async def attempt(task, trial):
+    async with trial.sandbox(for_agent=True):
+        await trial.work(f"What is {task['id']} + 1000?")
+    return Verdict(trial.said == [f"100{task['id']}"], "It was compared.")
 """
 
 
-def test_swebench_patch_holds_the_work_at_the_step_limit(model, workspace):
-    need_backend("docker")
-    base = os.environ.get("SANDBOX_BASE_CONTAINER_IMAGE", "python:3.12-slim")
-    recipe = INSTANCE.format(f"{base}\nRUN command -v git || (apt-get update && apt-get install -y git)")
-    docker.from_env().images.build(
-        fileobj=io.BytesIO(recipe.encode()), tag="codeact-test-instance", network_mode="host", rm=True
-    )
-    record = {"instance_id": "a__b-1", "repo": "a/b", "problem_statement": "Mend it", "image": "codeact-test-instance"}
-    record |= {"patch": "", "test_patch": TEST_PATCH, "FAIL_TO_PASS": '["t.py"]', "PASS_TO_PASS": []}
-    (workspace / "data.json").write_text(json.dumps([record]))
-    model.script(
-        bash("echo 'from new import double' > lib.py; git commit -qam work; head -c 99 /dev/zero > stray; touch t.py"),
-        bash("printf 'def double(n):\\r\\n\\treturn 2 * n' > new.py; echo more >> old.txt"),
-    )
-    done = codeact("eval", "swebench", "--data", "data.json", "--out", "out", "--max-steps", 2)
-    assert [results(workspace / "out")["a__b-1"][key] for key in ("outcome", "stop")] == ["resolved", "limit"], (
-        done.stderr
-    )
-    (prediction,) = events_of((workspace / "out/predictions.jsonl").read_text())
-    assert list(prediction) == ["instance_id", "model_name_or_path", "model_patch"]
-    assert re.findall(r"diff --git a/(\S+)", prediction["model_patch"]) == ["lib.py", "new.py", "old.txt", "t.py"]
-
-
-def test_ray_cluster_that_loses_a_node(workspace, sums):
+def test_ray_cluster_runs_a_benchmark_file_and_may_lose_a_node(workspace):
     need_root()
     need(importlib.util.find_spec("ray") and shutil.which("ip"), "ray or iproute2 is not installed")
-    script = [sys.executable, ROOT / "tests/support/ray_cluster.py", *sums]
+    (workspace / "sums.py").write_text(VANISHING_BENCHMARK)
+    script = [sys.executable, ROOT / "tests/support/ray_cluster.py", "eval", "sums.py", "--out", "out"]
     alone = ["unshare", "--net", "--pid", "--fork", "--kill-child", "--mount-proc"]
     subprocess.run([*alone, *script], check=True, timeout=280)
     assert outcomes(workspace / "out") == dict.fromkeys("0123", "resolved")

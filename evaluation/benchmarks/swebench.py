@@ -8,14 +8,23 @@ from typing import Any
 
 from codeact.errors import SandboxError
 from codeact.extras import import_extra
+from codeact.portal import in_thread
 from codeact.prompts import render
 
+from ..containers import Container, container
+from ..images import Image
 from ..records import Task, from_hub, read_records
 from ..trial import Box, Trial, Verdict
 
 _FIELDS = ("instance_id", "repo", "problem_statement", "patch", "test_patch")
 _TEST_SECONDS = 1800
 _ACTIVATE = "[ ! -d /opt/miniconda3/envs/testbed ] || source /opt/miniconda3/bin/activate testbed"
+_PRINT_VARIABLES = "/opt/codeact/python -I -c 'import json, os; print(json.dumps(dict(os.environ)))'"
+_ON_THE_KERNEL = (
+    "The project is installed in the conda environment `testbed`, which is active in every shell. Python cells run on "
+    "another interpreter, which lacks its packages. So run the project's code and tests in the shell, or from a cell "
+    "with `!python`."
+)
 # An index of our own takes in commits, edits and new files alike.
 _STAGE = "cd /testbed; export GIT_INDEX_FILE=$(mktemp -u); git read-tree {}; git add -A --ignore-errors 2>/dev/null"
 _DIFF = """
@@ -41,22 +50,30 @@ def load(data: Path | None) -> list[Task]:
 
 async def attempt(task: Task, trial: Trial) -> Verdict:
     task = _for_older_records(task) | task
-    image = {
-        "sandbox.backend": "docker",
-        "sandbox.base_container_image": task["image"],
-        "sandbox.mount_workspace": False,
-        "core.workspace_mount_path_in_sandbox": "/testbed",
-    }
+    image = await in_thread(trial.images.pull, task["image"])
     patch = task["patch"] if trial.mode == "oracle" else ""
     if trial.mode == "agent":
-        async with trial.sandbox(image, for_agent=True) as box:
+        variables = await _testbed_variables(trial, image)
+        agent = trial.settings.agent
+        fixed = {}
+        if variables and agent.codeact_enable_jupyter:
+            fixed["agent.instructions"] = f"{_ON_THE_KERNEL}\n\n{agent.instructions}"
+        async with container(trial, image, "/testbed", variables, fixed, for_agent=True) as box:
             # The official images hold the base commit with a few changes, and patches are applied on top of those.
             base = (await box.must(_STAGE.format("HEAD") + "; git write-tree")).strip()
-            await box.sandbox.abash(_ACTIVATE)
             await trial.work(render("swebench", repo=task["repo"], issue=task["problem_statement"].strip()))
             patch = await _patch(box, base)
-    async with trial.sandbox(image, {"sandbox.network": "web"}) as box:
-        return await _graded(box, task, patch, trial.folder / "test.log")
+    async with container(trial, image, "/testbed", defaults={"sandbox.network": "web"}) as box:
+        return await _graded(box, task, patch, trial)
+
+
+async def _testbed_variables(trial: Trial, image: Image) -> dict[str, str]:
+    """Return the variables that activating `testbed` changes. A sandbox that starts with them has it in every shell."""
+    async with container(trial, image, "/testbed") as box:
+        lines = (await box.must(f"{_PRINT_VARIABLES} && {{ {_ACTIVATE}; }} && echo && {_PRINT_VARIABLES}")).splitlines()
+    before = json.loads(lines[0])
+    after = json.loads(lines[-1])
+    return {name: value for name, value in after.items() if before.get(name) != value and name not in ("_", "SHLVL")}
 
 
 async def _patch(box: Box, base: str) -> str:
@@ -73,7 +90,7 @@ async def _patch(box: Box, base: str) -> str:
     return ""
 
 
-async def _graded(box: Box, task: Task, patch: str, log_file: Path) -> Verdict:
+async def _graded(box: Container, task: Task, patch: str, trial: Trial) -> Verdict:
     spec = import_extra("swebench.harness.utils", "eval").make_test_spec(task)
     await box.write("/tmp/model.patch", patch.encode())
     if patch:
@@ -81,11 +98,15 @@ async def _graded(box: Box, task: Task, patch: str, log_file: Path) -> Verdict:
         if applied.exit_code:
             return Verdict(False, "The patch does not apply.", patch, applied.text)
     await box.write("/tmp/eval.sh", spec.eval_script.encode())
-    ran = await box.run("bash /tmp/eval.sh > /tmp/test.log 2>&1", _TEST_SECONDS)
-    log = (await box.read("/tmp/test.log")).decode(errors="replace")
-    log_file.write_text(log, encoding="utf-8")
+    ran = await box.run(box.as_in_image("bash /tmp/eval.sh > /tmp/test.log 2>&1"), _TEST_SECONDS)
     if ran.is_error:
-        return Verdict(False, f"The tests did not end in {_TEST_SECONDS} s.", patch, log)
+        return Verdict(
+            False, f"The tests did not end in {_TEST_SECONDS} s.", patch, await box.read_log("/tmp/test.log")
+        )
+    log = (await box.read("/tmp/test.log")).decode(errors="replace")
+    trial.logs[".log"] = log
+    log_file = trial.folder / "test.log"
+    log_file.write_text(log, encoding="utf-8")
     prediction = {"instance_id": task["id"], "model_patch": patch}
     grading = import_extra("swebench.harness.grading", "eval")
     report = grading.get_eval_report(spec, prediction, log_file, True)[task["id"]]
@@ -94,7 +115,7 @@ async def _graded(box: Box, task: Task, patch: str, log_file: Path) -> Verdict:
     reason = _describe_tests(report)
     if not patch:
         reason = f"The patch is empty. {reason}"
-    return Verdict(report["resolved"], reason, patch, log)
+    return Verdict(report["resolved"], reason, patch)
 
 
 def _describe_tests(report: dict[str, Any]) -> str:
