@@ -47,6 +47,8 @@ class FileAccess:
     """The change as a unified diff, where `old` and `new` do not tell it."""
     replaces_file: bool = False
     result_is_diff: bool = False
+    after_line: int | None = None
+    """The line after which `new` is inserted."""
 
 
 @dataclass(frozen=True)

@@ -24,7 +24,8 @@ def served(tmp_path_factory):
     flags = ["--model", "openai/scripted", "--sandbox", "docker", "--no-persist", "--max-steps", "6"]
     with ModelServer() as model:
         env = {"LLM_BASE_URL": model.url, "LLM_API_KEY": "sk-test-key-1234", "CODEACT_HOME": str(home)}
-        with running_editor(*flags, "--set", "llm.supports_vision=true", env=env) as editor:
+        flags += ["--set", "llm.supports_vision=true", "--set", "sandbox.secrets=DEPLOY_TOKEN"]
+        with running_editor(*flags, env=env | {"DEPLOY_TOKEN": "tok-1234567890"}) as editor:
             yield editor, model, home
 
 
@@ -142,6 +143,17 @@ def test_permission_is_asked_with_the_change_and_each_answer_holds(editor, model
     assert {shown.status for shown in editor.calls()} == {"completed", "failed"}
     assert sorted(path.name for path in folder.iterdir()) == ["old.txt", "once"]
     assert (folder / "old.txt").read_text() == "precious\n"
+
+
+def test_request_shows_where_an_insertion_goes_and_no_secret_of_the_file(editor, model, session, folder):
+    (folder / "keys").write_text("TOKEN=tok-1234567890\nB=2\n")
+    editor.ask("set_session_mode", session_id=session, mode_id="ask")
+    model.script(edit("insert", "keys", insert_line=1, new_str="A=1"), "Done.")
+    editor.choices[:] = ["allow_once"]
+    editor.prompt(session, "Add one")
+    assert diffs_in(editor.permissions[0][0]) == diffs_in(editor.calls()[0])
+    assert diffs_in(editor.calls()[0])[0][2] == "TOKEN=<secret DEPLOY_TOKEN>\nA=1\nB=2\n"
+    assert "tok-1234567890" not in repr(editor.updates)
 
 
 def test_cancelling_stops_a_command_or_a_reply_and_the_session_goes_on(editor, model, session, folder):
@@ -296,11 +308,14 @@ def test_conversation_is_listed_and_loaded_with_its_calls_and_variables(editor, 
 @pytest.mark.parametrize("mode", ["read-only", "ask"])
 def test_strict_mode_outlasts_the_session(editor, model, served, session, folder, mode):
     editor.ask("set_session_mode", session_id=session, mode_id=mode)
-    model.script("Hello.", bash("touch made"), "I could not.")
-    editor.prompt(session, "Hello")
     saved = served[2] / "conversations" / session / "editor.json"
-    assert json.loads(saved.read_text()) == {"version": 1, "mode": mode}
-    editor.ask("close_session", session_id=session)
+    model.script(lambda _: saved.read_text(), bash("touch made"), "I could not.")
+    editor.prompt(session, "Hello")
+    assert json.loads(editor.text()) == {"version": 1, "mode": mode}
+    closing = editor.begin("close_session", session_id=session)
+    with pytest.raises(RequestError, match="is not open"):
+        editor.prompt(session, "Too late")
+    closing.result()
     assert editor.ask("resume_session", session_id=session, cwd=str(folder)).modes.current_mode_id == mode
     editor.choices[:] = ["reject_once"]
     editor.prompt(session, "Write")

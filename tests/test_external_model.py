@@ -5,7 +5,7 @@ import io
 import PIL.Image
 import pytest
 
-from codeact import Agent, ConfigError, Sandbox
+from codeact import Agent, ConfigError, Sandbox, StorageError
 from evaluation.speed.server import bash
 from tests.support.commands import codeact, wait_until
 from tests.support.needs import need_backend
@@ -34,14 +34,35 @@ def test_undo_reaches_back_to_the_last_call_that_changed_a_file_and_spares_edits
     assert [path.name for path in workspace.iterdir()] == ["mine.txt"]
 
 
-def test_what_a_running_command_writes_between_two_calls_is_undone_with_it(driven, workspace, tmp_path):
-    command = f"touch first; until [ -e {tmp_path}/go ]; do sleep 0.05; done; touch second"
+@pytest.mark.parametrize("is_waited_for", [True, False])
+def test_what_a_running_command_does_between_calls_is_undone_but_only_by_force(
+    driven, workspace, tmp_path, is_waited_for
+):
+    (workspace / "data").write_text("precious")
+    command = f"touch first; until [ -e {tmp_path}/go ]; do sleep 0.05; done; rm data; touch second"
     assert shell(driven, command, timeout=0.2).is_unfinished
+    assert shell(driven, "ls").is_error
+    driven.call("str_replace_editor", {"command": "view", "path": "data"})
     (tmp_path / "go").touch()
     wait_until((workspace / "second").exists)
-    assert "Turn 1 changed first and second" in shell(driven, "", timeout=30).notes
-    driven.undo()
-    assert not list(workspace.iterdir())
+    if is_waited_for:
+        assert "Turn 1 changed data, first and second" in shell(driven, "", timeout=30).notes
+        assert "Turn 2 changed later" in shell(driven, "touch later").notes
+        assert driven.undo().deleted == ["later"]
+    with pytest.raises(StorageError, match="ran on between calls"):
+        driven.undo()
+    driven.undo(force=True)
+    assert [path.name for path in workspace.iterdir()] == ["data"]
+
+
+def test_undo_with_git_takes_back_a_commit_and_not_the_edit_before_it(driven, workspace):
+    commit = "git -c user.name=t -c user.email=t@example.org commit -q --allow-empty -m"
+    shell(driven, f"git init -q; {commit} first")
+    shell(driven, "echo work > a")
+    shell(driven, f"git add a; {commit} second")
+    shell(driven, "git status")
+    driven.undo(git=True)
+    assert shell(driven, "git log --format=%s; cat a").output == "first\nwork\n"
 
 
 def test_result_carries_what_a_model_of_ours_would_be_told_and_no_secret(unisolated, workspace, monkeypatch):
@@ -49,7 +70,7 @@ def test_result_carries_what_a_model_of_ours_would_be_told_and_no_secret(unisola
     (workspace / ".codeact").mkdir()
     (workspace / ".codeact/setup.sh").write_text("echo no compiler; false")
     with Agent(external_model=True, settings={"sandbox.secrets": ["DEPLOY_TOKEN"]}) as agent:
-        first = shell(agent, "echo token=$DEPLOY_TOKEN").text
+        first = shell(agent, "echo token=$DEPLOY_TOKEN; touch $DEPLOY_TOKEN").text
         assert "no compiler" in first
         assert "token=" in first
         assert "tok-1234567890" not in first

@@ -7,6 +7,7 @@ import json
 
 import PIL.Image
 import pytest
+from mcp import MCPError
 
 from codeact.llm.litellm_setup import load_litellm
 from tests.support.commands import COMMAND, ROOT, codeact, wait_until
@@ -77,8 +78,10 @@ def test_client_works_in_the_sandbox_with_the_users_tools_and_no_model(workspace
             await client.call_tool("undo", {"to": None})
             assert text_of(await cell(client, "total")).startswith("10.0")
 
-            for name, arguments in [("undo", {"to": "first"}), ("undo", {"to": 99}), ("execute_bash", {}), ("x", {})]:
+            for name, arguments in [("undo", {"to": "first"}), ("undo", {"to": 99}), ("execute_bash", {})]:
                 assert (await client.call_tool(name, arguments)).is_error
+            with pytest.raises(MCPError, match="There is no tool 'finish'"):
+                await client.call_tool("finish", {})
 
     asyncio.run(scenario())
 

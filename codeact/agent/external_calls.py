@@ -28,25 +28,23 @@ class ExternalCalls:
         self._news: list[str] = []
         """What has not been passed on yet. That of a cancelled call waits for the next."""
         self._last_result: Observation | None = None
-        self._turn_of_running_command: Turn | None = None
+        self._last_turn: Turn | None = None
 
     async def run(self, loop: Loop, name: str, arguments: Mapping[str, Any]) -> ToolResult:
         call = _as_call(name, arguments)
         turns = loop.conversation.timeline.turns
-        turn = ActiveTurn(_summary(call), AnswerCheck(), max_steps=1)
+        turn = ActiveTurn(_summary(loop.conversation.masker.masked(call)), AnswerCheck(), max_steps=1)
         turn.run_call = functools.partial(self._run_call, loop, call)
-        # A command that still ran may have changed files between the two calls, and undo must take those back too.
-        turn.extends_last = bool(turns) and turns[-1] is self._turn_of_running_command and _is_for_shell(call)
-        self._turn_of_running_command = None
+        # A command that still runs changes files between the calls too, and undo must not miss those.
+        turn.extends_last = bool(turns) and turns[-1] is self._last_turn and turns[-1].has_running_command
         self._last_result = None
         loop.conversation.listeners.append(self._follow)
         try:
-            ending = await loop.run(turn)
+            ending = loop.conversation.masker.masked(await loop.run(turn))
         finally:
             loop.conversation.listeners.remove(self._follow)
+            self._last_turn = turns[-1] if turns else None
         result = self._result_of(call, ending)
-        if result.is_unfinished:
-            self._turn_of_running_command = turns[-1]
         if ending.files:
             self._news.append(f"Turn {len(turns)} changed {listed(ending.files)}")
         result = await in_thread(_with_images_in_limits, result) if result.images else result
@@ -85,11 +83,6 @@ def _as_call(name: str, arguments: Mapping[str, Any]) -> Call:
             f"A call's arguments must be a dict of JSON values, as a model writes them: {error}."
         ) from None
     return Call(id=f"call_{secrets.token_hex(8)}", name=well_formed(str(name)), arguments=plain)
-
-
-def _is_for_shell(call: Call) -> bool:
-    action = action_of(call)
-    return isinstance(action, Code) and action.runs_in == "shell"
 
 
 def _summary(call: Call) -> str:

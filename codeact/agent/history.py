@@ -226,6 +226,26 @@ class History:
         self.chars = size_of(items)
 
 
+class Bookmark:
+    """A history as it was at one moment. Its long lists only grow or are replaced, so it shares them."""
+
+    def __init__(self, history: History) -> None:
+        self._items = (history.items, len(history.items))
+        self._archive = (history.archive, len(history.archive))
+        rest = copy.copy(history)
+        rest.items = []
+        rest.archive = []
+        self._rest = rest.copy()
+
+    def reopened(self) -> History:
+        history = self._rest.copy()
+        items, count = self._items
+        history.items = items[:count]
+        archive, count = self._archive
+        history.archive = archive[:count]
+        return history
+
+
 def size_of(items: Sequence[Item]) -> int:
     return sum(_ITEM_CHARS + len(item.text) + _unseen_size(item) for item in items)
 

@@ -3,15 +3,15 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from codeact.agent.history import History
-from codeact.events import Checkpoint, Event, Fork, Result, ToolCall, Undo, UndoAttempt, UserMessage
+from codeact.agent.history import Bookmark, History
+from codeact.events import Checkpoint, Event, Fork, Observation, Result, ToolCall, Undo, UndoAttempt, UserMessage
 
 
 @dataclass
 class Turn:
     """One request and the work on it. Taking it back brings `history` and the snapshot `before` back."""
 
-    history: History
+    history: Bookmark
     request: str
     first_round_trip: int
     """The place in `Timeline.round_trips` of the first one after it."""
@@ -20,6 +20,9 @@ class Turn:
     has_acted: bool = False
     is_call: bool = False
     """Whether it is one call by the program's own model."""
+    has_running_command: bool = False
+    """Whether such a call has left a command running. The turn then lasts through later calls, until that has ended."""
+    spans_calls: bool = False
     changed_nothing: bool = False
 
 
@@ -55,7 +58,9 @@ class Timeline:
             case UserMessage(during_turn=False):
                 self._open(event.text)
                 self.turns[-1].is_call = event.is_call
-            case UserMessage(is_call=True):  # It goes on with a command that the last call left running.
+            case UserMessage(is_call=True):
+                self.turns[-1].spans_calls = True
+                self.turns[-1].after = None
                 self.turns[-1].changed_nothing = False
                 self._is_open = True
             case Checkpoint(moment="before"):
@@ -66,9 +71,11 @@ class Timeline:
                 self.turns[-1].after = event.snapshot
             case ToolCall() if event.parent != "user" and self.turns:
                 self.turns[-1].has_acted = True
+            case Observation(parent=None) if self._is_open and self.turns[-1].is_call:
+                self._follow_command(event)
             case Result():
                 if self._is_open:
-                    self.turns[-1].changed_nothing = event.files == []
+                    self._close(self.turns[-1], event)
                 self._is_open = False
             case Fork():
                 self._fork(event)
@@ -103,10 +110,21 @@ class Timeline:
         return rewinds
 
     def _open(self, request: str) -> None:
-        self.turns.append(Turn(self._history.copy(), request, len(self.round_trips)))
+        self.turns.append(Turn(Bookmark(self._history), request, len(self.round_trips)))
         self.rewinds = []
         self.unfinished = None
         self._is_open = True
+
+    def _follow_command(self, result: Observation) -> None:
+        """A result with no exit code is another tool's, or a refusal, and tells nothing of the command."""
+        if result.exit_code is not None or result.state == "lost" or result.sandbox_was_replaced:
+            self.turns[-1].has_running_command = result.is_unfinished
+
+    def _close(self, turn: Turn, result: Result) -> None:
+        if turn.has_running_command:  # It may change more, so the turn's end is not known yet.
+            turn.after = None
+        else:
+            turn.changed_nothing = result.files == []
 
     def _fork(self, event: Fork) -> None:
         self.rewinds = []
@@ -128,7 +146,7 @@ class Timeline:
             turns[-1].after = event.before
         with_git = self.unfinished is not None and self.unfinished.with_git
         self.rewinds.append(Rewind(self._history.copy(), turns, [event], len(self.round_trips), with_git))
-        self._history.rewind_to(turns[0].history.copy())
+        self._history.rewind_to(turns[0].history.reopened())
 
     def _redo(self, event: Undo) -> None:
         rewind = self.rewinds.pop()

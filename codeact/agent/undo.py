@@ -17,7 +17,7 @@ from codeact.events import Undo, UndoAttempt
 from codeact.store.checkpoints.recorder import Recorder, Request, explaining
 from codeact.store.checkpoints.snapshot import Extent, Snapshot
 from codeact.store.undo import progress
-from codeact.store.undo.changes import Span, changed_paths
+from codeact.store.undo.changes import Span, changed_paths, moves_refs
 from codeact.store.undo.plan import Plan
 from codeact.store.undo.planner import Goal, make_plan, make_rollback
 from codeact.store.undo.replaced import SavedFiles, new_name
@@ -141,8 +141,7 @@ class Undoer:
         plan = make_plan(self._goal(attempt, now), now)
         work = _Work(attempt, plan, paths=plan.paths)
         if not request.force:
-            has_crashed = not request.is_redo and any(turn.before and not turn.after for turn in turns)
-            work.refusal = _refusal(plan, has_crashed)
+            work.refusal = _refusal(plan, [] if request.is_redo else turns)
         return work
 
     def _prepare_unfinished(self, attempt: UndoAttempt, request: UndoRequest) -> _Work:
@@ -177,10 +176,18 @@ class Undoer:
                 "There is nothing to undo. To undo an earlier conversation, name one from `codeact history`."
             )
         if request.to_turn is None:
-            return len(self._timeline.last_turns())
+            return self._count_last_turns(request.with_git)
         if not 1 <= request.to_turn <= len(turns):
             raise ConfigError(f"There is no turn {request.to_turn}: they go from 1 to {len(turns)}. --list shows them.")
         return len(turns) - request.to_turn + 1
+
+    def _count_last_turns(self, with_git: bool) -> int:
+        """A call that only made a commit has changed no file, but it is what `--git` is meant for."""
+        turns = self._timeline.last_turns()
+        for count, turn in enumerate(reversed(turns[1:]) if with_git else (), 1):
+            if turn.before and turn.after and moves_refs(self._spans([(turn.before, turn.after)])):
+                return count
+        return len(turns)
 
     def _turns_of(self, attempt: UndoAttempt) -> list[Turn]:
         if attempt.is_redo:
@@ -252,7 +259,7 @@ def _turns_in(rewinds: list[Rewind]) -> list[Turn]:
     return [turn for rewind in reversed(rewinds) for turn in rewind.turns]
 
 
-def _refusal(plan: Plan, has_crashed: bool) -> str | None:
+def _refusal(plan: Plan, turns: list[Turn]) -> str | None:
     workspace = plan.now.extent.workspace
     if plan.steps and plan.now.entry(workspace) is None:
         return f"the workspace {workspace} is gone. If you moved it, move it back. Add --force to go on without it."
@@ -261,7 +268,15 @@ def _refusal(plan: Plan, has_crashed: bool) -> str | None:
             f"git seems to be running, since it holds {listed(plan.git_locks)}. Let it end. "
             "If none is running, delete that or add --force."
         )
-    if has_crashed and plan.steps:
+    if plan.steps and any(
+        each.has_running_command or (each.spans_calls and not each.changed_nothing) for each in turns
+    ):
+        advice = "If it still runs, stop it first. " if turns[-1].has_running_command else ""
+        return (
+            "a command ran on between calls, so its changes cannot be told from any that were made by other means. "
+            f"{advice}A dry run lists them. Add --force to go on; that can be taken back too."
+        )
+    if plan.steps and any(turn.before and not turn.after for turn in turns):
         return (
             "the turn's end was not saved, so its changes cannot be told from yours. `codeact diff` shows all. "
             "Add --force to go on; that can be taken back too."

@@ -54,7 +54,11 @@ def _action(arguments: Arguments) -> FileAccess:
     old = arguments.get("old_str") if command == "str_replace" else ""
     new = arguments.get(_NEW_TEXT_ARGUMENT[command]) if command in _NEW_TEXT_ARGUMENT else ""
     path = str(arguments.get("path", ""))
-    return FileAccess(command, path, place, str(old or ""), str(new or ""), replaces_file=command == "create")
+    line = arguments.get("insert_line")
+    after_line = line if command == "insert" and isinstance(line, int) else None
+    return FileAccess(
+        command, path, place, str(old or ""), str(new or ""), replaces_file=command == "create", after_line=after_line
+    )
 
 
 TOOL = Builtin(

@@ -2,6 +2,7 @@
 
 import base64
 import contextlib
+import io
 import os
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,6 +15,7 @@ from codeact.actions import Code, FileAccess, Patch, Thought
 from codeact.builtin.catalog import action_of
 from codeact.cli.acp import markdown
 from codeact.cli.display import changed_lines, paths_written_anew, signature_of
+from codeact.masking import Masker
 from codeact_worker.protocol.patch_format import named_paths
 
 Content = schema.ContentToolCallContent | schema.FileEditToolCallContent
@@ -99,7 +101,9 @@ class CallView:
             case Code(text=text):
                 return text
             case FileAccess() as access:
-                verb = {"view": "Read", "create": "Write"}.get(access.verb, "Edit")
+                verb = {"view": "Read", "create": "Write", "undo_edit": "Undo the last edit of"}.get(
+                    access.verb, "Edit"
+                )
                 return f"{verb} {self._shown(self._files[0]) if self._files else ''} {access.place}"
             case Patch():
                 return f"Edit {', '.join(map(self._shown, self._files))}"
@@ -138,7 +142,7 @@ class CallView:
         with contextlib.suppress(CodeactError):
             on_host = await sandbox.ahost_path(path)
             if on_host is not None and self._kind() == "edit":
-                text = await sandbox.aread_file(path)
+                text = Masker(self._agent.settings).masked(await sandbox.aread_file(path))
                 if len(text or "") <= _MAX_DIFFED_CHARS:
                     return _File(path, on_host, text, is_read=True, exists=text is not None)
         return _File(path, on_host, exists=on_host is not None and os.path.lexists(on_host))
@@ -153,6 +157,11 @@ class CallView:
         new = access.new
         if access.replaces_file:
             old = file.text
+        elif access.after_line is not None and file.text is not None:
+            lines = io.StringIO(file.text).readlines()
+            above = "".join(lines[: access.after_line])
+            old = file.text
+            new = "".join([_ended(above), _ended(access.new), *lines[access.after_line :]])
         elif access.old and file.text and file.text.count(access.old) == 1:
             old = file.text
             new = file.text.replace(access.old, access.new)
@@ -194,6 +203,10 @@ def image_blocks(images: tuple[Image, ...]) -> list[schema.ImageContentBlock | s
         else:
             blocks.append(schema.ImageContentBlock(data=data, mime_type=image.media_type))
     return blocks
+
+
+def _ended(lines: str) -> str:
+    return lines if lines.endswith("\n") or not lines else f"{lines}\n"
 
 
 def _diff(path: Path, old: str | None, new: str) -> schema.FileEditToolCallContent:

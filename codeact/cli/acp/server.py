@@ -107,8 +107,7 @@ class _Server:
             return await in_thread(stored.page, cwd and (self._flags.workspace or cwd), cursor or "0")
 
     async def close_session(self, session_id: str, **_: Any) -> schema.CloseSessionResponse:
-        await self._find(session_id).close()
-        self._sessions.pop(session_id, None)
+        await self._close(self._find(session_id))
         return schema.CloseSessionResponse()
 
     async def set_session_mode(self, session_id: str, mode_id: str, **_: Any) -> schema.SetSessionModeResponse:
@@ -156,11 +155,16 @@ class _Server:
         if not is_stored:
             raise RequestError(_NOT_FOUND, f"There is no conversation {conversation!r}. Start a new one.")
         if conversation in self._sessions:
-            await self.close_session(conversation)
+            await self._close(self._sessions[conversation])
         return await self._open(request, conversation)
 
+    async def _close(self, session: Session) -> None:
+        await session.close()
+        if self._sessions.get(session.id) is session:
+            del self._sessions[session.id]
+
     def _find(self, session_id: str) -> Session:
-        if session_id not in self._sessions:
+        if session_id not in self._sessions or self._sessions[session_id].is_closed:
             raise RequestError(_NOT_FOUND, f"The session {session_id!r} is not open. Load it, or start a new one.")
         return self._sessions[session_id]
 

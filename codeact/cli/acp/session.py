@@ -10,7 +10,7 @@ from typing import Any
 from acp import Client, RequestError, schema
 from pydantic import ValidationError
 
-from codeact import Agent, Call, ConfigError, Event, Result
+from codeact import Agent, Call, ConfigError, Event, Result, UserMessage
 from codeact.approval_rules import rules_for
 from codeact.cli.acp import markdown, options, stored
 from codeact.cli.acp.prompts import Prompt
@@ -19,6 +19,7 @@ from codeact.cli.allowing import allow_always
 from codeact.cli.slash.commands import SHARED_COMMANDS
 from codeact.cli.slash.front_end import FrontEnd
 from codeact.cli.slash.names import CommandNames
+from codeact.masking import Masker
 from codeact.portal import in_thread
 
 
@@ -26,6 +27,7 @@ class Session(FrontEnd):
     """Takes one prompt at a time. Its agent exists once `open` has returned."""
 
     def __init__(self, client: Client) -> None:
+        self.is_closed = False
         self._client = client
         self._prompts: set[asyncio.Task[Result[str] | None]] = set()
         self._one_at_a_time = asyncio.Lock()
@@ -60,6 +62,7 @@ class Session(FrontEnd):
         await updates.end_open_calls()
 
     async def close(self) -> None:
+        self.is_closed = True
         self.cancel()
         if self._prompts:  # A prompt's clean-up may start the sandbox, so it comes first.
             await asyncio.wait(self._prompts)
@@ -84,8 +87,9 @@ class Session(FrontEnd):
             _cancel_once(work)
 
     async def take_turn(self, message: str) -> Result[str]:
-        self._result = await super().take_turn("\n\n".join([message, *self._quotes]))
-        return self._result
+        result = await super().take_turn("\n\n".join([message, *self._quotes]))
+        self._result = Masker(self.agent.settings).masked(result)
+        return result
 
     async def _answer(self, blocks: Sequence[object]) -> Result[str] | None:
         async with self._one_at_a_time, self._following_choices():
@@ -165,15 +169,19 @@ class Session(FrontEnd):
                 await self._send(schema.CurrentModeUpdate(current_mode_id=now["modes"].current_mode_id))
             if now != before:
                 await self._send(schema.ConfigOptionUpdate(config_options=now["config_options"]))
-            if self._chosen_mode is not None:  # It may have been chosen before there was a log to keep it beside.
-                stored.save_mode(self.id, self._chosen_mode)
+            self._save_mode()
+
+    def _save_mode(self) -> None:
+        if self._chosen_mode is not None:
+            stored.save_mode(self.id, self._chosen_mode)
 
     async def _set_mode(self, mode: str) -> None:
         options.check_mode(self.agent, mode)
         is_read_only = mode == options.READ_ONLY.id
+        if self._prompts and (is_read_only or self.agent.is_read_only):
+            # It would wait for the turn's end, while the editor already shows the new mode.
+            raise ConfigError("Read-only mode cannot be switched during a turn. Stop the turn first.")
         if is_read_only != self.agent.is_read_only:
-            if self._prompts:  # It would wait for the turn's end, while the editor already shows the new mode.
-                raise ConfigError("Read-only mode cannot be switched during a turn. Stop the turn first.")
             async with self._one_at_a_time:
                 await self.agent.aset_read_only(is_read_only)
         if not is_read_only:
@@ -204,6 +212,8 @@ class Session(FrontEnd):
         return True
 
     async def _show(self, event: Event) -> None:
+        if isinstance(event, UserMessage):  # The mode may have been chosen before there was a log to keep it beside.
+            self._save_mode()
         await self._updates.show(event)
 
     async def _send(self, update: Any) -> None:

@@ -38,6 +38,8 @@ class Updates:
         """What the editor has got of the model's last reply, and in `_answer` of its message to `finish`."""
         self._answer = ""
         self._is_reply_over = False
+        self._may_be_retried = False
+        """Whether a notice has come since, after which more text is that of a new request."""
         self._is_after_message = False
 
     async def show(self, event: events.Event) -> None:
@@ -67,7 +69,7 @@ class Updates:
             case events.UserMessage() if self._is_replay:
                 await self._show_request(event)
             case events.Notice() if not self._is_replay:
-                self._is_reply_over = True  # A request that failed halfway is tried again from its start.
+                self._may_be_retried = True
                 await self.say(markdown.plain(f"Warning: {event.text}" if event.level == "warning" else event.text))
             case events.Check():
                 await self._show_check(event)
@@ -120,7 +122,7 @@ class Updates:
         await self._write(rest, is_new_paragraph=not is_continued)
 
     async def _stream_reply(self, text: str) -> None:
-        if self._is_reply_over:
+        if self._is_reply_over or self._may_be_retried:
             self._forget_reply()
         await self._write(text, is_new_paragraph=not self._reply)
         self._reply += text
@@ -129,6 +131,7 @@ class Updates:
         self._reply = ""
         self._answer = ""
         self._is_reply_over = False
+        self._may_be_retried = False
 
     async def _think(self, text: str) -> None:
         await self._send(schema.AgentThoughtChunk(content=schema.TextContentBlock(text=text)))

@@ -133,9 +133,13 @@ class _McpServer:
         return types.CallToolResult(content=content, is_error=result.is_error)
 
     async def _run(self, name: str, arguments: dict[str, Any]) -> ToolResult:
-        if name == undo.TOOL.name and self._has_undo(await self._agent.atool_schemas()):
+        schemas = await self._agent.atool_schemas()
+        names = [each["name"] for each in schemas]
+        if name in names:
+            return await self._agent.acall(name, arguments)
+        if name == undo.TOOL.name and self._has_undo(schemas):
             return ToolResult(output=await undo.run(self._agent, arguments))
-        return await self._agent.acall(name, arguments)
+        raise MCPError(types.INVALID_PARAMS, f"There is no tool {name[:100]!r}. Call one of those that are listed.")
 
     def _has_undo(self, schemas: list[dict[str, Any]]) -> bool:
         is_taken = any(each["name"] == undo.TOOL.name for each in schemas)

@@ -15,7 +15,7 @@ TOOL = types.Tool(
         "type": "object",
         "properties": {
             "to": {"type": "integer", "description": "Take back this turn and all after it. Results give the numbers."},
-            "redo": {"type": "boolean", "description": "Take back the last undo instead."},
+            "redo": {"type": "boolean", "description": "Take back the last undo instead, before any other call."},
             "git": {"type": "boolean", "description": "Also take back commits and refs."},
             "force": {"type": "boolean", "description": "Go on even where a file has changed since."},
             "dry_run": {"type": "boolean", "description": "Only list what would change."},

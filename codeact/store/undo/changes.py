@@ -36,6 +36,12 @@ def changed_paths(spans: Iterable[Span]) -> dict[str, Change[Entry]]:
     return combine((change for span in spans for change in compare(span)), is_same)
 
 
+def moves_refs(spans: Iterable[Span]) -> bool:
+    """Tell whether the spans changed a file in which git keeps HEAD or refs."""
+    in_git = [os.path.relpath(path, each.repository) for path, each in changed_paths(spans).items() if each.repository]
+    return any(name in ("HEAD", "packed-refs") or name.startswith(("refs/", "reftable/")) for name in in_git)
+
+
 def combine(
     changes: Iterable[tuple[str, Change[T]]], is_equal: Callable[[T | None, T | None], bool]
 ) -> dict[str, Change[T]]:
