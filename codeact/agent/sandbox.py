@@ -4,9 +4,9 @@ import contextlib
 import dataclasses
 import logging
 import os
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable, Iterable, Mapping
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 from codeact.agent.abandoned import Close, close_when_dropped
 from codeact.agent.assembly import ToolsAlone
@@ -119,6 +119,13 @@ class Sandbox:
     async def ahost_path(self, path: StrPath) -> Path | None:
         return await run_async(self._host_path(os.fspath(path)))
 
+    def set_network(self, network: Literal["web", "none"], allow_hosts: Iterable[str] = ()) -> None:
+        """Change what the network filter allows from now on. Raises `ConfigError` if the sandbox has no filter."""
+        run_sync(self._set_network(network, allow_hosts))
+
+    async def aset_network(self, network: Literal["web", "none"], allow_hosts: Iterable[str] = ()) -> None:
+        await run_async(self._set_network(network, allow_hosts))
+
     def close(self) -> None:
         """Stop what is running, and end the sandbox."""
         run_sync(self._close())
@@ -163,6 +170,9 @@ class Sandbox:
                 return await toolbox.runtime.run_program(*argv, stdin=stdin, timeout=timeout, max_chars=max_chars)
 
         return await self._act(run)
+
+    async def _set_network(self, network: str, allow_hosts: Iterable[str]) -> None:
+        await self._operations.run(lambda: self._toolbox().runtime.supervisor.set_network(network, allow_hosts))
 
     async def _read_file(self, path: StrPath) -> str | None:
         async def read() -> str | None:

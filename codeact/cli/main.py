@@ -187,7 +187,8 @@ def clean(
 def evaluate(
     flags: Flags,
     benchmark: Annotated[
-        str, typer.Argument(metavar="BENCHMARK", help="swebench, tasks, humaneval, gsm8k, miniwob or tooluse.")
+        str,
+        typer.Argument(metavar="BENCHMARK", help="swebench, tasks, humaneval, gsm8k, miniwob, tooluse, or a .py file."),
     ],
     out: Annotated[str, typer.Option(metavar="DIR", help="Where results go. What is done there is skipped.")],
     more_ids: Annotated[list[str] | None, typer.Argument(hidden=True)] = None,
