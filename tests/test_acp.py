@@ -10,7 +10,6 @@ import PIL.Image
 import pytest
 from acp import RequestError, schema
 
-from codeact import Agent
 from evaluation.speed.server import ModelServer, bash, call, cell, error, reply, trickle
 from tests.support.commands import COMMAND, ROOT, wait_until
 from tests.support.needs import containers_of, need_backend
@@ -156,6 +155,22 @@ def test_request_shows_where_an_insertion_goes_and_no_secret_of_the_file(editor,
     assert "tok-1234567890" not in repr(editor.updates)
 
 
+def test_each_attempts_request_is_named_and_ends_with_its_answer(editor, model, served, folder):
+    users_settings = served[2] / "config.toml"
+    users_settings.write_text("[agent]\nattempts = 2\n")
+    session = editor.new_session(folder)
+    users_settings.unlink()
+    editor.ask("set_session_mode", session_id=session, mode_id="ask")
+    editor.prompt(session, "/check test -f ok")
+    model.always(lambda request: "Done." if request["messages"][-1]["role"] == "tool" else bash("touch ok"))
+    editor.choices[:] = ["allow_once"] * 4
+    assert editor.prompt(session, "Make it") == "end_turn"
+    editor.ask("close_session", session_id=session)
+    assert {shown.title for shown, _ in editor.permissions} & {"Attempt 1: touch ok", "Attempt 2: touch ok"}
+    assert {shown.status for shown in editor.calls()} <= {"completed", "failed"}
+    assert [shown.status for shown in editor.calls() if shown.title == "touch ok"] == ["completed"]
+
+
 def test_cancelling_stops_a_command_or_a_reply_and_the_session_goes_on(editor, model, session, folder):
     model.script(bash("KEPT=yes; touch started; sleep 600"))
     running = editor.begin_prompt(session, "Wait")
@@ -278,14 +293,14 @@ def test_pickers_switch_the_mode_and_the_model_and_follow_the_commands(editor, m
         pick("mode", "wild")
 
 
-def test_conversation_is_listed_and_loaded_with_its_calls_and_variables(editor, model, served, session, folder):
-    model.script(reply("Noting.", cell("x = 41"), edit("create", "a.txt", file_text="a")), "Noted.", "Never mind.")
+def test_conversation_is_listed_and_loaded_with_its_calls_and_variables(editor, model, session, folder):
+    (folder / "a.txt").write_text("another file")
+    work = [cell("x = 41"), bash("mkdir sub; cd sub"), edit("create", "a.txt", file_text="a")]
+    model.script(reply("Noting.", *work), "Noted.", "Never mind.")
     editor.prompt(session, "Remember this")
     editor.prompt(session, "Forget this")
     editor.prompt(session, "/undo")
     editor.ask("close_session", session_id=session)
-    with Agent(resume=session, log_folder=served[2] / "conversations", external_model=True) as agent:
-        assert agent.workspace == folder
 
     [listed] = editor.ask("list_sessions", cwd=str(folder)).sessions
     assert (listed.session_id, listed.title) == (session, "Remember this")
@@ -297,8 +312,13 @@ def test_conversation_is_listed_and_loaded_with_its_calls_and_variables(editor, 
     editor.updates.clear()
     editor.ask("load_session", session_id=session, cwd=str(folder), mcp_servers=[])
     assert (editor.text("user_message_chunk"), editor.text()) == ("Remember this", "Noting.Noted.")
-    assert [shown.title for shown in editor.calls()] == ["x = 41", "Write a.txt", "Changed a.txt"]
-    assert diffs_in(editor.calls()[1]) == [(str(folder / "a.txt"), None, "a")]
+    assert [shown.title for shown in editor.calls()] == [
+        "x = 41",
+        "mkdir sub; cd sub",
+        "Write sub/a.txt",
+        "Changed sub/a.txt",
+    ]
+    assert diffs_in(editor.calls()[2]) == [(str(folder / "sub/a.txt"), None, "a")]
     assert not containers_of(folder)
     model.script(cell("x + 1"), "Done.")
     editor.prompt(session, "Add one")
@@ -307,11 +327,12 @@ def test_conversation_is_listed_and_loaded_with_its_calls_and_variables(editor, 
 
 @pytest.mark.parametrize("mode", ["read-only", "ask"])
 def test_strict_mode_outlasts_the_session(editor, model, served, session, folder, mode):
+    editor.ask("set_session_mode", session_id=session, mode_id="ask")
     editor.ask("set_session_mode", session_id=session, mode_id=mode)
     saved = served[2] / "conversations" / session / "editor.json"
     model.script(lambda _: saved.read_text(), bash("touch made"), "I could not.")
     editor.prompt(session, "Hello")
-    assert json.loads(editor.text()) == {"version": 1, "mode": mode}
+    assert json.loads(editor.text()) == {"version": 1, "needs_approval": True, "is_read_only": mode == "read-only"}
     closing = editor.begin("close_session", session_id=session)
     with pytest.raises(RequestError, match="is not open"):
         editor.prompt(session, "Too late")
@@ -319,6 +340,7 @@ def test_strict_mode_outlasts_the_session(editor, model, served, session, folder
     assert editor.ask("resume_session", session_id=session, cwd=str(folder)).modes.current_mode_id == mode
     editor.choices[:] = ["reject_once"]
     editor.prompt(session, "Write")
+    assert len(editor.permissions) == 1
     assert not (folder / "made").exists()
 
 

@@ -55,12 +55,13 @@ def test_what_a_running_command_does_between_calls_is_undone_but_only_by_force(
     assert [path.name for path in workspace.iterdir()] == ["data"]
 
 
-def test_undo_with_git_takes_back_a_commit_and_not_the_edit_before_it(driven, workspace):
+def test_undo_does_not_reach_past_a_commit_to_the_edit_before_it(driven, workspace):
     commit = "git -c user.name=t -c user.email=t@example.org commit -q --allow-empty -m"
     shell(driven, f"git init -q; {commit} first")
     shell(driven, "echo work > a")
     shell(driven, f"git add a; {commit} second")
     shell(driven, "git status")
+    assert driven.undo().has_more_for_git
     driven.undo(git=True)
     assert shell(driven, "git log --format=%s; cat a").output == "first\nwork\n"
 

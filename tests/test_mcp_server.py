@@ -78,6 +78,7 @@ def test_client_works_in_the_sandbox_with_the_users_tools_and_no_model(workspace
             await client.call_tool("undo", {"to": None})
             assert text_of(await cell(client, "total")).startswith("10.0")
 
+            assert "none is set" in text_of(await cell(client, "ask_model('Hello')"))
             for name, arguments in [("undo", {"to": "first"}), ("undo", {"to": 99}), ("execute_bash", {})]:
                 assert (await client.call_tool(name, arguments)).is_error
             with pytest.raises(MCPError, match="There is no tool 'finish'"):

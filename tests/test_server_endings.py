@@ -92,6 +92,7 @@ def test_malformed_messages_end_nothing_and_stdout_has_only_the_protocol(
             client.write(line)
         assert "result" in client.response_to(client.begin_command("touch ran"))
         errors = [message["error"]["message"] for message in client.received if "error" in message]
+        assert len([each for each in errors if "not valid JSON" in each]) == 3
         assert any("limit of 64 MiB" in each for each in errors)
         client.process.stdin.close()
         assert client.process.wait(60) == 0

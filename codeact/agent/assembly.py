@@ -188,6 +188,7 @@ class Assembly:
         budget = (self._owner.loop.conversation if self._owner else conversation).ledger
         models = Models(self.settings, conversation.record, budget, self.supplied.script, self._request_slots)
         models.main = main
+        models.may_use_first_try_model = not self.supplied.has_external_model
         return models
 
     def _state(self, conversation: Conversation, runtime: Runtime, level: int) -> AgentState:

@@ -176,15 +176,15 @@ class Undoer:
                 "There is nothing to undo. To undo an earlier conversation, name one from `codeact history`."
             )
         if request.to_turn is None:
-            return self._count_last_turns(request.with_git)
+            return self._count_last_turns()
         if not 1 <= request.to_turn <= len(turns):
             raise ConfigError(f"There is no turn {request.to_turn}: they go from 1 to {len(turns)}. --list shows them.")
         return len(turns) - request.to_turn + 1
 
-    def _count_last_turns(self, with_git: bool) -> int:
-        """A call that only made a commit has changed no file, but it is what `--git` is meant for."""
+    def _count_last_turns(self) -> int:
+        """A call that only made a commit or moved a branch has changed no file, but undo must not reach past it."""
         turns = self._timeline.last_turns()
-        for count, turn in enumerate(reversed(turns[1:]) if with_git else (), 1):
+        for count, turn in enumerate(reversed(turns[1:]), 1):
             if turn.before and turn.after and moves_refs(self._spans([(turn.before, turn.after)])):
                 return count
         return len(turns)

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import json
 import os
 import signal
 from collections.abc import Awaitable, Callable, Coroutine
@@ -9,15 +10,19 @@ from typing import Any
 
 from codeact.portal import in_thread
 
-MAX_MESSAGE_BYTES = 64 * 1024**2
+_MAX_MESSAGE_BYTES = 64 * 1024**2
+Message = dict[str, Any]
+
+_PARSE_ERROR = -32700
+_INVALID_REQUEST = -32600
 
 
-class MessageTooLong(Exception):
-    """A line from the client that is over the limit. It has been skipped."""
+class _BadMessage(Exception):
+    """A line from the client that is no JSON-RPC message."""
 
-    def __init__(self) -> None:
-        limit = f"{MAX_MESSAGE_BYTES >> 20} MiB"
-        super().__init__(f"A message was over the limit of {limit}, and was dropped. Put large data in a file.")
+    def __init__(self, code: int, text: str) -> None:
+        super().__init__(text)
+        self.code = code
 
 
 class Stdio:
@@ -35,9 +40,14 @@ class Stdio:
         self._writing = asyncio.Lock()
         self._ended = asyncio.Event()
 
-    async def read_line(self) -> bytes:
-        """Return the next line, or nothing once the client has gone. Raises `MessageTooLong`."""
-        return await in_thread(self._read_line)
+    async def read_message(self) -> Message | None:
+        """Return the next message, or None once the client has gone. A line that is no message gets an error."""
+        while True:
+            try:
+                return await in_thread(self._read_message)
+            except _BadMessage as bad:
+                error = {"code": bad.code, "message": str(bad)}
+                await self.write_line(json.dumps({"jsonrpc": "2.0", "id": None, "error": error}))
 
     async def write_line(self, line: str) -> None:
         """Write a line. If the client has gone, the server ends."""
@@ -62,16 +72,39 @@ class Stdio:
         except OSError:
             self._ended.set()
 
+    def _read_message(self) -> Message | None:
+        for line in iter(self._read_line, b""):
+            if line.strip():
+                return _parsed(line)
+        return None
+
     def _read_line(self) -> bytes:
         with contextlib.suppress(ConnectionError):  # Some clients give us a socket.
-            line = self._input.readline(MAX_MESSAGE_BYTES + 1)
-            if len(line) <= MAX_MESSAGE_BYTES:
+            line = self._input.readline(_MAX_MESSAGE_BYTES + 1)
+            if len(line) <= _MAX_MESSAGE_BYTES:
                 return line
             while line and not line.endswith(b"\n"):
-                line = self._input.readline(MAX_MESSAGE_BYTES)
-            raise MessageTooLong
+                line = self._input.readline(_MAX_MESSAGE_BYTES)
+            limit = f"the limit of {_MAX_MESSAGE_BYTES >> 20} MiB"
+            raise _BadMessage(_INVALID_REQUEST, f"The message is over {limit}. Put large data in a file.")
         return b""
 
     def _write(self, data: bytes) -> None:
         self._output.write(data)
         self._output.flush()
+
+
+def _parsed(line: bytes) -> Message:
+    try:
+        message = json.loads(line)
+    except (ValueError, RecursionError):
+        raise _BadMessage(_PARSE_ERROR, "The line is not valid JSON. Send one JSON-RPC message a line.") from None
+    is_well_formed = (
+        isinstance(message, dict)
+        and ("method" in message or "id" in message)
+        and isinstance(message.get("method", ""), str)
+        and isinstance(message.get("id"), str | int | None)
+    )
+    if not is_well_formed:
+        raise _BadMessage(_INVALID_REQUEST, "The line is no JSON-RPC message. Send one object with a method or an id.")
+    return dict(message)

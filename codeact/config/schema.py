@@ -266,7 +266,7 @@ class SandboxSettings(Section):
     add_dirs: Annotated[Names, AfterValidator(_folders)] = ()
     """More folders, each at its own path, as `DIR` or `DIR:ro`."""
     persist: bool = False
-    """Keep [what is installed](checkout.md#what-is-installed-lasts). Unset, it is on in the terminal."""
+    """Keep [what is installed](checkout.md#what-is-installed-lasts). Unset, it is on in the terminal and in editors."""
     keep_variables: bool = True
     """Save the kernel's [variables](conversations.md#variables) after each turn, for a resume, a fork and undo."""
     max_variables_mib: float = Field(default=256, gt=0, le=100_000)

@@ -14,6 +14,7 @@ from codeact.llm.defaults import INSTALL_LOCAL, choose_model, env_file_hint, lac
 from codeact.llm.endpoint import Endpoint
 from codeact.llm.ledger import Ledger
 from codeact.llm.model import Model, Slots
+from codeact.llm.providers import FIRST_TRY_MODEL
 from codeact.llm.scripted import ScriptedEndpoint, ScriptedModel
 
 ModelChoice = str | ScriptedModel | None
@@ -34,6 +35,8 @@ class Models:
         self.script = script
         self.main: str | None = None
         """The model or profile that the user has switched to."""
+        self.may_use_first_try_model = True
+        """Whether the embedded model is downloaded if none is set. Nobody may be there to be told of that."""
         self._ledger = ledger
         self._settings = settings
         self._record = record
@@ -72,6 +75,8 @@ class Models:
         if script:
             return Model([ScriptedEndpoint(script, main, self._record)], self._record, self.check_budget, self._slots)
         name = choose_model(main)[0]
+        if name == FIRST_TRY_MODEL and not (main.model or self.may_use_first_try_model):
+            raise ConfigError("This needs a model, and none is set. Start codeact with --model, or a provider's key.")
         endpoints = [Endpoint(name, main, self._record, given)]
         endpoints += [Endpoint(each.model or name, each, self._record) for each in fallbacks]
         if lacking := next((each.name for each in endpoints if lacks_local_extra(each.name)), None):

@@ -4,6 +4,7 @@ import base64
 import contextlib
 import io
 import os
+from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -49,14 +50,19 @@ class CallView:
         """This must come before the call runs."""
         self._files = [await self._look_at(path) for path in self._paths()]
 
-    def guess_files(self) -> None:
-        """Find the files of a stored call, without a sandbox. Its shell may have been in another folder."""
-        inside = self._agent.settings.core.workspace_mount_path_in_sandbox
+    def guess_files(self, changed: Collection[str]) -> None:
+        """Find the files of a call that does not run in this sandbox now, whose shell may have been in any folder.
+
+        A relative path counts only if it fits exactly one of the files that are known to have changed.
+        """
         workspace = self._agent.workspace
+        roots = (self._agent.settings.core.workspace_mount_path_in_sandbox, workspace)
         for written in self._paths():
-            path = workspace / written.removeprefix(f"{inside}/")
-            is_known = path.is_relative_to(workspace) and ".." not in path.parts and os.path.lexists(path)
-            self._files.append(_File(written, path if is_known else None))
+            path = Path(os.path.normpath(written))
+            names = [path.relative_to(root) for root in roots if path.is_relative_to(root)][:1]
+            if not path.is_absolute():
+                names = [Path(name) for name in changed if f"/{name}".endswith(f"/{path}")]
+            self._files.append(_File(written, workspace / names[0] if len(names) == 1 else None))
 
     def fields(self) -> dict[str, Any]:
         """Return what the editor is told before the call runs."""

@@ -2,6 +2,7 @@
 
 import base64
 import itertools
+import os
 import tempfile
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -57,6 +58,8 @@ class Prompt:
             case schema.ResourceContentBlock():
                 self._mention(block.uri)
                 if path := _path_of(block.uri):
+                    if not os.path.exists(path):
+                        raise ConfigError(f"Cannot attach {path}: there is no such file. Save it first.")
                     self.attachments.append(path)
             case schema.EmbeddedResourceContentBlock(resource=schema.BlobResourceContents() as resource):
                 self._mention(resource.uri)

@@ -14,9 +14,9 @@ from pydantic import ValidationError
 from codeact.cli.acp import options, stored
 from codeact.cli.acp.session import Session
 from codeact.cli.acp.settings import agent_arguments
-from codeact.cli.acp.transport import Message, Transport
+from codeact.cli.acp.transport import Transport
 from codeact.cli.flags import Flags
-from codeact.cli.stdio import Stdio
+from codeact.cli.stdio import Message, Stdio
 from codeact.errors import CodeactError, ConfigError
 from codeact.portal import in_thread
 

@@ -31,7 +31,7 @@ class Session(FrontEnd):
         self._client = client
         self._prompts: set[asyncio.Task[Result[str] | None]] = set()
         self._one_at_a_time = asyncio.Lock()
-        self._chosen_mode: str | None = None
+        self._chosen_mode: stored.Mode | None = None
         self._quotes: list[str] = []
         self._to_say: list[str] = []
         self._result: Result[str] | None = None
@@ -45,19 +45,26 @@ class Session(FrontEnd):
         self.agent = await in_thread(lambda: Agent(**arguments, approve=self._approve, on_event=self._show))
         self._updates = Updates(self.agent, self._send)
         self._models = [self.agent.settings.agent.llm_config or self.agent.model]
+        if mode:
+            await self._restore(mode)
+
+    async def _restore(self, mode: stored.Mode) -> None:
+        """A saved mode never asks less than the settings do. Without a sandbox, asking stands in for read-only."""
+        is_isolated = self.agent.settings.sandbox.is_isolated
+        if mode.needs_approval or (mode.is_read_only and not is_isolated):
+            self.agent.set_approval(True)
         try:
-            if mode == options.READ_ONLY.id and self.agent.settings.sandbox.is_isolated:
+            if mode.is_read_only and is_isolated:
                 await self.agent.aset_read_only(True)
-            elif mode not in (None, options.AUTO.id):  # A saved mode never asks less than the settings do.
-                self.agent.set_approval(True)
         except BaseException:
             await self.agent.aclose()
             raise
 
     async def replay(self) -> None:
         """Send the conversation so far, apart from what has been undone."""
-        updates = Updates(self.agent, self._send, is_replay=True)
-        for event in await self.agent.aevents(undone=False):
+        events = await self.agent.aevents(undone=False)
+        updates = Updates(self.agent, self._send, events)
+        for event in events:
             await updates.show(event)
         await updates.end_open_calls()
 
@@ -165,7 +172,8 @@ class Session(FrontEnd):
         finally:
             now = self.choices
             if now["modes"] != before["modes"]:
-                self._chosen_mode = now["modes"].current_mode_id
+                agent = self.agent
+                self._chosen_mode = stored.Mode(needs_approval=agent.needs_approval, is_read_only=agent.is_read_only)
                 await self._send(schema.CurrentModeUpdate(current_mode_id=now["modes"].current_mode_id))
             if now != before:
                 await self._send(schema.ConfigOptionUpdate(config_options=now["config_options"]))
@@ -197,6 +205,13 @@ class Session(FrontEnd):
             choices.append(schema.PermissionOption(option_id="always", name=name, kind="allow_always"))
         choices.append(schema.PermissionOption(option_id="deny", name="Deny", kind="reject_once"))
         shown = await self._updates.ask_about(call)
+        verdict = await self._ask(shown, choices, rules)
+        await self._updates.note_answer(shown.tool_call_id, is_allowed=verdict is True)
+        return verdict
+
+    async def _ask(
+        self, shown: schema.ToolCallUpdate, choices: list[schema.PermissionOption], rules: list[str]
+    ) -> bool | str:
         try:
             answer = await self._client.request_permission(session_id=self.id, tool_call=shown, options=choices)
         except (RequestError, ValidationError, ConnectionError):
@@ -206,10 +221,8 @@ class Session(FrontEnd):
             return False
         if answer.outcome.option_id == "always" and rules:
             await self._updates.say(markdown.plain(await in_thread(allow_always, rules, self.agent)))
-        elif answer.outcome.option_id != "allow":
-            return False
-        await self._updates.note_allowed(call)
-        return True
+            return True
+        return answer.outcome.option_id == "allow"
 
     async def _show(self, event: Event) -> None:
         if isinstance(event, UserMessage):  # The mode may have been chosen before there was a log to keep it beside.

@@ -16,11 +16,12 @@ _PAGE_SIZE = 50
 _STATE_FILE = "editor.json"
 
 
-class _State(BaseModel):
-    """What is kept of a session, beside its conversation's log."""
+class Mode(BaseModel):
+    """The mode that the user has chosen for a session. It is kept beside the conversation's log."""
 
     version: Literal[1] = 1
-    mode: str
+    needs_approval: bool
+    is_read_only: bool
 
 
 def page(folder: str | None, cursor: str) -> schema.ListSessionsResponse:
@@ -54,23 +55,23 @@ def exists(conversation: str, folder: str) -> bool:
     return log is not None
 
 
-def save_mode(conversation: str, mode: str) -> None:
+def save_mode(conversation: str, mode: Mode) -> None:
     """Some clients start a server for each prompt, and count on it to know the mode that was set before."""
     if log := catalog.with_id(conversation):
         draft = log.folder / f"{_STATE_FILE}.new"
         try:
-            draft.write_text(_State(mode=mode).model_dump_json())
+            draft.write_text(mode.model_dump_json())
             draft.replace(log.folder / _STATE_FILE)
         except OSError as error:
             raise StorageError(f"Cannot save the mode in {log.folder}: {error.strerror}. Free some space.") from None
 
 
-def saved_mode(conversation: str) -> str | None:
+def saved_mode(conversation: str) -> Mode | None:
     log = catalog.with_id(conversation)
     if log is None or not (path := log.folder / _STATE_FILE).exists():
         return None
     try:
-        return _State.model_validate_json(path.read_bytes()).mode
+        return Mode.model_validate_json(path.read_bytes())
     except (OSError, ValidationError):
         raise StorageError(f"{path} is damaged, or of a later version. Delete it, and set the mode again.") from None
 

@@ -3,7 +3,7 @@
 import contextlib
 import secrets
 from collections import Counter
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 from typing import Any
 
 from acp import schema
@@ -25,13 +25,21 @@ _SETUP = "setup"
 class Updates:
     """Follows one session's events, as they happen or as they were stored."""
 
-    def __init__(self, agent: Agent[str], send: Send, is_replay: bool = False) -> None:
+    def __init__(self, agent: Agent[str], send: Send, stored: Sequence[events.Event] | None = None) -> None:
+        """`stored` is all the events, if they are replayed."""
         self._agent = agent
         self._send = send
-        self._is_replay = is_replay
+        self._is_replay = stored is not None
+        self._changed_files = {
+            name for each in stored or () if isinstance(each, events.Result) for name in each.files or ()
+        }
         self._open: dict[str, tuple[str, CallView]] = {}
         """The calls that have no result yet, each with the id that the editor knows it by."""
         self._inner_calls: Counter[str] = Counter()
+        self._attempts: dict[str, str] = {}
+        """The names of this turn's attempts, by the parent that their requests for approval have."""
+        self._askers: dict[str, str] = {}
+        self._attempts_questions: set[str] = set()
         self._progress_id: str | None = None
         self._has_streamed_thinking = False
         self._reply = ""
@@ -73,7 +81,10 @@ class Updates:
                 await self.say(markdown.plain(f"Warning: {event.text}" if event.level == "warning" else event.text))
             case events.Check():
                 await self._show_check(event)
+            case events.Approval(state="asked", parent=str(parent)) if parent in self._attempts:
+                self._askers[event.id] = parent
             case events.Attempt():
+                self._attempts[f"attempt-{event.number}"] = f"Attempt {event.number}"
                 await self.say(markdown.plain(sentences.on_attempt(event)))
             case events.Condensed():
                 await self.say(sentences.on_condensing(event))
@@ -90,21 +101,40 @@ class Updates:
 
     async def ask_about(self, call: events.Call) -> schema.ToolCallUpdate:
         """Return the call as a request for permission shows it. It is announced first, if it is new."""
+        if self._attempts:
+            return await self._ask_for_attempt(call)
         view = await self._view_of(call)
         fields: dict[str, Any] = {**view.fields(), "status": "pending"}
         shown_id = self._open[call.id][0] if call.id in self._open else await self._announce(**fields)
         self._open[call.id] = (shown_id, view)
         return schema.ToolCallUpdate(tool_call_id=shown_id, **fields)
 
-    async def note_allowed(self, call: events.Call) -> None:
-        if call.id in self._open:
-            await self._update(self._open[call.id][0], status="in_progress")
+    async def note_answer(self, shown_id: str, is_allowed: bool) -> None:
+        if shown_id in self._attempts_questions:
+            self._attempts_questions.remove(shown_id)
+            await self._update(shown_id, status="completed" if is_allowed else "failed")
+        elif is_allowed:
+            await self._update(shown_id, status="in_progress")
+
+    async def _ask_for_attempt(self, call: events.Call) -> schema.ToolCallUpdate:
+        """An attempt works in a copy, and its calls are shown only if it wins. So this is no more than the question."""
+        view = CallView(call, self._agent)
+        view.guess_files(())
+        fields: dict[str, Any] = {**view.fields(), "status": "pending"}
+        asker = self._attempts.get(self._askers.pop(call.id, ""), "An attempt")
+        fields["title"] = f"{asker}: {fields['title']}"
+        shown_id = await self._announce(**fields)
+        self._attempts_questions.add(shown_id)
+        return schema.ToolCallUpdate(tool_call_id=shown_id, **fields)
 
     async def end_open_calls(self) -> None:
         """Leave nothing spinning. A call that a crash cut short has no result, and neither has a denied set-up."""
         while self._open:
             _, (shown_id, _) = self._open.popitem()
             await self._update(shown_id, status="failed")
+        while self._attempts_questions:
+            await self._update(self._attempts_questions.pop(), status="failed")
+        self._attempts.clear()
         self._inner_calls.clear()
         await self._end_progress(has_failed=True)
 
@@ -152,8 +182,8 @@ class Updates:
 
     async def _view_of(self, call: events.Call) -> CallView:
         view = CallView(call, self._agent)
-        if self._is_replay:
-            view.guess_files()
+        if self._is_replay or self._attempts:  # A winner's calls are told after their changes have landed.
+            view.guess_files(self._changed_files)
         else:
             await view.look_at_files()
         return view

@@ -5,6 +5,7 @@ import base64
 import contextlib
 import importlib.metadata
 import itertools
+import json
 import os
 from collections.abc import AsyncIterator
 from pathlib import Path
@@ -17,7 +18,7 @@ from mcp.server.stdio import stdio_server
 from codeact import Agent
 from codeact.cli.flags import Flags
 from codeact.cli.mcp import undo
-from codeact.cli.stdio import MessageTooLong, Stdio
+from codeact.cli.stdio import Stdio
 from codeact.config.loader import DEFAULT_ORIGIN
 from codeact.config.mcp_variables import SERVING_VARIABLE
 from codeact.console import say, say_warning
@@ -169,16 +170,8 @@ class _Lines:
         self._stdio = stdio
 
     async def __aiter__(self) -> AsyncIterator[str]:
-        while True:
-            try:
-                line = await self._stdio.read_line()
-            except MessageTooLong as error:
-                refusal = types.ErrorData(code=types.INVALID_REQUEST, message=str(error))
-                await self.write(types.JSONRPCError(jsonrpc="2.0", id=None, error=refusal).model_dump_json())
-                continue
-            if not line:
-                return
-            yield line.decode("utf-8-sig", "replace")
+        while message := await self._stdio.read_message():
+            yield json.dumps(message)
 
     async def write(self, line: str) -> None:
         await self._stdio.write_line(line.removesuffix("\n"))

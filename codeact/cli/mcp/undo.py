@@ -9,8 +9,10 @@ from codeact import Agent, ToolError
 
 TOOL = types.Tool(
     name="undo",
-    description="Take back the last call that changed files, and all calls since, with the kernel's variables. "
-    "What it replaces is saved. It refuses if one of the files has since been changed by other means.",
+    description="Take back the last call that changed files or git's refs, and all calls since, "
+    "with the kernel's variables. What it replaces is saved. "
+    "It refuses if one of the files has since been changed by other means. "
+    "Where its messages name a flag, such as --force, they mean that argument.",
     input_schema={
         "type": "object",
         "properties": {

@@ -15,6 +15,8 @@ from codeact_worker.protocol.result import Image
 from codeact_worker.session import Session
 
 _SUBSCRIBE_SECONDS = 0.05
+# Without the second, the debugger that ipykernel imports prints a warning that passes for the first cell's output.
+_DEFAULT_VARIABLES = {"PYTHONIOENCODING": "utf-8:replace", "PYDEVD_DISABLE_FILE_VALIDATION": "1"}
 
 
 class KernelProcess:
@@ -46,7 +48,7 @@ class KernelProcess:
                 stdout=output,
                 stderr=output,
                 cwd=session.usable_directory(),
-                env={"PYTHONIOENCODING": "utf-8:replace", **session.variables("cell")},
+                env=_DEFAULT_VARIABLES | session.variables("cell"),
                 pass_fds=[ready_writer],
                 start_new_session=True,
             )
