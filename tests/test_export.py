@@ -76,8 +76,12 @@ def test_notebook_repeats_the_work_in_another_folder(conversation, tmp_path):
 
 def test_trajectory_passes_harbors_validator(conversation, tmp_path):
     (tmp_path / "atif.json").write_text(exported(conversation, "atif"))
-    steps = json.loads((tmp_path / "atif.json").read_text())["steps"]
+    trajectory = json.loads((tmp_path / "atif.json").read_text())
+    steps = trajectory["steps"]
     assert [step["source"] for step in steps] == ["system", "user", *["agent"] * 6]
     assert len(steps[2]["observation"]["results"]) == 2
+    assert [step["llm_call_count"] for step in steps[2:]] == [1, 1, 1, 1, 1, 0]
     need(importlib.util.find_spec("harbor"), "the package harbor is not installed")
     subprocess.run([sys.executable, "-m", "harbor.utils.trajectory_validator", tmp_path / "atif.json"], check=True)
+    current = importlib.import_module("harbor.models.trajectories").Trajectory.model_fields["schema_version"].default
+    assert trajectory["schema_version"] == current

@@ -123,6 +123,14 @@ def test_remote_mcp_server_gets_its_header_and_no_log_does(model, tmp_path):
     assert not any(token.encode() in path.read_bytes() for path in (tmp_path / "jobs").rglob("*") if path.is_file())
 
 
+def test_mcp_server_that_does_not_start_is_named(model, tmp_path):
+    config = 'environment.mcp_servers = [{name = "broken", transport = "stdio", command = "no-such-program"}]'
+    _, steps = run_trial(write_task(tmp_path, PYTHON, {"work": Step("Work.", "true")}, config), model)
+    assert exception_of(steps["work"]) == "RuntimeError"
+    assert "broken" in steps["work"]["exception_info"]["exception_message"]
+    assert model.requests == []
+
+
 def test_failed_install_is_an_exception_and_no_reward(model, tmp_path):
     task = write_task(tmp_path, PYTHON, {"work": Step("Work.", "true")})
     trial, _ = run_trial(task, model, UV_OFFLINE="1", UV_NO_CACHE="1")
