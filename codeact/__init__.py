@@ -1,6 +1,6 @@
 """An agent that does its work by running code in a sandbox.
 
-The names in `__all__` and `codeact.testing` are the public API. The other modules are private and may change.
+The names in `__all__`, `codeact.testing` and `codeact.harbor.CodeAct` are public. The rest is private and may change.
 """
 
 from importlib import import_module

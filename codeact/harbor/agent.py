@@ -23,7 +23,7 @@ from harbor.agents.installed.base import (
     ContextWindowExceededError,
     NonZeroAgentExitCodeError,
 )
-from harbor.environments.base import BaseEnvironment
+from harbor.environments.base import BaseEnvironment, HealthcheckError
 from harbor.models.agent.context import AgentContext, ModelUsage
 
 from codeact.errors import ConfigError, StorageError
@@ -97,7 +97,9 @@ class CodeAct(BaseInstalledAgent):
             raise NonZeroAgentExitCodeError(f"codeact crashed or was killed before its turn ended. {output.strip()}")
         result = Result[None].model_validate_json(line.removeprefix("result "))
         if result.status == "error":
-            raise _ERRORS.get(result.error_kind or "", RuntimeError)(result.error)
+            # If the model never got to act, a reward of 0 would say nothing of it.
+            otherwise = RuntimeError if result.steps else HealthcheckError
+            raise _ERRORS.get(result.error_kind or "", otherwise)(result.error)
 
     def populate_context_post_run(self, context: AgentContext) -> None:
         """Report from the conversation's log, which is whole up to the last request however the run ended."""

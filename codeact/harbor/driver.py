@@ -31,7 +31,7 @@ def drive(folder: Path, when_done: Callable[[], None]) -> NoReturn:
         result = asyncio.run(_turn(agent, request.instruction, folder / "stop"))
     except CodeactError as error:
         result = Result(status="error", error=str(error), error_kind=error.kind)
-    (folder / "result").write_text(result.model_dump_json(include={"status", "error", "error_kind"}), "utf-8")
+    (folder / "result").write_text(result.model_dump_json(include={"status", "error", "error_kind", "steps"}), "utf-8")
     when_done()
     while True:
         signal.pause()

@@ -126,7 +126,8 @@ def test_remote_mcp_server_gets_its_header_and_no_log_does(model, tmp_path):
 def test_mcp_server_that_does_not_start_is_named(model, tmp_path):
     config = 'environment.mcp_servers = [{name = "broken", transport = "stdio", command = "no-such-program"}]'
     _, steps = run_trial(write_task(tmp_path, PYTHON, {"work": Step("Work.", "true")}, config), model)
-    assert exception_of(steps["work"]) == "RuntimeError"
+    assert exception_of(steps["work"]) == "HealthcheckError"
+    assert not steps["work"]["exception_info"]["policy"]["has_valid_reward"]
     assert "broken" in steps["work"]["exception_info"]["exception_message"]
     assert model.requests == []
 
