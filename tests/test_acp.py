@@ -244,6 +244,10 @@ def test_failure_a_limit_and_a_failed_check_never_look_like_success(editor, mode
     check = next(shown for shown in editor.calls() if shown.kind == "execute")
     assert (check.status, text_in(check)) == ("failed", "```\nbroken\n```")
     assert "check" in editor.text().rpartition("Done.")[2]
+    editor.prompt(session, "/check true")
+    model.always(call("finish", message="It passes now."))
+    editor.prompt(session, "Try again")
+    assert editor.text() == "It passes now."
 
 
 def test_slash_commands_and_read_only_mode(editor, model, folder):

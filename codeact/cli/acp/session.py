@@ -7,12 +7,11 @@ from collections.abc import AsyncIterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from acp import Client, RequestError, schema
-from pydantic import ValidationError
+from acp import Client, schema
 
 from codeact import Agent, Call, ConfigError, Event, Result, UserMessage
 from codeact.approval_rules import rules_for
-from codeact.cli.acp import markdown, options, stored
+from codeact.cli.acp import markdown, options, permissions, stored
 from codeact.cli.acp.prompts import Prompt
 from codeact.cli.acp.updates import Updates
 from codeact.cli.allowing import allow_always
@@ -101,14 +100,14 @@ class Session(FrontEnd):
     async def _answer(self, blocks: Sequence[object]) -> Result[str] | None:
         async with self._one_at_a_time, self._following_choices():
             self._result = None
-            self._updates.begin_prompt()
+            self._updates.messages.note_break()
             try:
                 with tempfile.TemporaryDirectory(prefix="codeact-") as scratch:
                     await self._handle(await in_thread(Prompt.read, blocks, Path(scratch)))
             finally:
                 await self._updates.end_open_calls()
                 while self._to_say:
-                    await self._updates.say(self._to_say.pop(0))
+                    await self._updates.messages.say(self._to_say.pop(0))
             return self._result
 
     async def _handle(self, prompt: Prompt) -> None:
@@ -198,31 +197,16 @@ class Session(FrontEnd):
     # The agent's hooks
 
     async def _approve(self, call: Call) -> bool | str:
-        rules = rules_for(call)
-        choices = [schema.PermissionOption(option_id="allow", name="Allow", kind="allow_once")]
-        if rules:
-            name = markdown.title(f"Always allow {'; '.join(rules)}")
-            choices.append(schema.PermissionOption(option_id="always", name=name, kind="allow_always"))
-        choices.append(schema.PermissionOption(option_id="deny", name="Deny", kind="reject_once"))
         shown = await self._updates.ask_about(call)
-        verdict = await self._ask(shown, choices, rules)
-        await self._updates.note_answer(shown.tool_call_id, is_allowed=verdict is True)
-        return verdict
-
-    async def _ask(
-        self, shown: schema.ToolCallUpdate, choices: list[schema.PermissionOption], rules: list[str]
-    ) -> bool | str:
-        try:
-            answer = await self._client.request_permission(session_id=self.id, tool_call=shown, options=choices)
-        except (RequestError, ValidationError, ConnectionError):
-            return "The editor could not ask me."
-        if not isinstance(answer.outcome, schema.AllowedOutcome):
+        rules = rules_for(call)
+        choice = await permissions.ask(self._client, self.id, shown, rules)
+        if choice == "cancel":
             self.cancel()
-            return False
-        if answer.outcome.option_id == "always" and rules:
-            await self._updates.say(markdown.plain(await in_thread(allow_always, rules, self.agent)))
-            return True
-        return answer.outcome.option_id == "allow"
+        if choice == "always":
+            await self._updates.messages.say(markdown.plain(await in_thread(allow_always, rules, self.agent)))
+        is_allowed = choice in ("allow", "always")
+        await self._updates.note_answer(shown.tool_call_id, is_allowed)
+        return "The editor could not ask me." if choice == "unasked" else is_allowed
 
     async def _show(self, event: Event) -> None:
         if isinstance(event, UserMessage):  # The mode may have been chosen before there was a log to keep it beside.

@@ -3,7 +3,7 @@
 import contextlib
 import secrets
 from collections import Counter
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 from acp import schema
@@ -14,8 +14,7 @@ from codeact.builtin.catalog import action_of
 from codeact.cli import sentences
 from codeact.cli.acp import markdown
 from codeact.cli.acp.calls import CallView, image_blocks, text_content
-
-Send = Callable[[Any], Awaitable[None]]
+from codeact.cli.acp.messages import Messages, Send
 
 _INNER_CALLS_SHOWN = 20  # Under one parent. A loop can make thousands.
 _MAX_LOCATIONS = 200
@@ -27,6 +26,7 @@ class Updates:
 
     def __init__(self, agent: Agent[str], send: Send, stored: Sequence[events.Event] | None = None) -> None:
         """`stored` is all the events, if they are replayed."""
+        self.messages = Messages(send)
         self._agent = agent
         self._send = send
         self._is_replay = stored is not None
@@ -39,33 +39,24 @@ class Updates:
         self._attempts: dict[str, str] = {}
         """The names of this turn's attempts, by the parent that their requests for approval have."""
         self._askers: dict[str, str] = {}
+        """That parent, by the id of each call that an attempt is about to ask for."""
         self._attempts_questions: set[str] = set()
         self._progress_id: str | None = None
-        self._has_streamed_thinking = False
-        self._reply = ""
-        """What the editor has got of the model's last reply, and in `_answer` of its message to `finish`."""
-        self._answer = ""
-        self._is_reply_over = False
-        self._may_be_retried = False
-        """Whether a notice has come since, after which more text is that of a new request."""
-        self._is_after_message = False
 
     async def show(self, event: events.Event) -> None:
         if not isinstance(event, events.Progress | events.Spend):
             await self._end_progress(has_failed=isinstance(event, events.Result) and event.status != "finished")
         match event:
             case events.Delta(is_answer=True):
-                await self._write(event.text, is_new_paragraph=not self._answer)
-                self._answer += event.text
+                await self.messages.stream_answer(event.text)
             case events.Delta():
-                await self._stream_reply(event.text)
+                await self.messages.stream_reply(event.text)
             case events.ThinkingDelta():
-                self._has_streamed_thinking = True
-                await self._think(event.text)
-            case events.Thinking() if not self._has_streamed_thinking:
-                await self._think(event.text)
+                await self.messages.stream_thinking(event.text)
+            case events.Thinking():
+                await self.messages.end_thinking(event.text)
             case events.Reply():
-                await self._end_reply(event)
+                await self.messages.end_reply(event.text)
             case events.ToolCall():
                 await self._begin_call(event)
             case events.LiveOutput():
@@ -77,27 +68,21 @@ class Updates:
             case events.UserMessage() if self._is_replay:
                 await self._show_request(event)
             case events.Notice() if not self._is_replay:
-                self._may_be_retried = True
-                await self.say(markdown.plain(f"Warning: {event.text}" if event.level == "warning" else event.text))
+                self.messages.note_possible_retry()
+                await self.messages.say(
+                    markdown.plain(f"Warning: {event.text}" if event.level == "warning" else event.text)
+                )
             case events.Check():
                 await self._show_check(event)
             case events.Approval(state="asked", parent=str(parent)) if parent in self._attempts:
                 self._askers[event.id] = parent
             case events.Attempt():
                 self._attempts[f"attempt-{event.number}"] = f"Attempt {event.number}"
-                await self.say(markdown.plain(sentences.on_attempt(event)))
+                await self.messages.say(markdown.plain(sentences.on_attempt(event)))
             case events.Condensed():
-                await self.say(sentences.on_condensing(event))
+                await self.messages.say(sentences.on_condensing(event))
             case events.Result():
                 await self._end_turn(event)
-
-    def begin_prompt(self) -> None:
-        """Note that the editor shows a new message of the user's, so that ours needs no gap before it."""
-        self._is_after_message = False
-
-    async def say(self, text: str) -> None:
-        """Show Markdown as a paragraph of its own."""
-        await self._write(text, is_new_paragraph=True)
 
     async def ask_about(self, call: events.Call) -> schema.ToolCallUpdate:
         """Return the call as a request for permission shows it. It is announced first, if it is new."""
@@ -138,44 +123,10 @@ class Updates:
         self._inner_calls.clear()
         await self._end_progress(has_failed=True)
 
-    async def _write(self, text: str, is_new_paragraph: bool) -> None:
-        gap = "\n\n" if is_new_paragraph and self._is_after_message else ""
-        self._is_after_message = True
-        await self._send(schema.AgentMessageChunk(content=schema.TextContentBlock(text=gap + text)))
-
-    async def _write_rest(self, text: str, streamed: str) -> None:
-        """Send what has not been streamed of this text."""
-        if text.strip() in streamed:
-            return
-        is_continued = bool(streamed.strip()) and text.lstrip().startswith(streamed.lstrip())
-        rest = text.lstrip().removeprefix(streamed.lstrip())
-        await self._write(rest, is_new_paragraph=not is_continued)
-
-    async def _stream_reply(self, text: str) -> None:
-        if self._is_reply_over or self._may_be_retried:
-            self._forget_reply()
-        await self._write(text, is_new_paragraph=not self._reply)
-        self._reply += text
-
-    def _forget_reply(self) -> None:
-        self._reply = ""
-        self._answer = ""
-        self._is_reply_over = False
-        self._may_be_retried = False
-
-    async def _think(self, text: str) -> None:
-        await self._send(schema.AgentThoughtChunk(content=schema.TextContentBlock(text=text)))
-
-    async def _end_reply(self, reply: events.Reply) -> None:
-        await self._write_rest(reply.text, "" if self._is_reply_over else self._reply)
-        self._reply = reply.text
-        self._is_reply_over = True
-        self._has_streamed_thinking = False
-
     async def _show_request(self, message: events.UserMessage) -> None:
         if not message.during_turn:
             await self.end_open_calls()
-        self.begin_prompt()
+        self.messages.note_break()
         await self._send(schema.UserMessageChunk(content=schema.TextContentBlock(text=message.text)))
         for block in image_blocks(message.images):
             await self._send(schema.UserMessageChunk(content=block))
@@ -230,7 +181,8 @@ class Updates:
             await self._update(shown_id, status="failed" if has_failed else "completed")
 
     async def _show_check(self, check: events.Check) -> None:
-        self._answer = ""
+        if not check.passed:
+            self.messages.note_refused_answer()
         await self._announce(
             title=markdown.title(sentences.on_check(check)),
             kind="execute",
@@ -240,16 +192,12 @@ class Updates:
 
     async def _end_turn(self, result: events.Result) -> None:
         await self.end_open_calls()
-        answer = "" if result.answer is None else str(result.answer)
-        if answer.strip() != self._reply.strip():
-            await self._write_rest(answer, self._answer)
+        await self.messages.end_turn("" if result.answer is None else str(result.answer))
         if result.files:
             await self._show_changes(result.files)
         is_shown_by_editor = result.status == "interrupted" or (result.status == "error" and not self._is_replay)
         if result.error and not is_shown_by_editor:
-            await self.say(markdown.plain(result.error))
-        self._forget_reply()
-        self._has_streamed_thinking = False
+            await self.messages.say(markdown.plain(result.error))
 
     async def _show_changes(self, files: list[str]) -> None:
         """Commands and cells change files too, and only the checkpoints know how."""
@@ -269,7 +217,7 @@ class Updates:
     async def _announce(self, **fields: Any) -> str:
         """Show a new call, and return its id. A model's own ids may recur, so they are not used."""
         shown_id = f"call-{secrets.token_hex(6)}"
-        self._is_after_message = False
+        self.messages.note_break()
         await self._send(schema.ToolCallStart(tool_call_id=shown_id, **fields))
         return shown_id
 
