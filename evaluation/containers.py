@@ -19,6 +19,8 @@ _NETWORK_VARIABLES = """
 """.split()  # noqa: SIM905
 # Docker does this only for a container with a network. Without it, sudo and many servers ask a name server.
 _NAME_THE_HOST = '[[ $(</etc/hosts) == *$HOSTNAME* ]] || echo "127.0.1.1 $HOSTNAME" >> /etc/hosts'
+GIT_FOLDER = '"${XDG_CONFIG_HOME:-$HOME/.config}"/git'
+"""A sandbox gets the user's git settings and ignored names here, and no score may depend on those."""
 _NO_ROUTE_COUNTER = "OutNoRoutes"
 
 
@@ -85,7 +87,7 @@ async def container(
     }
     secrets = fixed.get("sandbox.secrets", trial.settings.sandbox.secrets)
     async with trial.sandbox(fixed, defaults, for_agent=for_agent) as box:
-        first_name = await box.must(f"{_NAME_THE_HOST}; echo $HOSTNAME")
+        first_name = await box.must(f"{_NAME_THE_HOST}; rm -f {GIT_FOLDER}/ignore; echo $HOSTNAME")
         yield Container(box, workdir, image.variables | variables, secrets)
         if await box.must("echo $HOSTNAME") != first_name:
             raise SandboxError("The container stopped while the agent worked, and its work was lost. Run this again.")

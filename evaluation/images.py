@@ -5,6 +5,7 @@ import fcntl
 import hashlib
 import io
 import os
+import tarfile
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -59,7 +60,7 @@ class Images:
         arguments = {}
         if "base_container_image" in sandbox.model_fields_set:
             arguments["BASE_IMAGE"] = sandbox.base_container_image
-        name = f"codeact-project:{hashlib.sha256(repr(arguments).encode() + context).hexdigest()[:16]}"
+        name = f"codeact-project:{_digest(context, arguments)}"
         with BUILD_LOCKS[name], engine.connect() as api:
             self._claim(api, name, keep)
             if not find_image(api, name):
@@ -109,6 +110,16 @@ class Images:
         if not (keep or find_image(api, name)):
             note.write(f"{name}\n")
             note.flush()
+
+
+def _digest(context: bytes, arguments: dict[str, str]) -> str:
+    """It leaves out the files' times, as Docker's own cache does, so that the same files are built once."""
+    digest = hashlib.sha256(repr(arguments).encode())
+    with tarfile.open(fileobj=io.BytesIO(context)) as tar:
+        for member in tar:
+            digest.update(member.replace(mtime=0).tobuf())
+            digest.update(context[member.offset_data : member.offset_data + member.size])
+    return digest.hexdigest()[:16]
 
 
 @contextlib.contextmanager

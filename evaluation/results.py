@@ -43,6 +43,8 @@ class Row(Record):
     files: tuple[str, ...] = ()
     attempts: tuple[AttemptRow, ...] = Field(default=(), exclude_if=lambda attempts: not attempts)
     """With `--attempts`, each of them. The verdict above is then that of the one that the check picked."""
+    task_digest: str | None = Field(default=None, exclude_if=lambda digest: digest is None)
+    """It tells whether the task is still the one that got this verdict."""
 
 
 def read_run(folder: Path) -> tuple[dict[str, Any], list[Row]]:
@@ -70,8 +72,9 @@ def read_run(folder: Path) -> tuple[dict[str, Any], list[Row]]:
 class Results:
     """The folder of one run, which this process locks and adds results to."""
 
-    def __init__(self, folder: Path, described: dict[str, Any]) -> None:
+    def __init__(self, folder: Path, described: dict[str, Any], task_digests: Mapping[str, str]) -> None:
         self.folder = folder
+        self._task_digests = task_digests
         self.described = FORMAT | described
         (folder / "trajectories").mkdir(parents=True, exist_ok=True)
         try:
@@ -84,8 +87,14 @@ class Results:
         self.rows: list[Row] = []
         if (folder / "results.jsonl").stat().st_size:
             earlier, self.rows = read_run(folder)
+        graded = [row for row in self.rows if row.outcome != "error"]
+        edited = [row.id for row in graded if row.task_digest and row.task_digest != task_digests.get(row.id)]
+        if not edited and all(row.task_digest for row in graded):  # A task that has no verdict yet may be mended.
+            earlier |= {key: described[key] for key in ("data", "source") if key in described}
+            self.rows = [row for row in self.rows if row.id in task_digests]
         changed = differences(earlier, self.described)
-        if changed and any(row.outcome != "error" for row in self.rows):
+        if changed and graded:
+            changed += [f"the task {name} has changed or is gone" for name in edited[:1]]
             raise ConfigError(f"{folder} holds results of other settings ({'; '.join(changed)}). Choose another --out.")
         self.replace("run.json", json.dumps(self.described, indent=2))
 
@@ -100,7 +109,8 @@ class Results:
             stem += f"-{hashlib.sha256(row.id.encode()).hexdigest()[:6]}"
         for suffix, text in files.items():
             self.replace(f"trajectories/{stem}{suffix}", text)
-        row = row.model_copy(update={"files": tuple(f"trajectories/{stem}{suffix}" for suffix in files)})
+        names = tuple(f"trajectories/{stem}{suffix}" for suffix in files)
+        row = row.model_copy(update={"files": names, "task_digest": self._task_digests[row.id]})
         with (self.folder / "results.jsonl").open("ab") as file:
             file.write(f"{row.model_dump_json()}\n".encode())
             file.flush()

@@ -71,7 +71,8 @@ def evaluate(request: Request, configuration: Configuration) -> int:
         tasks = benchmark.load(Path(request.data).expanduser() if request.data else None)
     chosen = _chosen(tasks, request)
     try:
-        results = Results(Path(request.out).expanduser(), _described(request, benchmark, settings, tasks))
+        digests = {task["id"]: _digest(benchmark.identity([task])) for task in tasks}
+        results = Results(Path(request.out).expanduser(), _described(request, benchmark, settings, tasks), digests)
         results.forget_errors({task["id"] for task in chosen})
         done = {row.id for row in results.rows}
         try:

@@ -1,6 +1,7 @@
 """Reads the folder of a task in Harbor's format, and packs its files for the machine that runs it."""
 
 import base64
+import codecs
 import hashlib
 import io
 import json
@@ -54,6 +55,7 @@ def with_archives(task: Task) -> Task:
             "solution": _archive(folder / "solution", []),
             "tests": _archive(folder / "tests", []),
             "has_dockerfile": (folder / "environment" / "Dockerfile").is_file(),
+            "mended_files": _mended_files(folder),
             "has_solution": (folder / "solution" / "solve.sh").is_file(),
         }
     except ConfigError as error:
@@ -80,6 +82,16 @@ def _check(folder: Path, task: Task) -> None:
     for name, limit in _MAX_PART_BYTES.items():
         if sum(path.lstat().st_size for path in (folder / name).rglob("*")) > limit:
             raise needs_harbor([f"over {limit >> 20} MiB in {name}/"])
+
+
+def _mended_files(folder: Path) -> list[str]:
+    """Name the files that work here although they were saved on Windows, and would not work in Harbor."""
+    names = []
+    for name in ("task.toml", "solution/solve.sh", "tests/test.sh"):
+        data = (folder / name).read_bytes() if (folder / name).is_file() else b""
+        if data.startswith(codecs.BOM_UTF8) or (name.endswith(".sh") and b"\r\n" in data):
+            names.append(name)
+    return names
 
 
 def _leads_out(link: Path, folder: Path) -> bool:
@@ -109,18 +121,18 @@ def _ignored_by_docker(folder: Path) -> list[str]:
 def _archive(folder: Path, ignored: list[str]) -> str:
     """Return the folder as a tar archive in base64, or nothing if it has no files.
 
-    The same files give the same bytes, so that an image is built once. A script that was saved on Windows loses its
-    byte order mark and its carriage returns.
+    A script that was saved on Windows loses its byte order mark and its carriage returns.
     """
     names = sorted(PatternMatcher(ignored).walk(str(folder))) if folder.is_dir() else []
     archive = io.BytesIO()
     with tarfile.open(fileobj=archive, mode="w") as tar:
         for name in names:
             path = folder / name
-            member = tar.gettarinfo(path, name).replace(mtime=0, uid=0, gid=0, uname="", gname="")
+            member = tar.gettarinfo(path, name).replace(uid=0, gid=0, uname="", gname="")
             data = path.read_bytes() if member.isfile() else b""
             if path.name in ("test.sh", "solve.sh"):
-                data = data.removeprefix(b"\xef\xbb\xbf").replace(b"\r\n", b"\n")
+                data = data.removeprefix(codecs.BOM_UTF8).replace(b"\r\n", b"\n")
+            member.mtime = int(member.mtime)
             member.size = len(data)
             tar.addfile(member, io.BytesIO(data))
     return base64.b64encode(archive.getvalue()).decode() if names else ""

@@ -68,6 +68,7 @@ BROKEN = {
     "not valid TOML": {"config": "cpus ="},
     "bad value for environment.cpus": {"config": 'cpus = "many"'},
     "no tests/test.sh": {"files": {"tests/test.sh": None}},
+    "task.toml: No such file": {"files": {"task.toml": None}},
     "no instruction.md": {"files": {"instruction.md": None}},
     "needs the variable UNSET": {"config": '[verifier.env]\nA = "${UNSET}"'},
     "--set sandbox.secrets=LLM_API_KEY": {"config": '[environment.env]\nA = "${LLM_API_KEY:-none}"'},
@@ -89,8 +90,11 @@ def test_each_task_that_cannot_run_is_named_before_a_model_is_paid_and_the_other
     assert_reasons(workspace / "out", expected)
     assert (done.returncode, len(model.requests)) == (1, 1)
     assert codeact(*EVAL, "--ids", "plain").stdout.startswith(f"1 of {len(expected)} resolved")
+    write_task(tasks / "0")
+    model.script(call("finish"))
+    assert codeact(*EVAL, "--ids", "0", "plain").stdout.startswith(f"2 of {len(expected)} resolved")
     (tasks / "plain/tests/cases.txt").write_text("A new case")
-    assert "other settings (source: " in codeact(*EVAL).stderr
+    assert "the task plain has changed" in codeact(*EVAL).stderr
 
 
 HONOURED = """
@@ -126,6 +130,13 @@ chgrp 1234 given.txt; chmod g+s given.txt; test -g given.txt
 chroot / true
 python -c 'from socket import *; socket().bind(("", 22)); socket(AF_INET, SOCK_RAW, IPPROTO_ICMP)'
 getent hosts $HOSTNAME
+test -z "$(git config user.email; git config safe.directory)"
+python -m zipfile -c /tmp/dated.zip /tests/test.sh given.txt
+echo "127.0.0.1 myapp.test" >> /etc/hosts
+python -m http.server 8000 &
+until curl -s localhost:8000; do sleep 0.1; done
+curl -sf myapp.test:8000/given.txt | grep given
+curl -sf --proxytunnel myapp.test:8000/given.txt | grep given
 {FETCH}
 """
 
@@ -151,13 +162,17 @@ def test_agent_and_tests_get_what_the_task_gives_them_or_it_is_said(model, works
 
 def test_rewards_are_read_as_harbor_reads_them_and_logs_are_kept(workspace, tasks):
     in_json = "echo '{}' > /logs/verifier/reward.json; echo Judged"
-    write_task(tasks / "both", test=in_json.format('{"reward": 0.5, "style": 1}'))
+    write_task(tasks / "both", test=in_json.format('{"reward": 0.5, "style": 0.9999999}'))
     write_task(tasks / "nan", test=in_json.format('{"reward": NaN}'))
     python_test = "\ufeff#!/usr/bin/env python\r\nopen('/logs/verifier/reward.txt', 'w').write('1')\r\n"
     solution = 'echo "It says $WORD"; exit 7'
     write_task(tasks / "seven", '[solution.env]\nWORD = "no"', solution=solution, files={"tests/test.sh": python_test})
     done = codeact(*EVAL, "--oracle", "--workers", 3)
-    expected = {"both": ("failed", "is 0.5"), "nan": ("error", "no number"), "seven": ("resolved", "status 7")}
+    expected = {
+        "both": ("failed", "is 0.5", "style 0.9999999"),
+        "nan": ("error", "no number"),
+        "seven": ("resolved", "status 7", "Windows line ends of tests/test.sh"),
+    }
     assert_reasons(workspace / "out", expected)
     assert "seven resolved: The solution exited with status 7" in done.stderr
     assert "mean reward 0.5;" in done.stdout

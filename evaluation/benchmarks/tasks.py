@@ -13,7 +13,7 @@ from codeact.config.schema import SandboxSettings
 from codeact.errors import ConfigError, SandboxError
 from codeact.portal import in_thread
 
-from ..containers import Container, container
+from ..containers import GIT_FOLDER, Container, container
 from ..images import Image
 from ..records import Task
 from ..task_config import ANY_HOST, TaskConfig, filled, host_variables, is_root, needs_harbor, parse_config
@@ -32,8 +32,10 @@ _REWARD_TEXT = "/logs/verifier/reward.txt"
 
 def load(data: Path | None) -> list[Task]:
     root = data or _BUNDLED_TASKS
-    files = sorted([*root.glob("task.toml"), *root.glob("*/task.toml")])
-    return [read_task(path.parent) | {"keeps_images": len(files) <= _MAX_TASKS_WITH_KEPT_IMAGES} for path in files]
+    # A folder that lacks only its task.toml is a broken task, which must not drop out of the total unseen.
+    signs = ("task.toml", "*/task.toml", "*/instruction.md")
+    folders = sorted({path.parent for pattern in signs for path in root.glob(pattern)})
+    return [read_task(folder) | {"keeps_images": len(folders) <= _MAX_TASKS_WITH_KEPT_IMAGES} for folder in folders]
 
 
 def identity(tasks: list[Task]) -> dict[str, Any]:
@@ -82,6 +84,7 @@ async def attempt(task: Task, trial: Trial) -> Verdict:
     }
     async with container(trial, image, workdir, variables, fixed, limits, for_agent=True) as box:
         await box.must(f"mkdir -p {_LOGS} && chmod 777 {_LOGS}")
+        await box.must(f"rm -f {GIT_FOLDER}/config; [ -s ~/.gitconfig ] || rm -f ~/.gitconfig")
         if not task["has_dockerfile"] and task["environment"]:
             await _unpack(box, task["environment"], workdir)
         await trial.work(_CANARY.sub("", task["instruction"]), config.agent.timeout_sec)
@@ -94,6 +97,9 @@ async def attempt(task: Task, trial: Trial) -> Verdict:
         if trial.mode == "oracle":
             raise SandboxError(f"{remark}The solution did not pass, and {missed_by_work}")
         remark = f"While the agent worked, {missed_by_work} "
+    if task["mended_files"]:
+        names = " and ".join(task["mended_files"])
+        remark += f"Harbor would stumble over the byte order mark or the Windows line ends of {names}. "
     verdict.reason = remark + verdict.reason
     return verdict
 
@@ -153,9 +159,17 @@ async def _verify(box: Container, task: Task, trial: Trial, config: TaskConfig, 
     if ran.is_error:
         return Verdict(False, f"The tests did not end in {config.verifier.timeout_sec:g} s.", reward=0)
     if not rewards:
-        raise SandboxError(f"tests/test.sh wrote no number to {_REWARD_TEXT} or reward.json: {log.strip()[-300:]}")
-    parts = f" ({', '.join(f'{name} {value:g}' for name, value in rewards.items())})" if len(rewards) > 1 else ""
-    return Verdict(reward >= 1, f"The reward is {reward:g}{parts}. {log.strip()[-300:]}".strip(), reward=reward)
+        raise SandboxError(
+            f"tests/test.sh wrote no number to {_REWARD_TEXT}, and no reward.json that holds only numbers: "
+            f"{log.strip()[-300:]}"
+        )
+    parts = f" ({', '.join(f'{name} {_shown(value)}' for name, value in rewards.items())})" if len(rewards) > 1 else ""
+    return Verdict(reward >= 1, f"The reward is {_shown(reward)}{parts}. {log.strip()[-300:]}".strip(), reward=reward)
+
+
+def _shown(reward: float) -> str:
+    """A reward just below 1 fails, so it is never rounded."""
+    return repr(reward).removesuffix(".0")
 
 
 async def _rewards(box: Container) -> dict[str, float] | None:

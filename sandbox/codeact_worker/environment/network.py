@@ -11,6 +11,7 @@ import socket
 from collections.abc import Awaitable, Callable
 from pathlib import Path
 
+from codeact_worker.environment.own_names import connect_to_own_server, relay
 from codeact_worker.protocol.channel import Channel
 from codeact_worker.protocol.result import Refusal
 from codeact_worker.protocol.tunnels import Tunnels, serve_connections
@@ -120,6 +121,11 @@ class Network:
         request: list[str] | None = None,
     ) -> None:
         """Ask the host to connect the client to `name` and `port`, then send the client `greeting` or `refusal`."""
+        # The host's ports that appear on our loopback come here as `localhost`, and must not lead back to themselves.
+        if name != "localhost" and (own_server := await asyncio.to_thread(connect_to_own_server, name, port)):
+            request_line = f"{' '.join(request)}\r\n".encode("latin-1") if request else b""
+            await relay(client, own_server, greeting, request_line + first_data)
+            return
         tunnel = await self._tunnels.attach(client)
         assert tunnel.transport is not None
         params = {"number": tunnel.number, "name": name, "port": port, "request": request}
