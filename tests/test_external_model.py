@@ -1,5 +1,6 @@
 """An agent whose calls the program's own model makes."""
 
+import asyncio
 import io
 
 import PIL.Image
@@ -76,6 +77,28 @@ def test_result_carries_what_a_model_of_ours_would_be_told_and_no_secret(unisola
         assert "token=" in first
         assert "tok-1234567890" not in first
         assert "no compiler" not in shell(agent, "true").text
+
+
+def test_warning_from_an_early_start_reaches_the_first_result(unisolated):
+    with Agent(external_model=True, settings={"sandbox.secrets": ["NEVER_SET"]}) as agent:
+        agent.start()
+        assert "NEVER_SET, which is not set" in shell(agent, "true").text
+
+
+def test_result_is_the_cells_own_even_if_a_tool_that_it_called_ends_later(unisolated, tmp_path):
+    async def hang() -> None:
+        """Never end."""
+        (tmp_path / "called").touch()
+        await asyncio.Event().wait()
+
+    code = f"""
+import os, threading, time
+threading.Thread(target=hang).start()
+while not os.path.exists("{tmp_path}/called"):
+    time.sleep(0.01)
+6 * 7"""
+    with Agent(external_model=True, tools=[hang]) as agent:
+        assert agent.call("execute_ipython_cell", {"code": code}).output.startswith("42")
 
 
 def test_image_that_a_provider_would_refuse_is_scaled(driven, workspace):

@@ -180,6 +180,8 @@ class Controller:
         return controller
 
     async def start(self) -> None:
+        if self.parts.supplied.has_external_model:
+            self._external_calls.listen_to(self.parts.loop.conversation)
         await self.operations.run(lambda: self.parts.loop.startup.warm_up())
 
     async def interrupt(self) -> None:

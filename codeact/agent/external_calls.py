@@ -8,6 +8,7 @@ from typing import Any
 
 from codeact.actions import Code, FileAccess
 from codeact.agent.answers import AnswerCheck
+from codeact.agent.conversation import Conversation
 from codeact.agent.loop import ActiveTurn, Loop
 from codeact.agent.timeline import Turn
 from codeact.builtin.catalog import action_of
@@ -30,6 +31,11 @@ class ExternalCalls:
         self._last_result: Observation | None = None
         self._last_turn: Turn | None = None
 
+    def listen_to(self, conversation: Conversation) -> None:
+        """Collect its news from now on. A sandbox that is started ahead of the first call has warnings too."""
+        if self._follow not in conversation.listeners:
+            conversation.listeners.append(self._follow)
+
     async def run(self, loop: Loop, name: str, arguments: Mapping[str, Any]) -> ToolResult:
         call = _as_call(name, arguments)
         turns = loop.conversation.timeline.turns
@@ -38,11 +44,10 @@ class ExternalCalls:
         # A command that still runs changes files between the calls too, and undo must not miss those.
         turn.extends_last = bool(turns) and turns[-1] is self._last_turn and turns[-1].has_running_command
         self._last_result = None
-        loop.conversation.listeners.append(self._follow)
+        self.listen_to(loop.conversation)
         try:
             ending = loop.conversation.masker.masked(await loop.run(turn))
         finally:
-            loop.conversation.listeners.remove(self._follow)
             self._last_turn = turns[-1] if turns else None
         result = self._result_of(call, ending)
         if ending.files:
@@ -62,7 +67,7 @@ class ExternalCalls:
     def _follow(self, event: Event) -> None:
         if isinstance(event, Feedback | Notice):
             self._news.append(event.text.strip())
-        elif isinstance(event, Observation):
+        elif isinstance(event, Observation) and event.parent is None:
             self._last_result = event
 
     def _result_of(self, call: Call, ending: Result) -> ToolResult:

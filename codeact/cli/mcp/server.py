@@ -62,6 +62,7 @@ class _McpServer:
         arguments = flags.agent_arguments(_DEFAULTS)
         self._agent: Agent[str] = Agent(**arguments, resume=resume, external_model=True, on_event=self._follow)
         self._activity = ""
+        self._in_order = asyncio.Lock()
         self._schemas: list[dict[str, Any]] | None = None
         """The tools as the client last got them."""
         self._warming: asyncio.Task[None] | None = None
@@ -118,7 +119,8 @@ class _McpServer:
     ) -> types.CallToolResult:
         reporting = asyncio.create_task(self._report_progress(context))
         try:
-            result = await self._run(call.name, call.arguments or {})
+            async with self._in_order:
+                result = await self._run(call.name, call.arguments or {})
             if self._schemas is not None and self._schemas != await self._agent.atool_schemas():
                 self._schemas = None
                 await context.session.send_tool_list_changed()
