@@ -1,7 +1,7 @@
 """Everything that happens in a conversation. The log, `--json` and `Agent.stream` all carry these."""
 
 import time as clock
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Annotated, Any, Generic, Literal
 
@@ -34,6 +34,12 @@ class Usage(Record):
 
     def __add__(self, other: "Usage") -> "Usage":
         return Usage(**{name: count + getattr(other, name) for name, count in self})
+
+
+def total_cost(costs: Iterable[float | None]) -> float | None:
+    """Return the sum, or None if one of the costs is unknown."""
+    listed = list(costs)
+    return None if None in listed else sum(filter(None, listed))
 
 
 class Call(Record):

@@ -57,6 +57,12 @@ def inert(text: str) -> str:
     return _CONTROL.sub(lambda code: code[0].encode("unicode_escape").decode(), text.replace("\r\n", "\n"))
 
 
+def code_block(text: str, language: str = "text") -> str:
+    """Return the text as a Markdown code block, with a fence that the text cannot close."""
+    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
+    return f"{fence}{language}\n{text}\n{fence}"
+
+
 def as_plain_json(text: str, allow_duplicate_keys: bool = True) -> str:
     """Return JSON that may have comments and trailing commas as JSON without. Raises `ValueError` with the cause."""
     import json5  # Few runs need it.

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from codeact.errors import ConfigError
-from codeact.events import Usage
+from codeact.events import Usage, total_cost
 
 from .results import Row, differences, read_run
 
@@ -17,7 +17,6 @@ def summary_of(rows: Sequence[Row]) -> dict[str, Any]:
     total = len(rows)
     resolved = len([row for row in rows if row.resolved])
     errors = len([row for row in rows if row.outcome == "error"])
-    costs = [row.cost for row in rows]
     usage = sum((row.usage for row in rows), Usage())
     attempts = max((len(row.attempts) for row in rows if row.outcome != "error"), default=0)
     optional: dict[str, Any] = {}
@@ -34,7 +33,7 @@ def summary_of(rows: Sequence[Row]) -> dict[str, Any]:
         "confidence_interval": _wilson(resolved, total),
         "steps": sum(row.steps for row in rows),
         "tokens": usage.model_dump(),
-        "cost": None if None in costs else sum(filter(None, costs)),
+        "cost": total_cost(row.cost for row in rows),
     }
 
 

@@ -7,7 +7,7 @@ from typing import Any, Literal
 
 from codeact.config.schema import Settings
 from codeact.errors import CodeactError
-from codeact.events import Usage
+from codeact.events import Usage, total_cost
 from codeact.masking import Masker
 from codeact.portal import in_thread
 from codeact.text import clipped, well_formed
@@ -46,11 +46,10 @@ def _combined(trials: list[tuple[Row, dict[str, str]]], has_check: bool) -> tupl
     rows = [row for row, _ in trials]
     errors = [row for row in rows if row.outcome == "error"]
     checked = [row for row in rows if has_check and row.stop == "finished"]
-    costs = [row.cost for row in rows]
     totals = {
         "steps": sum(row.steps for row in rows),
         "usage": sum((row.usage for row in rows), Usage()),
-        "cost": None if None in costs else sum(filter(None, costs)),
+        "cost": total_cost(row.cost for row in rows),
         "seconds": round(sum(row.seconds for row in rows), 1),
         "attempts": tuple(AttemptRow(resolved=row.resolved, reason=row.reason, stop=row.stop) for row in rows),
     }

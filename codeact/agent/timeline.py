@@ -23,6 +23,7 @@ class Turn:
     has_running_command: bool = False
     """Whether such a call has left a command running. The turn then lasts through later calls, until that has ended."""
     spans_calls: bool = False
+    """Whether it has lasted through later calls, so that it may hold changes that were made by other means."""
     changed_nothing: bool = False
 
 
@@ -61,7 +62,6 @@ class Timeline:
             case UserMessage(is_call=True):
                 self.turns[-1].spans_calls = True
                 self.turns[-1].after = None
-                self.turns[-1].changed_nothing = False
                 self._is_open = True
             case Checkpoint(moment="before"):
                 if not self._is_open or self.turns[-1].before:  # The run goes on without a new request.

@@ -5,17 +5,14 @@ from typing import Any
 
 from codeact.builtin.toolbox import Toolbox
 from codeact.tool_names import CELL
-from codeact.tools.signatures import overview
 from codeact.tools.tool import Tool
-
-_MAX_OVERVIEW_CHARS = 1100  # Some clients cut a tool's description at 2,048 characters.
 
 
 def tools_as_schemas(toolbox: Toolbox) -> list[dict[str, Any]]:
     """Such a model gets no system prompt of ours, so the kernel's description tells of the user's tools."""
     schemas = []
     for tool in toolbox.offered_to(model=""):
-        imports = overview(toolbox.users_tools, _MAX_OVERVIEW_CHARS) if tool.name == CELL else ""
+        imports = toolbox.short_overview if tool.name == CELL else ""
         description = f"{tool.description}\n\n{imports}".strip()
         schemas.append({"name": tool.name, "description": description, "parameters": copy.deepcopy(tool.parameters)})
     return schemas

@@ -19,6 +19,8 @@ from codeact.tools.scope import Scope
 from codeact.tools.signatures import module_source, overview, python_name
 from codeact.tools.tool import Tool
 
+_MAX_SHORT_OVERVIEW_CHARS = 1100  # Some clients cut a tool's description at 2,048 characters.
+
 
 class Toolbox:
     """Decides which tools there are and which of them a model is sent, and runs calls of them."""
@@ -32,6 +34,7 @@ class Toolbox:
         self._is_loaded = not users.servers
         self._module: str | None = None
         """The source of `codeact_tools`, once that has had to be written again."""
+        self._short_overview: str | None = None
         self._arrange()
         runtime.callers.handler = lambda *call: from_code.serve(self._for_code, runtime.supervisor.folders, *call)
         self._told = self._snapshot()
@@ -51,6 +54,13 @@ class Toolbox:
         """Return what the system prompt says of the user's tools."""
         signatures = overview(self.users_tools) if CELL in self.names else ""
         return "\n\n".join(filter(None, [signatures, self.servers_introduction]))
+
+    @property
+    def short_overview(self) -> str:
+        """Return what fits in a tool's description. It is kept, since a server looks for changes at every call."""
+        if self._short_overview is None:
+            self._short_overview = overview(self.users_tools, _MAX_SHORT_OVERVIEW_CHARS)
+        return self._short_overview
 
     @property
     def servers_introduction(self) -> str:
@@ -157,6 +167,7 @@ class Toolbox:
         ]
         self._importable = [*for_code, *self.users_tools]
         self._module = None
+        self._short_overview = None
         self._for_model = Dispatcher(every_tool)
         self._for_code = Dispatcher(self._importable)
 

@@ -12,6 +12,7 @@ from codeact.errors import ConfigError
 
 if TYPE_CHECKING:
     from codeact.config.loader import Configuration
+    from codeact.config.schema import Settings
 
 
 @dataclass(frozen=True)
@@ -82,6 +83,11 @@ class Earlier:
     @property
     def is_given(self) -> bool:
         return self.resume is not None or self.fork is not None
+
+
+def interactive_defaults(settings: "Settings") -> dict[str, Any]:
+    """Return the defaults where a person is at hand to be asked, as in a terminal or an editor."""
+    return {"sandbox.persist": True, "security.confirmation_mode": not settings.sandbox.is_isolated}
 
 
 def with_flags(command: Callable[..., None]) -> Callable[..., None]:

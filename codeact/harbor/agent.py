@@ -27,7 +27,7 @@ from harbor.environments.base import BaseEnvironment, HealthcheckError
 from harbor.models.agent.context import AgentContext, ModelUsage
 
 from codeact.errors import ConfigError, StorageError
-from codeact.events import Result, Spend, Usage
+from codeact.events import Result, Spend, Usage, total_cost
 from codeact.harbor.archives import archives_for
 from codeact.harbor.image import PROBE, Image
 from codeact.harbor.options import CodeActOptions
@@ -173,10 +173,9 @@ def _mcp_server(server: Any, variables_by_header: Mapping[str, str]) -> dict[str
 
 def _usage(spends: Sequence[Spend]) -> dict[str, Any]:
     usage = sum((each.usage for each in spends), Usage())
-    costs = [each.cost for each in spends]
     return {
         "n_input_tokens": usage.input_tokens,
         "n_cache_tokens": usage.cache_read_tokens,
         "n_output_tokens": usage.output_tokens,
-        "cost_usd": None if None in costs else sum(filter(None, costs)),
+        "cost_usd": total_cost(each.cost for each in spends),
     }

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from codeact.errors import ConfigError, StorageError
-from codeact.events import Event, Fork, Record, Reply, Result, Spend, UserMessage
+from codeact.events import Event, Fork, Record, Reply, Result, Spend, UserMessage, total_cost
 from codeact.store.log import LOG_FILE, Log, conversations_folder
 
 
@@ -83,7 +83,7 @@ def listing(log: Log) -> Listing:
         task=next((event.text for event in events if isinstance(event, UserMessage)), ""),
         status=_status_of(events),
         steps=len([event for event in events if isinstance(event, Reply)]),
-        cost=None if None in costs else sum(filter(None, costs)),
+        cost=total_cost(costs),
     )
 
 

@@ -21,6 +21,7 @@ from codeact_worker.protocol.patch_format import named_paths
 
 Content = schema.ContentToolCallContent | schema.FileEditToolCallContent
 
+_VERBS = {"view": "Read", "create": "Write", "undo_edit": "Undo the last edit of"}
 _MAX_FILES = 50
 _MAX_DIFFED_CHARS = 1_000_000
 
@@ -107,9 +108,7 @@ class CallView:
             case Code(text=text):
                 return text
             case FileAccess() as access:
-                verb = {"view": "Read", "create": "Write", "undo_edit": "Undo the last edit of"}.get(
-                    access.verb, "Edit"
-                )
+                verb = _VERBS.get(access.verb, "Edit")
                 return f"{verb} {self._shown(self._files[0]) if self._files else ''} {access.place}"
             case Patch():
                 return f"Edit {', '.join(map(self._shown, self._files))}"
@@ -175,14 +174,14 @@ class CallView:
 
     def _replacements(self) -> list[Content]:
         """Name each file that the call writes anew, and whose present content the request does not show."""
-        action = self._action
-        files = [each for each in self._files if each.exists]
-        if isinstance(action, Patch):
-            files = [each for each in files if each.written in paths_written_anew(action.text)]
-        else:
-            files = [
-                each for each in files if not each.is_read and isinstance(action, FileAccess) and action.replaces_file
-            ]
+        match self._action:
+            case Patch(text=patch):
+                written_anew = paths_written_anew(patch)
+            case FileAccess(replaces_file=True):
+                written_anew = [each.written for each in self._files if not each.is_read]
+            case _:
+                written_anew = []
+        files = [each for each in self._files if each.exists and each.written in written_anew]
         return [text_content(markdown.plain(f"This replaces the existing file {self._shown(each)}.")) for each in files]
 
     async def _real_changes(self) -> list[Content]:

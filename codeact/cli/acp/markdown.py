@@ -2,7 +2,7 @@
 
 import re
 
-from codeact.text import clipped, inert
+from codeact.text import clipped, code_block, inert
 
 _MAX_CHARS = 100_000
 _MAX_TITLE_CHARS = 120
@@ -10,11 +10,8 @@ _MARKUP = re.compile(r"[\\`*_\[\]<>#|~$&]")
 
 
 def fenced(text: str, language: str = "") -> str:
-    """Return a code block that the text cannot close."""
-    longest = max(map(len, re.findall("`+", text)), default=0)
-    fence = "`" * max(3, longest + 1)
-    body = inert(text).removesuffix("\n")
-    return f"{fence}{language}\n{body}\n{fence}"
+    """Return a code block with the text's control characters spelt out."""
+    return code_block(inert(text).removesuffix("\n"), language)
 
 
 def excerpt(text: str, language: str = "") -> str:

@@ -1,6 +1,7 @@
 """Turns an editor's prompt into a message and its attachments."""
 
 import base64
+import contextlib
 import itertools
 import os
 import tempfile
@@ -63,7 +64,8 @@ class Prompt:
                     self.attachments.append(path)
             case schema.EmbeddedResourceContentBlock(resource=schema.BlobResourceContents() as resource):
                 self._mention(resource.uri)
-                self._attach(resource.uri, _decoded(resource.blob))
+                content = _decoded(resource.blob)
+                self.attachments.append(_file_with(resource.uri, content) or self._saved(resource.uri, content))
             case schema.EmbeddedResourceContentBlock(resource=schema.TextResourceContents() as resource):
                 self._mention(resource.uri)
                 self._add_text(resource.uri, well_formed(resource.text))
@@ -79,18 +81,18 @@ class Prompt:
         self._write(_label(uri))
 
     def _add_text(self, uri: str, text: str) -> None:
-        if len(text) > _MAX_QUOTED_CHARS or _is_on_disk(uri, text.encode()):
-            self._attach(uri, text.encode())
+        if path := _file_with(uri, text.encode()):
+            self.attachments.append(path)
+        elif len(text) > _MAX_QUOTED_CHARS:
+            self.attachments.append(self._saved(uri, text.encode()))
         else:
             self.quotes.append(f"The editor shows this of {_label(uri)}:\n{fenced(text)}")
 
-    def _attach(self, uri: str, content: bytes) -> None:
-        path = _path_of(uri)
-        if path is None or not _is_on_disk(uri, content):
-            name = unquote(uri).replace("\0", "").partition("#")[0].rpartition("/")[2][-_MAX_NAME_CHARS:]
-            path = Path(tempfile.mkdtemp(dir=self.scratch), name if name.strip(".") else "attachment")
-            path.write_bytes(content)
-        self.attachments.append(path)
+    def _saved(self, uri: str, content: bytes) -> Path:
+        name = unquote(uri).replace("\0", "").partition("#")[0].rpartition("/")[2][-_MAX_NAME_CHARS:]
+        path = Path(tempfile.mkdtemp(dir=self.scratch), name if name.strip(".") else "attachment")
+        path.write_bytes(content)
+        return path
 
 
 def _label(uri: str) -> str:
@@ -110,12 +112,13 @@ def _path_of(uri: str) -> Path | None:
     return None
 
 
-def _is_on_disk(uri: str, content: bytes) -> bool:
+def _file_with(uri: str, content: bytes) -> Path | None:
+    """Return the file that the URI names, if it has exactly this content on disk."""
     path = _path_of(uri)
-    try:
-        return bool(path and path.is_file() and path.stat().st_size == len(content) and path.read_bytes() == content)
-    except OSError:
-        return False
+    with contextlib.suppress(OSError):
+        if path and path.is_file() and path.stat().st_size == len(content) and path.read_bytes() == content:
+            return path
+    return None
 
 
 def _decoded(data: str) -> bytes:

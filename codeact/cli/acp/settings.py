@@ -7,7 +7,7 @@ from typing import Any
 
 from acp import schema
 
-from codeact.cli.flags import Flags
+from codeact.cli.flags import Flags, interactive_defaults
 from codeact.config.mcp_variables import literal
 from codeact.errors import ConfigError
 
@@ -19,8 +19,7 @@ def agent_arguments(flags: Flags, cwd: str, servers: Sequence[object], folders: 
             raise ConfigError(f"The editor named the folder {folder!r}, but it must give an absolute path.")
     flags = replace(flags, workspace=flags.workspace or cwd)
     settings = flags.configure().settings
-    defaults = {"sandbox.persist": True, "security.confirmation_mode": not settings.sandbox.is_isolated}
-    arguments = flags.agent_arguments(defaults)
+    arguments = flags.agent_arguments(interactive_defaults(settings))
     if servers:
         own = {name: each.model_dump(exclude_unset=True) for name, each in settings.mcp.servers.items()}
         arguments["settings"]["mcp.servers"] = own | dict(map(_server, servers))

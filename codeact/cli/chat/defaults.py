@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from codeact.cli.flags import interactive_defaults
 from codeact.config.schema import Settings
 
 
@@ -23,6 +24,5 @@ class Offers:
         return {
             **self.workspace_default,
             "sandbox.base_container_image": self.image if settings.core.workspace_base == self.workspace else None,
-            "sandbox.persist": True,
-            "security.confirmation_mode": not settings.sandbox.is_isolated,
+            **interactive_defaults(settings),
         }

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 
 from codeact.store.export.transcript import Action, Remark, Transcript
-from codeact.text import inert
+from codeact.text import code_block, inert
 
 
 def write(transcript: Transcript) -> str:
@@ -23,26 +23,21 @@ def heading(transcript: Transcript) -> str:
 
 
 def said(speaker: str, text: str) -> str:
-    return f"## {speaker}\n\n{_fenced(text.strip())}" if text.strip() else f"## {speaker}"
+    return f"## {speaker}\n\n{code_block(text.strip())}" if text.strip() else f"## {speaker}"
 
 
 def described(action: Action) -> Iterator[str]:
     language, source = action.source
     yield f"**{_escaped(action.call.name)}**"
-    yield _fenced(source, language)
+    yield code_block(source, language)
     for inner in action.inner:
         if isinstance(inner, Remark):
-            yield f"*{inner.speaker}*\n\n{_fenced(inner.text.strip())}"
+            yield f"*{inner.speaker}*\n\n{code_block(inner.text.strip())}"
         else:
             yield from described(inner)
     if action.outcome:
-        yield _fenced(action.outcome)
+        yield code_block(action.outcome)
     yield from (f"![An image from this call](data:{media_type};base64,{data})" for media_type, data in action.images())
-
-
-def _fenced(text: str, language: str = "text") -> str:
-    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
-    return f"{fence}{language}\n{text}\n{fence}"
 
 
 def _escaped(text: str) -> str:
