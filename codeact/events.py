@@ -77,6 +77,8 @@ class ToolResult(Record):
     """How far the call got. A call that ran to its end and failed is `done`, with `is_error` or an exit code."""
     sandbox_was_replaced: bool = False
     """Whether the sandbox had stopped, so that this ran in a new one, without the earlier shell and variables."""
+    diff: str = ""
+    """What an edit or a patch changed, as a unified diff for the user. The model does not get it."""
 
     @property
     def is_unfinished(self) -> bool:

@@ -53,6 +53,7 @@ class Hooks:
         """Return the result to use. If the hook fails, the result is withheld, since the hook may be a filter."""
         if self.after_call is None:
             return result
+        result = result.model_copy(update={"diff": ""})  # A filter of the output must not leave a copy of it.
         try:
             replacement = await call_users_code(self.after_call, call, result)
             _check_type(replacement, (ToolResult,), "after_call must return None or a ToolResult")

@@ -12,6 +12,7 @@ from typing import Any
 from codeact.config.profiles import chosen_models
 from codeact.config.schema import Settings
 from codeact.deadlines import awake_timeout
+from codeact.diffs import diff_of_change
 from codeact.errors import SandboxError, ToolError
 from codeact.events import Image, Listener, ToolResult
 from codeact.portal import despite_cancellation
@@ -21,7 +22,7 @@ from codeact.runtime.supervisor import Origin, Supervisor
 from codeact.text import clipped, well_formed
 from codeact_worker.protocol.channel import ChannelClosed
 from codeact_worker.protocol.clock import Clock
-from codeact_worker.protocol.result import Refusal
+from codeact_worker.protocol.result import MAX_CHANGE_CHARS, Refusal
 from codeact_worker.protocol.startup import MAIN_SESSION
 
 # The worker kills what has ignored an interrupt for 4 s.
@@ -34,6 +35,8 @@ _SPARE_CHARS = 1000  # The worker says where it has cut an output.
 _MAX_NOTES = 30
 _MAX_NOTE_CHARS = 1000
 _MAX_IMAGES = 8
+_MAX_CHANGED_FILES = 1000
+_MAX_DIFF_CHARS = 100_000
 _FILE_SECONDS = 120
 _VALUE_SECONDS = 700
 _LOST = "Files in the workspace are kept; the shell, the kernel's variables and anything installed are gone"
@@ -222,7 +225,16 @@ def _parsed(reply: Any, restart_notes: tuple[str, ...], max_chars: int) -> ToolR
         ]
         notes = [well_formed(note[:_MAX_NOTE_CHARS]) for note in reply.get("notes", ())[-_MAX_NOTES:]]
         output = well_formed(clipped(reply.get("output", ""), max_chars))
-        checked = {"output": output, "images": images, "notes": (*restart_notes, *notes)}
+        diff = _diff_of(reply.get("changes", ()))
+        checked = {"output": output, "images": images, "notes": (*restart_notes, *notes), "diff": diff}
         return ToolResult.model_validate({**reply, **checked, "sandbox_was_replaced": bool(restart_notes)})
     except (AttributeError, KeyError, TypeError, ValueError):
         raise Refusal("The sandbox's answer could not be read, so the outcome is unknown.") from None
+
+
+def _diff_of(changes: Any) -> str:
+    """Return the diff of an edit's changes, or nothing if they are too large to be worth keeping."""
+    if len(changes) > _MAX_CHANGED_FILES or sum(len(each["old"] + each["new"]) for each in changes) > MAX_CHANGE_CHARS:
+        return ""
+    diff = "".join(map(diff_of_change, changes))
+    return well_formed(diff) if len(diff) <= _MAX_DIFF_CHARS else ""

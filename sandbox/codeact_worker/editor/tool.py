@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from codeact_worker.editor import edits, storage
+from codeact_worker.editor.changes import change_of
 from codeact_worker.editor.history import History
 from codeact_worker.editor.names import as_stored, spelling_notes
 from codeact_worker.editor.syntax import problem_notes
@@ -110,11 +111,11 @@ class Editor:
         if path.exists():
             before = storage.read_bytes(path)
             after, notes = edits.stored_like(before, text, encoding_name)
-            notes += self._save(path, before, after)
-            return {"output": f"Replaced the existing file {path}\n", "notes": notes}
+            result = self._save(path, before, after, encoding_name)
+            return {**result, "output": f"Replaced the existing file {path}\n", "notes": notes + result["notes"]}
         encoding = encoding_of(b"", encoding_name)
-        notes = self._save(path, None, encoding.rewrite(b"", "", text))
-        return {"output": f"Created {path}\n", "notes": [*notes, *encoding.notes()]}
+        result = self._save(path, None, encoding.rewrite(b"", "", text), encoding_name)
+        return {**result, "output": f"Created {path}\n", "notes": result["notes"] + encoding.notes()}
 
     def _edit(self, path: Path, encoding_name: str | None, change: Callable[[str], edits.Edit]) -> Result:
         file = storage.read_text(path, encoding_name)
@@ -122,14 +123,18 @@ class Editor:
             edit = change(file.text)
         except Refusal as refusal:  # A wrong guess may be why the text was not found.
             raise Refusal("\n".join([str(refusal), *(f"[{note}]" for note in file.encoding.notes())])) from None
-        notes = self._save(path, file.data, file.encoding.rewrite(file.data, file.text, edit.text))
-        return {"output": f"Edited {path}:\n{edit.snippet()}\n", "notes": [*notes, *file.encoding.notes()]}
+        result = self._save(path, file.data, file.encoding.rewrite(file.data, file.text, edit.text), encoding_name)
+        notes = result["notes"] + file.encoding.notes()
+        return {**result, "output": f"Edited {path}:\n{edit.snippet()}\n", "notes": notes}
 
-    def _save(self, path: Path, before: bytes | None, after: bytes) -> list[str]:
+    def _save(self, path: Path, before: bytes | None, after: bytes, encoding_name: str | None) -> Result:
+        """Write the file, and return the change with notes on any new syntax errors."""
         real_path = storage.resolve_links(path)
         storage.write(real_path, after)
         self._history.record(real_path, before, after)
-        return problem_notes(path, before, after, self._session.config.lints)
+        change = change_of(str(path).removeprefix(f"{self._session.workspace}/"), before, after, encoding_name)
+        notes = problem_notes(path, before, after, self._session.config.lints)
+        return Result(notes=notes, changes=[change] if change else [])
 
     def _undo(self, path: Path) -> Result:
         real_path = storage.resolve_links(path)

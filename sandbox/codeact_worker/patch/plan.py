@@ -28,6 +28,8 @@ class File:
     mode: int | None = None
     original: bytes | None = None
     """This is what the file held before the patch, under whichever name."""
+    moved_from: str | None = None
+    """The name that it had before the patch, if that is another."""
 
 
 class Plan:
@@ -110,7 +112,7 @@ class Plan:
             if is_file:
                 raise Refusal(f"{folder} is a file, not a folder.")
         self.steps.append(Write(path, file.data, data))
-        self.after[path] = File(name, True, data, file.mode, file.original)
+        self.after[path] = File(name, True, data, file.mode, file.original, file.moved_from)
         return True
 
     def _remove(self, path: Path, name: str) -> None:
@@ -125,7 +127,7 @@ class Plan:
             self._note(new_name, [f"the file existed, and {name} replaced it"])
         file = self._file(path, name)
         self.steps.append(Move(path, destination))
-        self.after[destination] = File(new_name, True, file.data, file.mode, file.original)
+        self.after[destination] = File(new_name, True, file.data, file.mode, file.original, file.moved_from or name)
         self.after[path] = File(name)
 
     def _locate(self, name: str) -> Path:
