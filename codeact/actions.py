@@ -7,7 +7,11 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
+from codeact_worker.protocol.shell import CONTROL_KEY, KEY_NAMES
+
 Place = Literal["shell", "kernel", "browser"]
+
+_VERBS = {"view": "Read", "create": "Write", "undo_edit": "Undo the last edit of"}
 
 
 @dataclass(frozen=True)
@@ -21,6 +25,20 @@ class Code:
     text: str
     options: Mapping[str, Any] = field(default_factory=dict)
     """The call's other arguments."""
+
+    @property
+    def in_words(self) -> str:
+        """Return what a call of the shell does if it runs no command, such as `Waiting`, and else nothing."""
+        if self.runs_in != "shell":
+            return ""
+        text = self.text.strip()
+        if not text:
+            return "Restarted the shell" if self.options.get("reset") else "Waiting"
+        if control := CONTROL_KEY.fullmatch(text):
+            return f"Pressed Ctrl-{control[1].upper()}"
+        if text in KEY_NAMES:
+            return f"Pressed {text.capitalize()}"
+        return f"Typed: {text}" if self.options.get("is_input") else ""
 
 
 def code_reader(runs_in: Place, language: str, prompt: str, argument: str) -> Callable[[Mapping[str, Any]], Code]:
@@ -49,6 +67,15 @@ class FileAccess:
     result_is_diff: bool = False
     after_line: int | None = None
     """The line after which `new` is inserted."""
+
+    @property
+    def in_words(self) -> str:
+        """Return a heading such as `Edit app.py`."""
+        return f"{_VERBS.get(self.verb, 'Edit')} {self.path} {self.place}".rstrip()
+
+    @property
+    def only_reads(self) -> bool:
+        return self.verb == "view"
 
 
 @dataclass(frozen=True)

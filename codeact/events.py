@@ -17,6 +17,8 @@ Ending = Literal["complete", "cut", "empty", "thinking", "unread_call"]
 ResultState = Literal["done", "running", "waiting_for_input", "interrupted", "denied", "lost"]
 Repair = Literal["signatures", "new_images", "old_images", "call_ids", "last_step"]
 
+_MICROAGENT_WORDS = {"knowledge": "guidance", "task": "command", "skill": "skill"}
+
 
 class Record(BaseModel):
     """A value that never changes once it is made."""
@@ -172,6 +174,13 @@ class MicroagentFired(_Event):
     name: str
     kind: Literal["always", "knowledge", "task", "skill"]
     path: str
+
+    @property
+    def in_words(self) -> str:
+        """Return what a person is told, such as `Read AGENTS.md`."""
+        if self.kind == "always":
+            return f"Read {Path(self.path).name}"
+        return f"Read the {_MICROAGENT_WORDS[self.kind]} {self.name}"
 
 
 class Condensed(_Event):
@@ -375,6 +384,8 @@ class Notice(_Event):
     type: Literal["notice"] = "notice"
     level: Literal["info", "warning"] = "warning"
     text: str
+    retry_in: float | None = None
+    """If a request to the model has failed, the seconds until it is sent again."""
 
 
 class Progress(_Event):
@@ -382,6 +393,8 @@ class Progress(_Event):
 
     type: Literal["progress"] = "progress"
     text: str
+    attempt: int | None = None
+    """The number of the attempt that it tells of."""
 
 
 class Delta(_Event):

@@ -101,7 +101,7 @@ class Route:
             raise ModelError(f"{what} {failure.advice}")
         if failure.retry_after > _LONGEST_WAIT_SECONDS:
             raise ModelError(f"{what} It asks for a wait of {wait:.0f} s; resume after that.")
-        self._emit(Notice(text=f"{what} Retry {retry} of {settings.num_retries} in {wait:.3g} s."))
+        self._emit(Notice(text=f"{what} Retry {retry} of {settings.num_retries} in {wait:.3g} s.", retry_in=wait))
         await asyncio.sleep(wait)
 
     async def _send(self, prompt: Prompt, answer: AnswerStream) -> Completion:

@@ -4,20 +4,10 @@ from __future__ import annotations
 
 import re
 
+from codeact_worker.protocol.shell import CONTROL_KEY, CURSOR_KEYS, OTHER_KEYS
+
 INTERRUPT = b"\x03"
 
-_CONTROL_KEY = re.compile(r"(?:C-|\^|(?i:ctrl)[-+])([A-Za-z\[\\\]])")
-_CURSOR_KEYS = {"UP": b"A", "DOWN": b"B", "RIGHT": b"C", "LEFT": b"D", "HOME": b"H", "END": b"F"}
-_NAMED_KEYS = {
-    "ENTER": b"\r",
-    "TAB": b"\t",
-    "SPACE": b" ",
-    "BACKSPACE": b"\x7f",
-    "ESC": b"\x1b",
-    "DELETE": b"\x1b[3~",
-    "PGUP": b"\x1b[5~",
-    "PGDN": b"\x1b[6~",
-}
 # Private modes are set (h) and reset (l) in lists, in which 1 is the cursor keys. The other two codes reset all modes.
 _MODE_CHANGE = re.compile(rb"\x1b\[\?(?:\d+;)*1(?:;\d+)*([hl])|\x1bc|\x1b\[!p")
 _LONGEST_CODE_BYTES = 64
@@ -43,8 +33,8 @@ class Keyboard:
     def key_named(self, text: str) -> bytes | None:
         """Return the bytes that a key sends, or None for ordinary text such as `up` or `end`."""
         name = text.strip()
-        if match := _CONTROL_KEY.fullmatch(name):
+        if match := CONTROL_KEY.fullmatch(name):
             return bytes([ord(match[1]) & 0x1F])
-        if name in _CURSOR_KEYS:
-            return (b"\x1bO" if self._is_application_mode else b"\x1b[") + _CURSOR_KEYS[name]
-        return _NAMED_KEYS.get(name)
+        if name in CURSOR_KEYS:
+            return (b"\x1bO" if self._is_application_mode else b"\x1b[") + CURSOR_KEYS[name]
+        return OTHER_KEYS.get(name)

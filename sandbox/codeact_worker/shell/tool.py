@@ -13,6 +13,7 @@ from codeact_worker.output.collector import Output
 from codeact_worker.processes.table import all_pids, all_processes, kill_session, signal_group
 from codeact_worker.protocol.clock import Clock, Stopwatch
 from codeact_worker.protocol.result import Refusal, Result, State
+from codeact_worker.protocol.shell import CHOICES
 from codeact_worker.session import Session
 from codeact_worker.shell.activity import ActivityProbe
 from codeact_worker.shell.bash import Bash
@@ -25,7 +26,6 @@ _SAMPLE_SECONDS = 0.2
 _INTERRUPT_SECONDS = 2.0
 _LATE_INTERRUPT_SECONDS = 1.0
 _SHELL_NAMES = {"bash", "sh", "dash", "zsh"}
-_CHOICES = "Send an empty command to wait for more, C-c to stop it, or text with is_input=true."
 _RESTARTED = "The shell exited. Its successor starts in the same directory, without its variables."
 
 
@@ -97,7 +97,7 @@ class Shell:
 
     async def _start(self, command: str) -> None:
         if self._is_running:
-            raise Refusal(f"Not run: the previous command is still running. {_CHOICES}")
+            raise Refusal(f"Not run: the previous command is still running. {CHOICES}")
         if "\0" in command:
             raise Refusal("Not run: bash cannot read a NUL byte. Write it as an escape: printf '\\0'.")
         if self._status is not None:
@@ -188,7 +188,7 @@ class Shell:
         await self._send_interrupt()
         result = await self._watch(_INTERRUPT_SECONDS, None)
         if self._is_running:
-            result["notes"].append("A second C-c kills it")
+            result["notes"].insert(-1, "A second C-c kills it")
         return result
 
     async def _abandon(self) -> Result:
@@ -266,7 +266,7 @@ class Shell:
             self._notes.append(f"Directory: {os.fsencode(self._location.directory).decode(errors='replace')}")
 
     def _unfinished(self, state: State, description: str) -> Result:
-        note = f"The command {description} (exit code -1). {_CHOICES}"
+        note = f"The command {description} (exit code -1). {CHOICES}"
         result = self._result(self.output.take(more_follows=True), -1, note)
         result["state"] = state
         return result
