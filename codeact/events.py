@@ -163,6 +163,7 @@ class Feedback(_Event):
         "variables",
         "fork",
         "attempts",
+        "folder",
     ]
     text: str
 

@@ -165,11 +165,14 @@ class Agent(Generic[OutputT]):
         self._attach(Controller(parts, dict(deps or {})), output_type)
 
     def _attach(self, controller: Controller, output_type: Any) -> None:
-        self._parts = controller.parts
         self._controller = controller
         self._output_type = output_type
         self._sandbox: Callable[[], Sandbox | None] = lambda: None
         close_when_dropped(self, controller.close)
+
+    @property
+    def _parts(self) -> Assembly:
+        return self._controller.parts
 
     def _another(self, controller: Controller) -> Self:
         """Return the agent of a fork or of an attempt, whose parts have been put together already."""
@@ -364,14 +367,17 @@ class Agent(Generic[OutputT]):
         return {name: Command(summary(each), each.label) for name, each in self._parts.microagents.commands.items()}
 
     @property
+    def turns(self) -> list[str]:
+        """Return the request of each turn that has not been taken back. `undo` and `fork` count them from 1."""
+        return [turn.request for turn in self._parts.loop.conversation.timeline.turns]
+
+    @property
     def sandbox(self) -> Sandbox:
         """Return a `Sandbox` on the agent's own shell and kernel. The model does not see what is done with it."""
-        parts = self._parts
+        controller = self._controller
         sandbox = self._sandbox()
         if sandbox is None:
-            sandbox = AgentsSandbox(
-                self, lambda: parts.loop.toolbox, self._controller.operations, self._controller.deps
-            )
+            sandbox = AgentsSandbox(self, lambda: controller.parts.loop.toolbox, controller.operations, controller.deps)
             self._sandbox = weakref.ref(sandbox)  # It refers to the agent, and a cycle would put off their collection.
         return sandbox
 
@@ -407,6 +413,13 @@ class Agent(Generic[OutputT]):
     def describe_turns(self) -> str:
         """Return a numbered list of the turns that `undo` can take back, and where earlier undos saved files."""
         return undo_text.turns(self._parts.loop.conversation.timeline, self.workspace)
+
+    def find_models(self, text: str) -> list[str]:
+        """Return the profiles and the known models whose names hold this text, with the likeliest first."""
+        return run_sync(self._controller.find_models(text))
+
+    async def afind_models(self, text: str) -> list[str]:
+        return await run_async(self._controller.find_models(text))
 
     # Changing
 
@@ -469,6 +482,16 @@ class Agent(Generic[OutputT]):
 
     async def aset_read_only(self, on: bool) -> None:
         await run_async(self._controller.set_read_only(on))
+
+    def add_dir(self, folder: StrPath, *, read_only: bool = False) -> None:
+        """Give the sandbox one more folder, at its host path.
+
+        The sandbox starts again, with the kernel's saved variables and what is installed, but without its jobs.
+        """
+        run_sync(self._controller.add_dir(folder, read_only))
+
+    async def aadd_dir(self, folder: StrPath, *, read_only: bool = False) -> None:
+        await run_async(self._controller.add_dir(folder, read_only))
 
     def reset(self) -> None:
         """Begin a new conversation, with a fresh shell and kernel, in the running sandbox."""

@@ -146,7 +146,7 @@ class Assembly:
         settings = self.settings
         owner = self._owner
         conversation.mask_with(Masker(settings))
-        if self.hooks.on_event is not None:
+        if self.hooks.on_event is not None and self.hooks.send not in conversation.listeners:
             conversation.listeners.append(self.hooks.send)
         models = self._models(conversation, model)
         if not self.supplied.has_external_model:

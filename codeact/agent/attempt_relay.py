@@ -6,7 +6,8 @@ from collections.abc import Iterator
 
 from codeact.agent.conversation import Conversation
 from codeact.agent.loop import Loop
-from codeact.events import Approval, Check, Event, Notice, Observation, Progress, Reply, Spend, UserMessage
+from codeact.builtin.catalog import summary_of
+from codeact.events import Approval, Check, Event, Notice, Observation, Progress, Reply, Spend, ToolCall, UserMessage
 from codeact.text import well_formed
 
 
@@ -46,10 +47,10 @@ class Relay:
             case Notice() if event.text not in self._noticed:
                 self._noticed.add(event.text)
                 record(event)
-            case Reply() if event.calls:
-                record(Progress(text=f"Attempt {number} calls {', '.join(call.name for call in event.calls)}."))
+            case ToolCall(parent=None):
+                record(Progress(text=f"Attempt {number}: {summary_of(event)}", attempt=number))
             case Check(passed=False):
-                record(Progress(text=f"Attempt {number} has failed the check."))
+                record(Progress(text=f"Attempt {number} has failed the check.", attempt=number))
         if isinstance(event, Reply | Observation | Check):  # After these, that attempt reads its messages.
             self._hand_out_messages()
 

@@ -3,11 +3,14 @@
 import contextlib
 import dataclasses
 import functools
+import os
 import threading
 from collections.abc import Callable, Mapping
+from pathlib import Path
 from typing import Any, TypeVar
 
 from codeact.agent import undo_text
+from codeact.agent.adding_folders import parts_with_folder
 from codeact.agent.answers import AnswerCheck
 from codeact.agent.assembly import Assembly
 from codeact.agent.attempts import Attempts
@@ -23,9 +26,11 @@ from codeact.agent.turn_diff import diff_of_turns
 from codeact.agent.undo import Undoer, UndoRequest, advice_on
 from codeact.agent.undo_report import UndoReport
 from codeact.builtin.listing import tools_as_schemas, tools_as_text
+from codeact.config.options import StrPath
 from codeact.config.schema import ATTEMPTS_FORM, as_attempts
 from codeact.errors import ConfigError, Interrupted, StorageError
 from codeact.events import Listener, Result, Start, ToolResult
+from codeact.llm.search import models_named_like
 from codeact.masking import has_mask
 from codeact.portal import despite_cancellation, in_thread
 from codeact.store.export.formats import exported
@@ -214,6 +219,18 @@ class Controller:
                 "The setting sandbox.read_only is on, so the workspace stays read-only. Start without it."
             )
         await self.operations.run(switch, is_exclusive=True)
+
+    async def add_dir(self, folder: StrPath, is_read_only: bool) -> None:
+        async def add() -> None:
+            path = Path(os.path.abspath(os.path.expanduser(folder)))
+            self.parts = await parts_with_folder(self.parts, path, is_read_only)
+
+        await self.operations.run(add, is_exclusive=True)
+
+    async def find_models(self, text: str) -> list[str]:
+        profiles = [name for name in self.parts.settings.profiles if text.lower() in name.lower()]
+        current = self.parts.loop.toolbox.scope.models.get().name
+        return [*profiles, *await in_thread(models_named_like, text, current)]
 
     async def reset(self) -> None:
         async def start_over() -> None:

@@ -15,10 +15,8 @@ from codeact.runtime.supervisor import Origin
 
 async def forked_parts(parts: Assembly, request: ForkRequest) -> Assembly:
     await parts.variables.save()
-    supervisor = parts.runtime.writable
-    origin = Origin(await supervisor.launcher(), None) if supervisor.backend else None
     made: list[Forked] = []
-    notices: list[Notice] = []
+    origins: list[tuple[Origin | None, list[Notice]]] = []
 
     async def copy_history_and_files() -> None:
         arguments = (
@@ -30,19 +28,28 @@ async def forked_parts(parts: Assembly, request: ForkRequest) -> Assembly:
         made.append(await until_stopped(lambda stop: fork(*arguments, stop), lambda each: each.conversation.close()))
 
     async def pack_installed() -> None:
-        if origin is None or supervisor.connection is None:
-            return
-        if origin.launcher.kept and request.folder is None:  # Both then use the one kept sandbox.
-            await supervisor.connection.keeper.save_now()
-            return
-        try:
-            origin.installed = await pack(supervisor.connection, origin.launcher.kept)
-        except SandboxError as error:
-            notices.append(Notice(text=str(error)))
+        origins.append(await origin_of(parts, shares_workspace=request.folder is None))
 
     await together(copy_history_and_files(), pack_installed())
     [forked] = made
+    [(origin, notices)] = origins
     opened = Opened(forked.conversation, in_workspace(parts.settings, forked.workspace), [*forked.notices, *notices])
     hooks = Hooks(parts.hooks.before_call, parts.hooks.after_call, parts.hooks.on_event)
     parent = Parent(parts, parts.loop.toolbox.scope.models.main, origin)
     return await in_thread(Assembly, opened, dataclasses.replace(parts.supplied, hooks=hooks), parent)
+
+
+async def origin_of(parts: Assembly, shares_workspace: bool) -> tuple[Origin | None, list[Notice]]:
+    """Return what another sandbox takes over from this agent's, and a warning if what is installed is not among it."""
+    supervisor = parts.runtime.writable
+    origin = Origin(await supervisor.launcher(), None) if supervisor.backend else None
+    if origin is None or supervisor.connection is None:
+        return origin, []
+    if origin.launcher.kept and shares_workspace:  # Both then use the one kept sandbox.
+        await supervisor.connection.keeper.save_now()
+        return origin, []
+    try:
+        origin.installed = await pack(supervisor.connection, origin.launcher.kept)
+    except SandboxError as error:
+        return origin, [Notice(text=str(error))]
+    return origin, []

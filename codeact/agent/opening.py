@@ -47,6 +47,11 @@ def open_conversation(
             configuration = options.configure(_carried_over(conversation))
         settings = configuration.settings
         warnings = [*configuration.warnings, *finish_landings(settings.core.workspace_base)]
+        if "last" in (resume, source) and settings.core.workspace_base != workspace:
+            warnings.append(
+                f"No conversation has worked in {workspace}. The last one was in {settings.core.workspace_base}, "
+                "and this goes on there."
+            )
         if resume is not None:
             warnings += adopt_landed_winner(conversation)
         notices = [Notice(text=warning) for warning in warnings]

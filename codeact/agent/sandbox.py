@@ -14,11 +14,12 @@ from codeact.agent.operations import Operations
 from codeact.builtin.toolbox import Toolbox
 from codeact.config.options import Options, StrPath
 from codeact.config.schema import Settings
-from codeact.errors import Interrupted
+from codeact.errors import ConfigError, Interrupted
 from codeact.events import ToolResult
 from codeact.hooks import Hooks
 from codeact.masking import Masker
 from codeact.portal import run_async, run_sync
+from codeact.runtime.running import jobs_of, ports_of
 from codeact.tool_names import CELL, EDITOR, SHELL
 from codeact.tools.dependency import Deps, set_all
 from codeact.tools.scope import Scope
@@ -126,6 +127,30 @@ class Sandbox:
     async def aset_network(self, network: Literal["web", "none"], allow_hosts: Iterable[str] = ()) -> None:
         await run_async(self._set_network(network, allow_hosts))
 
+    def publish(self, port: int, host_port: int | None = None) -> int:
+        """Show a port of the running sandbox on the host's 127.0.0.1, and return the port that it has there.
+
+        Without `host_port` that is the same number, or else any that is free.
+        """
+        return run_sync(self._publish(port, host_port))
+
+    async def apublish(self, port: int, host_port: int | None = None) -> int:
+        return await run_async(self._publish(port, host_port))
+
+    def ports(self) -> dict[int, int | None]:
+        """Return each port on which something listens in the sandbox's own network, with the host's if it is published."""
+        return run_sync(ports_of(self._toolbox().runtime.supervisor))
+
+    async def aports(self) -> dict[int, int | None]:
+        return await run_async(ports_of(self._toolbox().runtime.supervisor))
+
+    def jobs(self) -> list[str]:
+        """Return the commands that the shell has started and that still run. Closing the sandbox ends them."""
+        return run_sync(self._jobs())
+
+    async def ajobs(self) -> list[str]:
+        return await run_async(self._jobs())
+
     def close(self) -> None:
         """Stop what is running, and end the sandbox."""
         run_sync(self._close())
@@ -173,6 +198,19 @@ class Sandbox:
 
     async def _set_network(self, network: str, allow_hosts: Iterable[str]) -> None:
         await self._operations.run(lambda: self._toolbox().runtime.supervisor.set_network(network, allow_hosts))
+
+    async def _publish(self, port: int, host_port: int | None) -> int:
+        async def publish() -> int:
+            await self._toolbox().prepare()
+            return await self._toolbox().runtime.supervisor.publish(port, host_port)
+
+        for number in (port, port if host_port is None else host_port):
+            if not (type(number) is int and 0 < number < 65536):
+                raise ConfigError(f"{number!r} is not a port. Give a whole number from 1 to 65535.")
+        return await self._operations.run(publish)
+
+    async def _jobs(self) -> list[str]:
+        return [job for each in self._toolbox().runtime.supervisors for job in await jobs_of(each)]
 
     async def _read_file(self, path: StrPath) -> str | None:
         async def read() -> str | None:

@@ -36,6 +36,10 @@ class Startup:
     """Whether this conversation has been started in the sandbox that now runs."""
     inherits_installed: bool = False
     """Whether that sandbox has what was installed in the one in which the conversation last worked."""
+    notices: list[Notice] = field(default_factory=list)
+    """What the user is still to be told of their settings."""
+    news: list[Feedback] = field(default_factory=list)
+    """What the model is to be told at the next turn of changes to the sandbox."""
 
     async def warm_up(self) -> None:
         """Do the slow part. It begins no conversation on disk, so it may run while the user types."""
@@ -98,12 +102,11 @@ class Startup:
 class MainStartup(Startup):
     """The start of the agent that the user talks to. It also gives warnings, and sets the workspace up."""
 
-    notices: list[Notice] = field(default_factory=list)
-    """What the user is still to be told of their settings."""
-
     async def before_turn(self) -> None:
         self.give_notices()
         await super().before_turn()
+        while self.news:
+            self.conversation.record(self.news.pop(0))
 
     def give_notices(self) -> None:
         while self.notices:

@@ -1,11 +1,13 @@
 """The list of built-in tools. A new one needs only its file and its line here."""
 
 import importlib
+import json
 
-from codeact.actions import Action
+from codeact.actions import Action, Answer, Code, FileAccess, Patch, Thought
 from codeact.builtin.definition import Builtin
 from codeact.events import Call
 
+_SUMMARY_CHARS = 300
 # The model is told of them in this order, which providers' caches depend on.
 _MODULES = (
     "execute_bash",
@@ -32,6 +34,30 @@ def action_of(call: Call) -> Action | None:
     if builtin is None or not isinstance(call.arguments, dict):
         return None
     return builtin.action({builtin.argument_aliases.get(name, name): value for name, value in call.arguments.items()})
+
+
+def summary_of(call: Call) -> str:
+    """Return what a call does, in one line for a person."""
+    match action := action_of(call):
+        case Code():
+            text = action.in_words or f"{action.prompt}{action.text}"
+        case FileAccess():
+            text = action.in_words
+        case Patch():
+            text = "Apply a patch"
+        case Thought():
+            text = f"Think: {action.text}"
+        case Answer():
+            text = f"Finish: {action.text}"
+        case None:
+            text = signature_of(call)
+    line = " ".join(text[: 2 * _SUMMARY_CHARS].split())
+    return line if len(line) <= _SUMMARY_CHARS else f"{line[:_SUMMARY_CHARS]}..."
+
+
+def signature_of(call: Call) -> str:
+    arguments = call.arguments.items() if isinstance(call.arguments, dict) else [("arguments", call.arguments)]
+    return f"{call.name}({', '.join(f'{name}={json.dumps(value, ensure_ascii=False)}' for name, value in arguments)})"
 
 
 def all_except(*wanted: str) -> tuple[str, ...]:

@@ -46,9 +46,18 @@ async def str_replace_editor(
     )
 
 
+def _lines_in_words(view_range: object) -> str:
+    match view_range:
+        case [first, -1]:
+            return f"from line {first}"
+        case [first, last]:
+            return f"lines {first} to {last}"
+    return str(view_range or "")
+
+
 def _action(arguments: Arguments) -> FileAccess:
     command = str(arguments.get("command", "edit"))
-    place = str(arguments.get("view_range") or "")
+    place = _lines_in_words(arguments.get("view_range"))
     if not place and arguments.get("insert_line"):
         place = f"after line {arguments['insert_line']}"
     old = arguments.get("old_str") if command == "str_replace" else ""

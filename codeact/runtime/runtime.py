@@ -66,6 +66,11 @@ class Runtime:
         """Tell whether the user has switched to read-only mode."""
         return False
 
+    @property
+    def supervisors(self) -> set[Supervisor]:
+        """Return the sandbox in use, and in read-only mode also the usual one."""
+        return {self.supervisor}
+
     def for_sub_agent(self) -> "Runtime":
         """Return a runtime with its own shell and kernel in the same sandbox."""
         return Runtime(self._settings, self.supervisor, secrets.token_hex(3))
@@ -187,6 +192,10 @@ class MainRuntime(Runtime):
     def is_read_only(self) -> bool:
         return self.supervisor is not self.writable
 
+    @property
+    def supervisors(self) -> set[Supervisor]:
+        return {self.supervisor, self.writable}
+
     async def set_read_only(self, is_read_only: bool) -> None:
         """Switch to a second, read-only sandbox or back, so that the usual one keeps its shell and variables."""
         if is_read_only and not self.is_read_only:
@@ -201,12 +210,12 @@ class MainRuntime(Runtime):
     async def reset(self) -> None:
         """End the shell, the kernel and the browser, and leave the sandbox running."""
         self.callers.variables.forget(*self.callers.variables.versions)
-        for supervisor in {self.supervisor, self.writable}:
+        for supervisor in self.supervisors:
             await supervisor.end_session(MAIN_SESSION)
 
     async def close(self) -> None:
         """End the sandbox. Read-only mode lasts, in case a later action starts it again."""
-        for supervisor in {self.supervisor, self.writable}:
+        for supervisor in self.supervisors:
             supervisor.is_retired = True
             await supervisor.close()
 

@@ -75,6 +75,8 @@ class Supervisor:
         """The folders that the latest sandbox has in common with the host."""
         self.failed_command: str | None = None
         """How a command of the project's devcontainer.json failed in the running sandbox."""
+        self.changed_settings: dict[str, Any] = {}
+        """The keys of `[sandbox]` that have been changed since it was made."""
         self._warned: set[str] = set(origin.layout.warnings if origin and origin.layout else ())
         self._is_twin = False
         self._settings = settings
@@ -142,12 +144,35 @@ class Supervisor:
             policy = Policy(network == "web", hosts)
         except ValueError as error:
             raise ConfigError(f"{error}. Give hosts such as example.org, *.example.org or example.org:443.") from None
-        sandbox = sandbox.model_copy(update={"network": network, "allow_hosts": hosts})
         async with self._starting:
-            self._settings = self._settings.model_copy(update={"sandbox": sandbox})
+            self._change_settings(network=network, allow_hosts=hosts)
             self.is_offline = network == "none"
             if self.connection is not None:
                 self.connection.gateway.policy = policy
+
+    async def publish(self, port: int, host_port: int | None) -> int:
+        """Show a port on the host's loopback, now and in any sandbox that replaces this one. Return the host's port."""
+        if not (await self.launcher()).has_own_loopback:
+            if host_port not in (None, port):
+                raise ConfigError(
+                    f"This sandbox has the host's own network, so its port {port} is open there as it is."
+                )
+            return port
+        gateway = (await self.start()).gateway
+        if port not in gateway.published or host_port not in (None, gateway.published[port]):
+            try:
+                gateway.publish(host_port or port, port)
+            except SandboxError:
+                if host_port is not None:
+                    raise
+                gateway.publish(0, port)
+            self._change_settings(publish=(*self._settings.sandbox.publish, f"{gateway.published[port]}:{port}"))
+        return gateway.published[port]
+
+    def _change_settings(self, **changes: Any) -> None:
+        self.changed_settings |= changes
+        sandbox = self._settings.sandbox.model_copy(update=changes)
+        self._settings = self._settings.model_copy(update={"sandbox": sandbox})
 
     async def replace_tools_module(self, source: str) -> None:
         """Give the sandbox a new `codeact_tools`. A running kernel imports it before its next cell."""

@@ -53,6 +53,11 @@ def find(name: str, workspace: Path, folder: Path | None = None) -> Log:
     return found[0]
 
 
+def logs_in(workspace: Path) -> list[Log]:
+    """Return the logs of the conversations that worked in this folder, with the most recently used first."""
+    return [log for log in all_logs() if workspace_of(log) == workspace]
+
+
 def with_id(conversation: str) -> Log | None:
     """Return the log of exactly this id, if there is one."""
     log = Log(conversation)
@@ -88,7 +93,10 @@ def listing(log: Log) -> Listing:
 
 
 def _status_of(events: Sequence[Event]) -> str:
-    last = next((event for event in reversed(events) if not isinstance(event, Fork)), None)
+    """Return how the last run ended. What the user did afterwards, such as a command or an undo, does not count."""
+    last = next((event for event in reversed(events) if isinstance(event, UserMessage | Reply | Result)), None)
+    if last is None:
+        return "empty"
     return last.status if isinstance(last, Result) else "unfinished"
 
 

@@ -19,6 +19,7 @@ from codeact_worker.environment import account, fonts, machine, variables
 from codeact_worker.environment.limits import Limits
 from codeact_worker.environment.network import Network
 from codeact_worker.installed.service import InstalledService
+from codeact_worker.processes.jobs import running_jobs
 from codeact_worker.protocol.channel import Channel, Handler, connect_stdio
 from codeact_worker.protocol.mirror import Mirror, is_under
 from codeact_worker.protocol.startup import MAIN_SESSION, UNREACHED_HOSTS, Checkout, Host
@@ -87,7 +88,7 @@ class Worker:
 
         self._limits = Limits(limits, own_limits)
         network = Network(self.host, scratch / UNREACHED_HOSTS)
-        self._handlers["reach"] = network.reach_own_port
+        self._handlers.update(reach=network.reach_own_port, ports=network.programs_ports, jobs=self._jobs)
         if host_ports is None:
             variables.set_variables(env)
         else:
@@ -115,6 +116,9 @@ class Worker:
     async def _last_install(self) -> tuple[float, float]:
         """Return the time of the last install and the present time, since the host's clock may differ from ours."""
         return await asyncio.to_thread(last_install), time.time()
+
+    async def _jobs(self) -> list[str]:
+        return await asyncio.to_thread(running_jobs)
 
     async def _replace_tools(self, source: str) -> None:
         self._config.replace_tools_module(source)

@@ -28,10 +28,7 @@ def page(folder: str | None, cursor: str) -> schema.ListSessionsResponse:
     """Return some of the conversations in this folder, or in any, with the most recently used first."""
     if not re.fullmatch("[0-9]{1,9}", cursor):
         raise ConfigError("That cursor is not one of ours. List the sessions from the start.")
-    logs = catalog.all_logs()
-    if folder is not None:
-        workspace = _resolved(folder)
-        logs = [log for log in logs if catalog.workspace_of(log) == workspace]
+    logs = catalog.all_logs() if folder is None else catalog.logs_in(_resolved(folder))
     end = int(cursor) + _PAGE_SIZE
     sessions = [
         schema.SessionInfo(

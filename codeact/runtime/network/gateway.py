@@ -26,6 +26,8 @@ class Gateway:
 
     def __init__(self, channel: Channel, settings: SandboxSettings, emit: Listener) -> None:
         self.policy = Policy(settings.network == "web", settings.allow_hosts)
+        self.published: dict[int, int] = {}
+        """The host's port for each of the sandbox's that is published."""
         self._channel = channel
         self._tunnels = Tunnels(channel, is_host=True)
         self._emit = emit
@@ -64,11 +66,13 @@ class Gateway:
         return None
 
     def publish(self, host_port: int, port: int) -> None:
+        """Forward a port of the host's loopback to the sandbox's. With a `host_port` of 0, any free one is taken."""
         try:
             listener = socket.create_server(("127.0.0.1", host_port))
         except OSError as error:
-            advice = f"Choose another for the host: --publish {host_port % 60000 + 1}:{port}"
+            advice = f"Choose another for the host, by publishing {host_port % 60000 + 1}:{port}."
             raise SandboxError(f"Port {host_port} cannot be published: {error.strerror}. {advice}") from None
+        self.published[port] = listener.getsockname()[1]
         self._servers.append(
             asyncio.ensure_future(serve_connections(listener, functools.partial(self._forward_to_sandbox, port)))
         )

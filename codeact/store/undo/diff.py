@@ -51,10 +51,12 @@ def _file_diff(store: Store, name: str, change: Change[Entry], mask: Callable[[s
     new_data = _content_of(store, new)
     if old_data == new_data:
         if not (old and new):
-            yield f"{'Removed' if old else 'Made'}: {name}"
+            yield f"{'Deleted' if old else 'Made'}: {name}"
     elif any(b"\0" in each or len(each) > _MAX_DIFFED_BYTES for each in (old_data, new_data)):
-        sizes = f"{len(old_data):,} bytes became {len(new_data):,}" if new else f"{len(old_data):,} bytes, was deleted"
-        yield f"Binary or large: {name}, {sizes}"
+        if old and new:
+            yield f"Binary or large: {name}, {len(old_data):,} bytes became {len(new_data):,}"
+        else:
+            yield f"{'Deleted' if old else 'Made'}: {name} (binary or large, {len(old_data or new_data):,} bytes)"
     elif hunks := list(unified_diff(_lines(old_data, mask), _lines(new_data, mask))):
         yield f"--- a/{name}" if old else "--- /dev/null"
         yield f"+++ b/{name}" if new else "+++ /dev/null"

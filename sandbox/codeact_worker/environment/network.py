@@ -12,6 +12,7 @@ from collections.abc import Awaitable, Callable
 from pathlib import Path
 
 from codeact_worker.environment.own_names import connect_to_own_server, relay
+from codeact_worker.processes.jobs import listening_ports
 from codeact_worker.protocol.channel import Channel
 from codeact_worker.protocol.result import Refusal
 from codeact_worker.protocol.tunnels import Tunnels, serve_connections
@@ -38,6 +39,7 @@ class Network:
         self._unreached_hosts = unreached_hosts
         self._tunnels = Tunnels(host, is_host=False)
         self._servers: list[asyncio.Future[None]] = []
+        self._own_ports: set[int] = set()
 
     def start_proxy(self, host_ports: list[int]) -> dict[str, str]:
         """Start the proxy, and return the variables that lead programs to it.
@@ -59,10 +61,16 @@ class Network:
         tunnel = await self._tunnels.attach(connection, number)
         tunnel.begin()
 
+    async def programs_ports(self) -> list[int]:
+        """Return the ports on which something listens, apart from the proxy's own."""
+        return sorted(await asyncio.to_thread(listening_ports) - self._own_ports)
+
     def _listen(self, port: int, handle: Callable[[socket.socket], Awaitable[None]]) -> int:
         listener = socket.create_server(("127.0.0.1", port), backlog=512)
         self._servers.append(asyncio.ensure_future(serve_connections(listener, handle)))
-        return int(listener.getsockname()[1])
+        chosen = int(listener.getsockname()[1])
+        self._own_ports.add(chosen)
+        return chosen
 
     async def _serve_client(self, client: socket.socket) -> None:
         start = await _read_exactly(client, 2)

@@ -1,0 +1,36 @@
+"""Asks a sandbox what is running in it. That never starts one, and one that does not answer has nothing."""
+
+import asyncio
+import contextlib
+from typing import Annotated, Any
+
+from pydantic import Field, StringConstraints, TypeAdapter, ValidationError
+
+from codeact.runtime.supervisor import Supervisor
+from codeact_worker.protocol.channel import ChannelClosed
+from codeact_worker.protocol.result import Refusal
+
+_SECONDS = 3
+_MAX_LISTED = 100
+
+
+async def jobs_of(supervisor: Supervisor) -> list[str]:
+    """Return the commands that the shells have started and that still run."""
+    return await _ask(supervisor, "jobs", Annotated[str, StringConstraints(max_length=500)])
+
+
+async def ports_of(supervisor: Supervisor) -> dict[int, int | None]:
+    """Return each port on which something listens in the sandbox's own network, with the host's if it is published."""
+    connection = supervisor.connection
+    if connection is None or not (await supervisor.launcher()).has_own_loopback:
+        return {}
+    ports = await _ask(supervisor, "ports", Annotated[int, Field(gt=0, lt=65536)])
+    return {port: connection.gateway.published.get(port) for port in ports}
+
+
+async def _ask(supervisor: Supervisor, method: str, item_type: Any) -> list[Any]:
+    if supervisor.connection is not None:
+        with contextlib.suppress(ChannelClosed, Refusal, TimeoutError, ValidationError):
+            answer = await asyncio.wait_for(supervisor.connection.channel.call(method, {}), _SECONDS)
+            return TypeAdapter(list[item_type]).validate_python(answer)[:_MAX_LISTED]
+    return []
