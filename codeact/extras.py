@@ -13,8 +13,19 @@ def import_extra(module: str, extra: str) -> Any:
     try:
         return importlib.import_module(module)
     except ModuleNotFoundError as error:
-        advice = f"It comes with codeact's `{extra}` extra: run `pip install '.[{extra}]'` in a checkout."
-        raise ConfigError(f"The package {error.name} is not installed. {advice}") from None
+        raise ConfigError(f"The package {error.name} is not installed. {comes_with(extra)}") from None
+
+
+def comes_with(extra: str) -> str:
+    """Return sentences that say which extra has a missing package, and how to add that to this installation."""
+    from codeact.installation import how_to_add_extra  # Its own imports would delay the terminal's prompt.
+
+    return f"It comes with codeact's `{extra}` extra. {how_to_add_extra(extra)}"
+
+
+def has_local_extra() -> bool:
+    """Tell whether the embedded model can run, without importing its libraries."""
+    return all(map(importlib.util.find_spec, ("torch", "transformers")))
 
 
 def import_evaluation(module: str) -> Any:

@@ -10,6 +10,7 @@ from dataclasses import dataclass, replace
 from typing import Literal
 
 from codeact.events import Repair
+from codeact.installation import how_to_add_package
 from codeact.llm.causes import cause_in, chain_of
 from codeact.llm.quirks import Demand
 from codeact.llm.repairs import repairs_for
@@ -124,8 +125,10 @@ def diagnose(error: Exception, attempt: Attempt) -> Failure:
     for secret in attempt.secrets:
         text = text.replace(secret, "***")
     if _MISSING_LIBRARY.search(text) and any(isinstance(each, ImportError) for each in chain):
-        package = "google-cloud-aiplatform" if re.search("google|vertex", text) else "NAME"
-        advice = f"Install it beside codeact, with `pip install {package}`."
+        if re.search("google|vertex", text):
+            advice = how_to_add_package("google-cloud-aiplatform")
+        else:
+            advice = f"{how_to_add_package('NAME')} Replace NAME with the library's package."
         return Failure("stop", f"a library for this provider is missing ({cause_in(text)})", advice)
     failure = (
         _diagnose_access(status, text, attempt)

@@ -10,6 +10,7 @@ from docker.context import ContextAPI
 from docker.errors import APIError, DockerException
 
 from codeact.errors import SandboxError
+from codeact.extras import comes_with
 
 _ANSWER_SECONDS = 20  # This is long enough that a busy engine is not taken for a missing one.
 _WORK_SECONDS = 60
@@ -19,7 +20,7 @@ def connect() -> docker.APIClient:
     if is_over_ssh() and not importlib.util.find_spec("paramiko"):
         raise SandboxError(
             f"The Docker engine at {endpoint()} is reached over SSH, which needs the package paramiko. "
-            "It comes with codeact's `ssh` extra: run `pip install '.[ssh]'` in a checkout."
+            + comes_with("ssh")
         )
     try:
         api = docker.from_env(timeout=_ANSWER_SECONDS).api

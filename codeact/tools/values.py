@@ -9,6 +9,7 @@ from typing import Any
 from pydantic_core import PydanticSerializationError, to_jsonable_python
 
 from codeact.events import Image
+from codeact.installation import how_to_add_package
 from codeact.tools.nesting import replaced
 from codeact.tools.paths import PathRules, SandboxPath
 from codeact.tools.records import SandboxRecord, origin_of
@@ -78,8 +79,8 @@ def _read(read: Callable[[], Any]) -> Any:
 
 
 def _lacking(missing: MissingLibrary) -> CannotTravel:
-    name = missing.package
-    return CannotTravel(f"the host lacks {name}. The user can add it with `pip install {name}`, where codeact runs")
+    advice = how_to_add_package(missing.package).removesuffix(".")
+    return CannotTravel(f"the host lacks {missing.package}. Tell the user this, for their own shell: {advice}")
 
 
 def _simplified(value: Any) -> Any:
