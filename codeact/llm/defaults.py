@@ -1,17 +1,14 @@
 """Which model to use when none is set."""
 
-import importlib.util
 import os
 from pathlib import Path
 
 from codeact.config.schema import ModelSettings
 from codeact.errors import ConfigError
-from codeact.llm.providers import FIRST_TRY_MODEL, MODEL_FOR_KEY
+from codeact.extras import comes_with, has_local_extra
+from codeact.llm.providers import FIRST_TRY_MODEL, HOW_TO_SET_A_MODEL, MODEL_FOR_KEY
 
 LOCAL_PREFIX = "local/"
-INSTALL_LOCAL = (
-    "Install it with `pip install '.[local]'` in a checkout, or set a provider's key, such as ANTHROPIC_API_KEY."
-)
 
 
 def choose_model(settings: ModelSettings, workspace: Path = Path()) -> tuple[str, str | None]:
@@ -24,10 +21,25 @@ def choose_model(settings: ModelSettings, workspace: Path = Path()) -> tuple[str
         if os.environ.get(variable):
             return model, f"No model is set. Using {model}, since {variable} is set."
     return FIRST_TRY_MODEL, (
-        f"No model or key is set, so {FIRST_TRY_MODEL.removeprefix(LOCAL_PREFIX)} will run on this machine. "
-        "On first use 3.4 GB are downloaded from huggingface.co. It is slow, and only fit for a first try: "
-        "for real work set a provider's key, such as ANTHROPIC_API_KEY, or pass --model." + env_file_hint(workspace)
+        f"{_no_model_is_set(workspace)}\n"
+        f"Until then the embedded model, {FIRST_TRY_MODEL.removeprefix(LOCAL_PREFIX)}, runs on this machine. "
+        "On first use 3.4 GB are downloaded from huggingface.co. It is slow, and only fit for a first try."
     )
+
+
+def missing_local_extra(model: str, is_chosen: bool, workspace: Path) -> ConfigError:
+    """Return the error for an embedded model that cannot run. A user who chose none reads of the providers first."""
+    if is_chosen:
+        return ConfigError(f"The model {model} needs PyTorch with transformers. {comes_with('local')}")
+    return ConfigError(
+        f"{_no_model_is_set(workspace)}\n"
+        "There is also an embedded model, which is slow, takes several GB, and is only fit for a first try. "
+        f"{comes_with('local')}"
+    )
+
+
+def _no_model_is_set(workspace: Path) -> str:
+    return f"No model or key is set. {HOW_TO_SET_A_MODEL}{env_file_hint(workspace)}"
 
 
 def env_file_hint(workspace: Path) -> str:
@@ -38,4 +50,4 @@ def env_file_hint(workspace: Path) -> str:
 
 
 def lacks_local_extra(model: str) -> bool:
-    return model.startswith(LOCAL_PREFIX) and not all(map(importlib.util.find_spec, ("torch", "transformers")))
+    return model.startswith(LOCAL_PREFIX) and not has_local_extra()

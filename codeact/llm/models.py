@@ -10,7 +10,7 @@ from codeact.config.profiles import chosen_models
 from codeact.config.schema import ModelSettings, Settings
 from codeact.errors import ConfigError
 from codeact.events import Listener
-from codeact.llm.defaults import INSTALL_LOCAL, choose_model, env_file_hint, lacks_local_extra
+from codeact.llm.defaults import choose_model, lacks_local_extra, missing_local_extra
 from codeact.llm.endpoint import Endpoint
 from codeact.llm.ledger import Ledger
 from codeact.llm.model import Model, Slots
@@ -80,8 +80,8 @@ class Models:
         endpoints = [Endpoint(name, main, self._record, given)]
         endpoints += [Endpoint(each.model or name, each, self._record) for each in fallbacks]
         if lacking := next((each.name for each in endpoints if lacks_local_extra(each.name)), None):
-            hint = env_file_hint(self._settings.core.workspace_base)
-            raise ConfigError(f"The model {lacking} needs codeact's `local` extra. {INSTALL_LOCAL}{hint}")
+            is_chosen = bool(main.model) or lacking != name
+            raise missing_local_extra(lacking, is_chosen, self._settings.core.workspace_base)
         return Model(endpoints, self._record, self.check_budget, self._slots)
 
 

@@ -1,13 +1,29 @@
-"""The model that we suggest for each provider."""
+"""The providers that we suggest, each with the variable for its key and a model."""
+
+from typing import NamedTuple
+
+
+class Provider(NamedTuple):
+    """A provider hosts models, and takes a key."""
+
+    name: str
+    key_variable: str
+    model: str
+
 
 FIRST_TRY_MODEL = "local/HuggingFaceTB/SmolLM2-1.7B-Instruct"
-MODEL_FOR_KEY = {
-    "ANTHROPIC_API_KEY": "anthropic/claude-sonnet-5-5",
-    "OPENAI_API_KEY": "openai/gpt-6.2-sol",
-    "GEMINI_API_KEY": "gemini/gemini-pro-latest",
-    "OPENROUTER_API_KEY": "openrouter/anthropic/claude-sonnet-5.5",
-    "DEEPSEEK_API_KEY": "deepseek/deepseek-v4-pro",
-    "MISTRAL_API_KEY": "mistral/mistral-large-latest",
-    "XAI_API_KEY": "xai/grok-latest",
-    "GROQ_API_KEY": "groq/openai/gpt-oss-120b",
-}
+PROVIDERS = (
+    Provider("Anthropic", "ANTHROPIC_API_KEY", "anthropic/claude-sonnet-5-5"),
+    Provider("OpenAI", "OPENAI_API_KEY", "openai/gpt-6.2-sol"),
+    Provider("Google Gemini", "GEMINI_API_KEY", "gemini/gemini-pro-latest"),
+    Provider("OpenRouter", "OPENROUTER_API_KEY", "openrouter/anthropic/claude-sonnet-5.5"),
+    Provider("DeepSeek", "DEEPSEEK_API_KEY", "deepseek/deepseek-v4-pro"),
+    Provider("Mistral", "MISTRAL_API_KEY", "mistral/mistral-large-latest"),
+    Provider("xAI", "XAI_API_KEY", "xai/grok-latest"),
+    Provider("Groq", "GROQ_API_KEY", "groq/openai/gpt-oss-120b"),
+)
+MODEL_FOR_KEY = {provider.key_variable: provider.model for provider in PROVIDERS}
+HOW_TO_SET_A_MODEL = (
+    f"To use a provider, export its key as one of {', '.join(MODEL_FOR_KEY)}. "
+    "To use your own server, such as Ollama or vLLM, export LLM_MODEL=openai/NAME and its URL as LLM_BASE_URL."
+)
