@@ -3,7 +3,7 @@
 from collections.abc import Awaitable, Callable
 from typing import Literal
 
-from codeact.approval_rules import covers
+from codeact.approval_rules import allows_read_only, covers
 from codeact.config.schema import Settings
 from codeact.errors import Denied
 from codeact.events import Approval, Call, Notice
@@ -20,12 +20,13 @@ class Approver:
     def __init__(self, settings: Settings, ask: Approve | None) -> None:
         self.rules = set(settings.security.allow)
         self._ask = ask
+        self._allow_read_only = allows_read_only(settings)
         is_on = settings.security.confirmation_mode
         self.is_on = (ask is not None or not settings.sandbox.is_isolated) if is_on is None else is_on
 
     async def __call__(self, call: Call, scope: Scope) -> None:
         """Return if the call may run, and raise `Denied` if not."""
-        if not self.is_on or covers(self.rules, call):
+        if not self.is_on or covers(self.rules, call, allow_read_only=self._allow_read_only):
             return
         if self._ask is None:
             advice = "List it in security.allow, or set security.confirmation_mode=false."

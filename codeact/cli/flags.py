@@ -87,7 +87,11 @@ class Earlier:
 
 def interactive_defaults(settings: "Settings") -> dict[str, Any]:
     """Return the defaults where a person is at hand to be asked, as in a terminal or an editor."""
-    return {"sandbox.persist": True, "security.confirmation_mode": not settings.sandbox.is_isolated}
+    return {
+        "sandbox.persist": True,
+        "security.confirmation_mode": not settings.sandbox.is_isolated,
+        "security.allow_read_only": True,
+    }
 
 
 def with_flags(command: Callable[..., None]) -> Callable[..., None]:

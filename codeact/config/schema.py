@@ -376,6 +376,8 @@ class SecuritySettings(Section):
     """Ask before each call that changes something. Unset, it is on only without a sandbox."""
     allow: Names = ()
     """Calls that need no approval: a tool's name, or `execute_bash: WORDS`, where a last `*` is any more words."""
+    allow_read_only: bool = False
+    """In a sandbox, [commands that only read](security.md#approval) need no approval. On in terminals and editors."""
 
 
 class Settings(Section):
