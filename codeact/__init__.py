@@ -65,6 +65,7 @@ _NAMES = {
         "StepResult",
     ),
     "planning.tree": ("watch",),
+    "rendering": ("render_markdown",),
     "stream": ("Stream",),
     "tools.chain": ("chain",),
     "tools.classes": ("ArgSchema", "BaseTool"),
@@ -133,6 +134,7 @@ if TYPE_CHECKING:
     from codeact.planning.models import Step as Step
     from codeact.planning.models import StepResult as StepResult
     from codeact.planning.tree import watch as watch
+    from codeact.rendering import render_markdown as render_markdown
     from codeact.stream import Stream as Stream
     from codeact.tools.chain import chain as chain
     from codeact.tools.classes import ArgSchema as ArgSchema
