@@ -16,7 +16,11 @@ def write(transcript: Transcript) -> str:
     if not transcript.entries:
         raise ConfigError(f"The conversation {listing.conversation} is empty, and a trajectory needs a step.")
     steps = [{"source": "system", "message": start.instructions}] if start else []
-    steps += [_remark(entry) if isinstance(entry, Remark) else _step(entry) for entry in transcript.entries]
+    for entry in transcript.entries:
+        if isinstance(entry, Step):
+            steps.append(_step(entry))
+        elif entry.kind != "guidance":  # That line is for a person. The model never saw it.
+            steps.append(_remark(entry))
     usage = sum((spend.usage for spend in transcript.spends), Usage())
     trajectory = {
         "schema_version": "ATIF-v1.8",

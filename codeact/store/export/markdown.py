@@ -3,6 +3,9 @@
 import re
 from collections.abc import Iterator
 
+from codeact.actions import Code, FileAccess, Patch
+from codeact.builtin.catalog import action_of
+from codeact.store.export.edits import Edit, edit_of
 from codeact.store.export.transcript import Action, Remark, Transcript
 from codeact.text import code_block, inert
 
@@ -27,17 +30,35 @@ def said(speaker: str, text: str) -> str:
 
 
 def described(action: Action) -> Iterator[str]:
-    language, source = action.source
-    yield f"**{_escaped(action.call.name)}**"
-    yield code_block(source, language)
+    edit = edit_of(action)
+    yield f"**{_escaped(action.call.name)}**" + (f" ({action.trouble.lower()})" if action.trouble else "")
+    yield from _request(action, edit)
     for inner in action.inner:
         if isinstance(inner, Remark):
             yield f"*{inner.speaker}*\n\n{code_block(inner.text.strip())}"
         else:
             yield from described(inner)
-    if action.outcome:
-        yield code_block(action.outcome)
+    outcome = action.outcome
+    if edit and edit.is_made and action.result:  # Its output would show the change again.
+        outcome = action.result.model_copy(update={"output": ""}).text
+    if outcome:
+        yield code_block(outcome)
     yield from (f"![An image from this call](data:{media_type};base64,{data})" for media_type, data in action.images())
+
+
+def _request(action: Action, edit: Edit | None) -> Iterator[str]:
+    """Yield the blocks that tell what the call asked for. Only an edit that was made gets the colours of a diff."""
+    language, source = action.source
+    match action_of(action.call):
+        case Code() as code if code.in_words:
+            yield _escaped(code.in_words)
+        case FileAccess() as access if edit:
+            yield _escaped(access.in_words)
+            yield code_block(edit.text, "diff" if edit.is_made else "text")
+        case Patch() if action.trouble:
+            yield code_block(source)
+        case _:
+            yield code_block(source, language)
 
 
 def _escaped(text: str) -> str:

@@ -3,11 +3,11 @@
 import base64
 import contextlib
 import json
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Literal
 
-from codeact.actions import Code, Patch
+from codeact.actions import Answer, Code, Patch
 from codeact.builtin.catalog import action_of
 from codeact.events import (
     Attempt,
@@ -16,9 +16,11 @@ from codeact.events import (
     Condensed,
     Feedback,
     Fork,
+    MicroagentFired,
     Observation,
     Reply,
     Result,
+    ResultState,
     Spend,
     Start,
     SubAgentMessage,
@@ -30,11 +32,14 @@ from codeact.store.catalog import Listing, listing
 from codeact.store.log import Log
 from codeact.text import dollars, inert
 
-RemarkKind = Literal["user", "note", "summary", "undo", "answer", "stopped", "sub-agent", "check", "attempt", "fork"]
+RemarkKind = Literal[
+    "user", "note", "guidance", "summary", "undo", "answer", "stopped", "sub-agent", "check", "attempt", "fork"
+]
 
 _SPEAKERS: dict[RemarkKind, str] = {
     "user": "User",
     "note": "Note to the model",
+    "guidance": "Guidance",
     "summary": "Summary of the steps so far",
     "undo": "Undo",
     "answer": "Answer",
@@ -44,6 +49,7 @@ _SPEAKERS: dict[RemarkKind, str] = {
     "attempt": "Attempt",
     "fork": "Fork",
 }
+_TROUBLES: dict[ResultState, str] = {"denied": "Denied", "interrupted": "Interrupted", "lost": "Outcome unknown"}
 
 
 @dataclass
@@ -55,6 +61,19 @@ class Action:
     result: Observation | None = None
     inner: list["Action | Remark"] = field(default_factory=list)
     """The calls that its code made, or the steps of its sub-agent."""
+    is_final_answer: bool = False
+    """Whether it gave the answer that ended the turn, which follows as a remark."""
+
+    @property
+    def trouble(self) -> str:
+        """Return in a word or two what went wrong with the call, or nothing if it went well or still runs."""
+        result = self.result
+        if result is None:
+            return "No result"
+        if result.state in _TROUBLES:
+            return _TROUBLES[result.state]
+        has_failed = result.is_error or (result.exit_code and not result.is_unfinished)
+        return "Failed" if has_failed else ""
 
     @property
     def source(self) -> tuple[str, str]:
@@ -95,6 +114,8 @@ class Remark:
     kind: RemarkKind
     text: str
     time: float
+    form: Literal["text", "markdown", "value"] = "text"
+    """Only what a model wrote is Markdown. A value is a typed answer."""
 
     @property
     def speaker(self) -> str:
@@ -119,12 +140,13 @@ class Transcript:
     def facts(self) -> str:
         cost = dollars(self.listing.cost)
         model = [self.start.model] if self.start else []
-        return " · ".join([self.listing.conversation, *model, self.listing.status, f"{self.listing.steps} steps", cost])
+        steps = "1 step" if self.listing.steps == 1 else f"{self.listing.steps} steps"
+        return " · ".join([self.listing.conversation, *model, self.listing.status, steps, cost])
 
     @classmethod
     def of(cls, log: Log) -> "Transcript":
         transcript = cls(listing(log))
-        actions: dict[str, Action] = {}
+        calls = _Calls(())
         entries = transcript.entries
         spends = transcript.spends
         for event in log.read():
@@ -134,30 +156,25 @@ class Transcript:
                 case Spend():
                     spends.append(event)
                 case Reply():
-                    actions = {call.id: Action(call) for call in event.calls}
-                    entries.append(
-                        Step(
-                            event,
-                            spends[-1] if spends and spends[-1].purpose != "attempt" else None,
-                            list(actions.values()),
-                        )
-                    )
+                    calls = _Calls(event.calls)
+                    spend = spends[-1] if spends and spends[-1].purpose != "attempt" else None
+                    entries.append(Step(event, spend, calls.of_reply))
                 case ToolCall():
-                    action = actions.setdefault(event.id, Action(event))
-                    action.has_run = True
-                    if event.parent in actions:
-                        actions[event.parent].inner.append(action)
-                case Observation() if event.id in actions:
-                    actions[event.id].result = event
-                case SubAgentMessage(kind="reply" | "note") if event.parent in actions:
-                    kind: RemarkKind = "note" if event.kind == "note" else "sub-agent"
-                    actions[event.parent].inner.append(Remark(kind, event.text, event.time))
+                    calls.begin(event)
+                case Observation():
+                    calls.end(event)
+                case SubAgentMessage(kind="reply"):
+                    calls.add_under(event.parent, Remark("sub-agent", event.text, event.time, "markdown"))
+                case SubAgentMessage(kind="note"):
+                    calls.add_under(event.parent, Remark("note", event.text, event.time))
+                case MicroagentFired():
+                    entries.append(Remark("guidance", event.in_words, event.time))
                 case UserMessage():
                     entries.append(Remark("user", event.text, event.time))
                 case Feedback():
                     entries.append(Remark("note", event.text, event.time))
                 case Condensed(summary=str() as summary):
-                    entries.append(Remark("summary", summary, event.time))
+                    entries.append(Remark("summary", summary, event.time, "markdown"))
                 case Check():
                     verdict = "passed" if event.passed else "failed"
                     entries.append(Remark("check", f"It {verdict}: {event.check}", event.time))
@@ -169,12 +186,55 @@ class Transcript:
                     entries.append(Remark("fork", f"All before this came from {event.source}.", event.time))
                 case Undo():
                     entries.append(Remark("undo", _describe_undo(event), event.time))
-                case Result(status="finished") if actions:  # Otherwise the last reply is the answer already.
-                    answer = event.answer if isinstance(event.answer, str) else json.dumps(event.answer, indent=2)
-                    entries.append(Remark("answer", event.answer_preview or answer, event.time))
+                case Result(status="finished") if calls.of_reply:  # Otherwise the last reply is the answer already.
+                    calls.mark_final_answer()
+                    entries.append(_answer(event))
                 case Result(error=str() as error):
                     entries.append(Remark("stopped", error, event.time))
         return transcript
+
+
+class _Calls:
+    """The calls of one reply, and all that they led to. A sub-agent's model may use an id that is taken."""
+
+    def __init__(self, calls: Iterable[Call]) -> None:
+        self.of_reply = [Action(call) for call in calls]
+        self._by_id = {action.call.id: action for action in self.of_reply}
+        self._by_parent_and_id: dict[tuple[str | None, str], Action] = {
+            (None, action.call.id): action for action in self.of_reply
+        }
+
+    def begin(self, call: ToolCall) -> None:
+        if call.parent is None:
+            action = self._by_parent_and_id.get((None, call.id), Action(call))
+            action.call = call  # A hook may have put another call in the place of the model's.
+        else:
+            action = Action(call)
+            self.add_under(call.parent, action)
+        action.has_run = True
+        self._by_parent_and_id[call.parent, call.id] = action
+        holder = self._by_id.get(call.id)
+        if holder is None or holder.result or not holder.has_run:
+            self._by_id[call.id] = action
+
+    def end(self, result: Observation) -> None:
+        if action := self._by_parent_and_id.get((result.parent, result.id)):
+            action.result = result
+
+    def add_under(self, parent: str, row: Action | Remark) -> None:
+        if parent in self._by_id:
+            self._by_id[parent].inner.append(row)
+
+    def mark_final_answer(self) -> None:
+        for action in self.of_reply:
+            action.is_final_answer = isinstance(action_of(action.call), Answer) and not action.trouble
+
+
+def _answer(result: Result) -> Remark:
+    if isinstance(result.answer, str) and not result.answer_preview:
+        return Remark("answer", result.answer, result.time, "markdown")
+    value = result.answer_preview or json.dumps(result.answer, indent=2, ensure_ascii=False)
+    return Remark("answer", value, result.time, "value")
 
 
 def _describe_undo(undo: Undo) -> str:
