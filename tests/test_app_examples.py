@@ -1,4 +1,4 @@
-import re
+import json
 import runpy
 import subprocess
 import sys
@@ -13,12 +13,13 @@ from tests.support.plans import plan, ref, step
 from tests.support.web import Site, free_port, is_listening
 
 HERO, RIVAL = '{"name": "Hero", "description": ""}', '{"name": "Rival", "description": ""}'
+ANSWER = "At **six**, for $1 or $2. ![x](http://127.0.0.1:9/a) <img src=http://127.0.0.1:9/b> ${7*7} {{x}} @children"
 MORE_TOOLS = """
 import pandas
 import PIL.Image
 
-def sample(index: int) -> int | list | None:
-    return [0, None, [1.5, "ebb"]][index]
+def sample(index: int) -> int | list | str | None:
+    return [0, None, [1.5, "ebb"], "@@ -1 +1 @@\\n-*low*\\n+<b>"][index]
 
 def table() -> pandas.DataFrame:
     return pandas.DataFrame({"height": [4]})
@@ -68,8 +69,9 @@ def test_generated_project_passes_its_test_and_its_page_works(model, workspace, 
 
     app = project / project.name / "app.py"
     app.write_text(MORE_TOOLS + app.read_text().replace("tools=[search]", "tools=[search, sample, table, chart]"))
-    steps = [step("search", query="q"), *(step("sample", index=n) for n in range(3)), step("table"), step("chart")]
-    model.script(plan(*({"objective": "Tides", **each} for each in steps)), '{"text": "At six.", "sources": []}')
+    steps = [step("search", query="q"), *(step("sample", index=n) for n in range(4)), step("table"), step("chart")]
+    answer = json.dumps({"text": ANSWER, "sources": ["http://127.0.0.1:9/c", "javascript:alert(1)"]})
+    model.script(plan(*({"objective": "Tides", **each} for each in steps)), answer)
     port = free_port()
     with Site({"/search": '{"results": [{"title": "Tide table"}]}'}) as site:
         variables = {"SEARCH_PROVIDER": "tavily", "SEARCH_BASE_URL": site.url, "SEARCH_API_KEY": "k"}
@@ -78,15 +80,23 @@ def test_generated_project_passes_its_test_and_its_page_works(model, workspace, 
         with subprocess.Popen([sys.executable, "-m", project.name], cwd=project) as server, chromium_page() as page:
             try:
                 wait_until(lambda: is_listening(port))
+                requests = []
+                page.route("http://127.0.0.1:9/**", lambda route: (requests.append(route.request.url), route.abort()))
                 page.goto(f"http://127.0.0.1:{port}")
                 page.get_by_label("Question").fill("When?")
                 page.get_by_role("button", name="Ask").click()
-                wait_until(lambda: page.get_by_label("Answer").input_value() == "At six.")
-                shown = re.split(r"\d\. Tides", page.get_by_label("Steps").input_value())[1:]
-                values = ["Tide table", "0", "None", "1.5 ebb", "height 0 4", "An image of 30 x 20 pixels"]
+                assert page.inner_text("#answer strong") == "six"
+                assert ANSWER.replace("**", "") in page.inner_text("#answer")
+                assert page.locator("#answer a").all_inner_texts() == ["http://127.0.0.1:9/c"]
+                assert page.locator("#plan li").count() == len(steps)
+                shown = page.locator("#steps pre").all_inner_texts()
+                diff = "@@ -1 +1 @@ -*low* +<b>"
+                values = ["Tide table", "0", "None", "1.5 ebb", diff, "height 0 4", "An image of 30 x 20 pixels"]
                 assert [" ".join(each.split()) for each in shown] == values
+                assert page.inner_text("#steps ins") == "+<b>"
                 page.wait_for_function("[...document.images].some(each => each.naturalWidth === 30)")
                 assert "{{ x }} <b>${1}</b>" in page.inner_text("body")
+                assert requests == []
                 page.screenshot(path=workspace / "page.png")
             finally:
                 server.kill()
