@@ -4,12 +4,16 @@ import sys
 
 from rich.console import Console
 from rich.text import Text
+from rich.theme import Theme
 
 from codeact.text import inert
 
+# Rich's own styles for these assume a dark background.
+_THEME = Theme({"markdown.code": "cyan", "markdown.code_block": "none", "markdown.link": "underline"})
+
 
 def make_console(stderr: bool) -> Console:
-    return Console(stderr=stderr, markup=False, highlight=False, emoji=False, soft_wrap=True)
+    return Console(stderr=stderr, markup=False, highlight=False, emoji=False, soft_wrap=True, theme=_THEME)
 
 
 progress_console = make_console(stderr=True)

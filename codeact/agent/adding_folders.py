@@ -16,7 +16,7 @@ from codeact.runtime.launcher import Workspace
 
 
 async def parts_with_folder(parts: Assembly, folder: Path, is_read_only: bool) -> Assembly:
-    """Return parts that go on with the same conversation, and end the present ones. After a failure those still work."""
+    """Return parts that go on with the same conversation, and end the present ones, which stay usable."""
     settings = _with_folder(parts, folder, is_read_only)
     target = added_folders(settings)[folder].target
     if (await parts.runtime.writable.launcher()).workspace is Workspace.COPIED:

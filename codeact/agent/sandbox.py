@@ -138,7 +138,7 @@ class Sandbox:
         return await run_async(self._publish(port, host_port))
 
     def ports(self) -> dict[int, int | None]:
-        """Return each port on which something listens in the sandbox's own network, with the host's if it is published."""
+        """Return each listening port of the sandbox's own network, with the host's port if it is published."""
         return run_sync(ports_of(self._toolbox().runtime.supervisor))
 
     async def aports(self) -> dict[int, int | None]:

@@ -1,5 +1,6 @@
 """`codeact history` and `codeact export`."""
 
+import itertools
 import json
 import sys
 import time
@@ -17,17 +18,25 @@ def show_history(limit: int, as_json: bool) -> None:
     logs = catalog.all_logs()
     shown = logs[: limit or None]
     for each in map(catalog.listing, shown):
-        if as_json:
-            write_line(json.dumps(each.model_dump()))
-            continue
-        updated = time.strftime("%Y-%m-%d %H:%M", time.localtime(each.updated))
-        cost = "$?" if each.cost is None else f"${each.cost:.2f}"
-        task = " ".join(each.task.split())[:_TASK_WIDTH]
-        write_line(f"{each.conversation}  {updated}  {each.status:<11} {each.steps:>4} steps {cost:>7}  {task}")
+        write_line(json.dumps(each.model_dump()) if as_json else row_of(each))
     if not logs:
         say("There are no conversations yet.")
     elif len(shown) < len(logs):
         say(f"{len(logs) - len(shown)} more; --limit 0 lists all.")
+
+
+def listings_in(workspace: Path, limit: int, skipped: str) -> list[catalog.Listing]:
+    """Return the latest conversations of one folder that have a request, apart from the one with the skipped id."""
+    listings = (catalog.listing(log) for log in catalog.logs_in(workspace) if log.id != skipped)
+    return list(itertools.islice((each for each in listings if each.task), limit))
+
+
+def row_of(listing: catalog.Listing) -> str:
+    updated = time.strftime("%Y-%m-%d %H:%M", time.localtime(listing.updated))
+    cost = "no price" if listing.cost is None else f"${listing.cost:.2f}"
+    task = " ".join(listing.task.split())[:_TASK_WIDTH]
+    progress = f"{listing.status:<11} {listing.steps:>4} steps {cost:>8}"
+    return f"{listing.conversation}  {updated}  {progress}  {Path(listing.workspace).name}: {task}"
 
 
 def export_conversation(name: str, format: str, output: str | None) -> None:

@@ -28,10 +28,29 @@ app = typer.Typer(
 Attach = Annotated[
     list[str] | None, typer.Option(metavar="FILE", help="Give the model an image or a file; may be repeated.")
 ]
+Dash = Annotated[str | None, typer.Argument(metavar="[-]", help="Attach what comes on stdin.", show_default=False)]
+Continue = Annotated[bool, typer.Option("--continue", "-c", help="Short for --resume last.")]
 Resume = Annotated[str | None, typer.Option(metavar="ID|last", help="Go on with a conversation.")]
 Fork = Annotated[str | None, typer.Option(metavar="ID|last", help="Begin a new conversation from that one's history.")]
 ForkTurn = Annotated[int | None, typer.Option(metavar="N", help="Fork from the end of turn N.")]
 ForkWorkspace = Annotated[str | None, typer.Option(metavar="DIR", help="Fork into a copy in this new folder.")]
+
+
+def _show_version(is_wanted: bool) -> None:
+    if is_wanted:
+        import importlib.metadata
+
+        print(f"codeact {importlib.metadata.version('codeact')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", "-V", callback=_show_version, is_eager=True, help="Show the version and exit.")
+    ] = False,
+) -> None:
+    pass
 
 
 @app.command()
@@ -39,6 +58,8 @@ ForkWorkspace = Annotated[str | None, typer.Option(metavar="DIR", help="Fork int
 def chat(
     flags: Flags,
     task: Annotated[str | None, typer.Argument(metavar="TASK", help="The first message.")] = None,
+    dash: Dash = None,
+    continues: Continue = False,
     resume: Resume = None,
     fork: Fork = None,
     fork_turn: ForkTurn = None,
@@ -48,7 +69,8 @@ def chat(
     """Talk with the agent. The word `chat` may be left out."""
     from codeact.cli.chat.start import chat
 
-    raise typer.Exit(chat(flags, task, Earlier(resume, fork, fork_turn, fork_workspace), attach or []))
+    earlier = Earlier(_resumed(resume, continues), fork, fork_turn, fork_workspace)
+    raise typer.Exit(chat(flags, task, earlier, attach or [], dash))
 
 
 @app.command()
@@ -56,6 +78,8 @@ def chat(
 def run(
     flags: Flags,
     task: Annotated[str | None, typer.Argument(metavar="TASK", help="What to do; - reads it from stdin.")] = None,
+    dash: Dash = None,
+    continues: Continue = False,
     file: Annotated[str | None, typer.Option(metavar="FILE", help="Read the task from this file.")] = None,
     resume: Resume = None,
     fork: Fork = None,
@@ -71,8 +95,14 @@ def run(
     """
     from codeact.cli.run import run_task
 
-    earlier = Earlier(resume, fork, fork_turn, fork_workspace)
-    raise typer.Exit(run_task(flags, task, file, earlier, attach or [], as_json))
+    earlier = Earlier(_resumed(resume, continues), fork, fork_turn, fork_workspace)
+    raise typer.Exit(run_task(flags, task, file, earlier, attach or [], dash, as_json))
+
+
+def _resumed(resume: str | None, continues: bool) -> str | None:
+    if continues and resume not in (None, "last"):
+        raise ConfigError("There is both --continue and --resume. Give one of them.")
+    return "last" if continues else resume
 
 
 @app.command()
@@ -299,12 +329,14 @@ def _with_command(arguments: list[str]) -> list[str]:
     """`codeact "task"` means `codeact chat "task"`, but a misspelt command must not become a task."""
     names = [each.name or getattr(each.callback, "__name__", "") for each in app.registered_commands]
     first = arguments[0] if arguments else ""
-    if first in (*names, "-h", "--help", "--install-completion", "--show-completion"):
+    if first in (*names, "-h", "--help", "-V", "--version", "--install-completion", "--show-completion"):
         return arguments
     if first.isalpha() and (close := difflib.get_close_matches(first, names, n=1, cutoff=0.8)):
         raise ConfigError(
             f"There is no command {first}. Did you mean {close[0]}? For a task, write: codeact chat {first}"
         )
+    if arguments[-1:] == ["--resume"]:  # With no id, the user picks one.
+        return ["chat", *arguments[:-1], "/resume"]
     return ["chat", *arguments]
 
 

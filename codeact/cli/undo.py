@@ -7,7 +7,7 @@ from codeact.agent import undo_text
 from codeact.agent.conversation import Conversation
 from codeact.agent.turn_diff import diff_of_turns
 from codeact.agent.undo import Undoer, UndoRequest, advice_on
-from codeact.cli.display import no_changes, print_diff
+from codeact.cli.diff_display import no_changes, print_diff
 from codeact.config.options import Options
 from codeact.console import make_console, say_error, say_warning, write_line
 from codeact.errors import ConfigError, StorageError

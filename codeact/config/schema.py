@@ -138,6 +138,8 @@ class CoreSettings(Section):
     """Save the workspace round each turn, for [undo](undo.md)."""
     max_checkpoint_gib: float = Field(default=4, gt=0, le=1_000_000)
     """Past this, a workspace's [oldest checkpoints](undo.md#disk) are dropped."""
+    bell_after: float = Field(default=20, ge=0)
+    """The terminal rings when a turn ends, or needs approval, after this many seconds. With 0 it never does."""
 
 
 class AgentSettings(Section):

@@ -13,9 +13,9 @@ from acp import schema
 
 from codeact import Agent, Call, CodeactError, Image, ToolResult
 from codeact.actions import Code, FileAccess, Patch, Thought
-from codeact.builtin.catalog import action_of
+from codeact.builtin.catalog import action_of, signature_of
 from codeact.cli.acp import markdown
-from codeact.cli.display import changed_lines, paths_written_anew, signature_of
+from codeact.cli.diff_display import changed_lines, paths_written_anew
 from codeact.masking import Masker
 from codeact_worker.protocol.patch_format import named_paths
 

@@ -10,7 +10,7 @@ from typing import Any
 from acp import Client, schema
 
 from codeact import Agent, Call, ConfigError, Event, Result, UserMessage
-from codeact.approval_rules import rules_for
+from codeact.approval_rules import allows_read_only, rules_for
 from codeact.cli.acp import markdown, options, permissions, stored
 from codeact.cli.acp.prompts import Prompt
 from codeact.cli.acp.updates import Updates
@@ -118,9 +118,8 @@ class Session(FrontEnd):
         self._quotes = prompt.quotes
         if name in names.built_in:
             await SHARED_COMMANDS[name].run(self, "".join(rest))
-        elif names.is_unknown(message):
-            raise ConfigError(f"There is no command {name}. The commands are {', '.join(names.all)}.")
         else:
+            names.refuse_unknown(prompt.text)
             await self.take_turn(names.as_message(message))
 
     # Commands
@@ -198,7 +197,7 @@ class Session(FrontEnd):
 
     async def _approve(self, call: Call) -> bool | str:
         shown = await self._updates.ask_about(call)
-        rules = rules_for(call)
+        rules = rules_for(call, allow_read_only=allows_read_only(self.agent.settings))
         choice = await permissions.ask(self._client, self.id, shown, rules)
         if choice == "cancel":
             self.cancel()

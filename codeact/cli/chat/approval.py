@@ -1,57 +1,76 @@
 """Asks the user whether a call may run."""
 
-import dataclasses
-from typing import Any
-
-from rich.console import Console
-from rich.panel import Panel
 from rich.text import Text
 
 from codeact import Agent, Sandbox
 from codeact.actions import FileAccess, Patch
-from codeact.approval_rules import rules_for
+from codeact.approval_rules import allows_read_only, rules_for
 from codeact.builtin.catalog import action_of
 from codeact.cli.allowing import allow_always
+from codeact.cli.chat.questions import KeyQuestion, TextQuestion
 from codeact.cli.chat.screen import Screen
-from codeact.cli.display import action_text, call_text, paths_written_anew, plain
+from codeact.cli.diff_display import changed_lines, diff_text, patch_text, paths_written_anew, unnumbered_text
+from codeact.cli.display import plain
+from codeact.cli.view import View
+from codeact.diffs import lines_of, unified_diff
 from codeact.errors import ToolError
 from codeact.events import Call
+from codeact.masking import Masker
+
+_CHOICES = {"y": "yes", "a": "always", "n": "no", "r": "no, with a reason"}
 
 
-async def ask_user(call: Call, agent: Agent[Any], screen: Screen, console: Console) -> bool | str:
+async def ask_user(call: Call, agent: Agent[str], screen: Screen, view: View) -> bool | str:
     """Return True to allow the call, and else False or the user's reason."""
-    rules = rules_for(call)
-    exact = await _exact_text(call, agent.sandbox)
-    exact.no_wrap = False
-    exact.overflow = "fold"
-    panel = Panel(exact, title="Needs approval", title_align="left", border_style="yellow")
-    question = "Allow? y, n [reason], a (always): " if rules else "Allow? y, n [reason]: "
-    answer = await screen.ask(lambda: console.print(panel, soft_wrap=False), question)
-    word, _, reason = answer.strip().partition(" ")
-    if answer.strip().lower() in ("a", "always") and rules:
-        console.print(plain(allow_always(rules, agent), "dim"))
-        return True
-    if answer.strip().lower() in ("y", "yes"):
-        return True
-    return reason if word.lower().rstrip(",") in ("n", "no") else answer
+    rules = rules_for(call, allow_read_only=allows_read_only(agent.settings))
+    change = await _change_by(call, agent)
+    choices = {key: meaning for key, meaning in _CHOICES.items() if rules or key != "a"}
+    key = await screen.ask_key(KeyQuestion("Allow?", choices), lambda: view.calls.show_for_approval(call, change))
+    while key == "r":
+        reason = await screen.ask_now(TextQuestion("Tell the model why not:"))
+        if reason is not None:
+            return reason.strip() or False
+        key = await screen.ask_now(KeyQuestion("Allow?", choices)) or ""
+    if key == "a":
+        view.say(allow_always(rules, agent), "dim")
+    return key != "n"
 
 
-async def _exact_text(call: Call, sandbox: Sandbox) -> Text:
-    """Return the whole call, with what it would overwrite, since its own text does not show that."""
+async def _change_by(call: Call, agent: Agent[str]) -> Text:
+    """Return what the call would do to files, with what it would overwrite, since its own text does not show that."""
     action = action_of(call)
-    text = call_text(call, highlight=True)
-    overwritten = []
-    if isinstance(action, FileAccess) and action.replaces_file:
-        try:
-            old = await sandbox.aread_file(action.path)
-            text = action_text(dataclasses.replace(action, old=old or ""), highlight=True)
-        except ToolError:
-            overwritten = [action.path]
-    elif isinstance(action, Patch):
-        overwritten = [path for path in paths_written_anew(action.text) if await _exists(path, sandbox)]
-    for path in overwritten:
-        text.append_text(plain(f"\nThis replaces the existing file {path}.", "bold yellow"))
-    return text
+    if isinstance(action, Patch):
+        overwritten = [path for path in paths_written_anew(action.text) if await _exists(path, agent.sandbox)]
+        return Text("\n").join([patch_text(action.text), *map(_warning_about, overwritten)])
+    if not isinstance(action, FileAccess):
+        return Text()
+    if action.diff is not None:
+        return diff_text(action.diff, names_files=False)
+    try:
+        old = await agent.sandbox.aread_file(action.path) or ""
+    except ToolError:
+        warnings = [_warning_about(action.path)] if action.replaces_file else []
+        return Text("\n").join([unnumbered_text(changed_lines(action)), *warnings])
+    new = _text_after(action, old)
+    if new is None:
+        return unnumbered_text(changed_lines(action))
+    mask = Masker(agent.settings).masked
+    return diff_text("\n".join(unified_diff(lines_of(mask(old)), lines_of(mask(new)))), names_files=False)
+
+
+def _text_after(edit: FileAccess, text: str) -> str | None:
+    """Return the file as the edit would leave it, or None if only the editor can tell where that belongs."""
+    if edit.replaces_file:
+        return edit.new
+    if edit.after_line is not None and 0 <= edit.after_line <= len(lines := lines_of(text)):
+        return "".join(
+            f"{line}\n" for line in [*lines[: edit.after_line], *lines_of(edit.new), *lines[edit.after_line :]]
+        )
+    return text.replace(edit.old, edit.new) if edit.old and text.count(edit.old) == 1 else None
+
+
+def _warning_about(path: str) -> Text:
+    return plain(f"This replaces the existing file {path}.", "bold yellow")
 
 
 async def _exists(path: str, sandbox: Sandbox) -> bool:

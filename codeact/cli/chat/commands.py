@@ -2,32 +2,37 @@
 
 import re
 
-from codeact.cli import conversations
-from codeact.cli.chat.state import Chat
-from codeact.cli.flags import Earlier
-from codeact.cli.slash.commands import SHARED_COMMANDS, SlashCommand
-from codeact.errors import ConfigError
-from codeact.portal import in_thread
+from rich.table import Table
 
-_LISTED_CONVERSATIONS = 10
-_KEYS = """
-!cmd runs in the agent's shell. @ completes a path.
-Alt-Enter, or \\ and Enter, starts a new line.
-Type while the agent works to steer it.
-Ctrl-C stops it. Ctrl-D leaves.
-"""
+from codeact.cli.chat import going_back
+from codeact.cli.chat.state import Chat
+from codeact.cli.display import plain
+from codeact.cli.flags import Earlier
+from codeact.cli.slash.commands import SHARED_COMMANDS, SlashCommand, always
+from codeact.errors import ConfigError
+
+_KEYS = {
+    "!COMMAND": "Run it in the agent's shell",
+    "@PATH": "Attach a file or an image; or drag one in",
+    "Enter": "Send; during a turn, that steers the agent",
+    "Alt-Enter": "Start a new line; \\ and Enter does too",
+    "Esc": "Stop the agent; twice, go back to an earlier turn",
+    "Ctrl-O": "Open folded output; again for the one before",
+    "Ctrl-D": "Leave",
+}
 
 
 async def _help(chat: Chat, _: str) -> None:
-    lines = [f"{name:<9}{f'{each.arguments} {each.description}'.strip()}" for name, each in COMMANDS.items()]
-    chat.say("\n".join([*lines, _KEYS]))
-
-
-async def _resume(chat: Chat, name: str) -> None:
-    if name:
-        await chat.open(Earlier(resume=name))
-    else:
-        await in_thread(conversations.show_history, _LISTED_CONVERSATIONS, False)
+    table = Table.grid(padding=(0, 1))
+    table.add_column(style="bold", no_wrap=True)
+    table.add_column()
+    for name, each in COMMANDS.items():
+        table.add_row(plain(name), plain(each.description) + plain(f" {each.arguments}".rstrip(), "dim"))
+    table.add_row()
+    for key, meaning in _KEYS.items():
+        table.add_row(plain(key), plain(meaning))
+    chat.console.print(table, soft_wrap=False)
+    chat.console.print()
 
 
 async def _fork(chat: Chat, argument: str) -> None:
@@ -36,23 +41,26 @@ async def _fork(chat: Chat, argument: str) -> None:
     folder = (argument if turn is None else rest).strip().strip("'\"")
     if folder.startswith("-"):
         raise ConfigError("Write /fork, with a turn's number, a new folder, or both, as in /fork 2 ../other.")
-    await chat.switch_to(await chat.agent.afork(folder or None, turn=turn))
-    chat.say(f"This is now the fork {chat.agent.conversation}, in {chat.agent.workspace}.")
+    if await chat.may_stop_jobs("Leave this conversation"):
+        await chat.fork(folder or None, turn)
 
 
 async def _clear(chat: Chat, _: str) -> None:
-    await chat.open(Earlier())
+    if await chat.may_stop_jobs("Leave this conversation"):
+        await chat.open(Earlier())
 
 
 async def _exit(chat: Chat, _: str) -> None:
-    chat.has_ended = True
+    if await chat.may_stop_jobs("Leave"):
+        chat.has_ended = True
 
 
 COMMANDS: dict[str, SlashCommand[Chat]] = {
-    "/help": SlashCommand(_help, "This list"),
+    "/help": SlashCommand(_help, "This list", runs_in_mid_turn=always),
     **SHARED_COMMANDS,
+    "/rewind": SlashCommand(going_back.rewind, "Pick an earlier turn, to undo or fork from"),
     "/fork": SlashCommand(_fork, "Go on in a new conversation, from turn N, in a copy", "[N] [DIR]"),
-    "/resume": SlashCommand(_resume, "List conversations, or open one", "[ID|last]"),
+    "/resume": SlashCommand(going_back.resume, "Pick one of this folder's conversations", "[ID|last]"),
     "/clear": SlashCommand(_clear, "Start a new conversation and sandbox"),
     "/exit": SlashCommand(_exit, "Leave"),
 }

@@ -3,10 +3,9 @@
 import asyncio
 from pathlib import Path
 
-from prompt_toolkit.application import get_app
-
 from codeact.cli.chat.answers import Answers
 from codeact.cli.chat.defaults import Offers
+from codeact.cli.chat.questions import YES_OR_NO, KeyQuestion
 from codeact.cli.chat.screen import Screen
 from codeact.cli.display import plain
 from codeact.cli.flags import Flags
@@ -20,7 +19,6 @@ from codeact.runtime.choice import choose_launcher
 from codeact.runtime.project_files import find_project_file
 
 _WORKSPACE = "core.workspace_base"
-_REPLIES = {"y": True, "yes": True, "n": False, "no": False}
 
 
 async def make_offers(flags: Flags, screen: Screen, is_resuming: bool) -> Offers:
@@ -99,22 +97,14 @@ def _pinned_image(file: Path, settings: Settings) -> str:
 
 
 async def _ask(screen: Screen, reason: str, question: str) -> bool:
-    """Ask until the answer is yes or no. Anything else may be the end of a message that the user was typing."""
-    reply = await _reply(screen, reason, question)
-    while reply not in _REPLIES:
-        reply = await _reply(screen, "Please answer y or n.", question)
-    return _REPLIES[reply]
-
-
-async def _reply(screen: Screen, reason: str, question: str) -> str:
-    """Return the user's answer. Raise `EOFError` if Ctrl-D ends the prompt, or we would wait for ever."""
-    if not (prompt_ended := get_app().future):
-        raise EOFError
-    reply = asyncio.ensure_future(screen.ask(lambda: _say(reason), f"{question} y or n: "))
-    await asyncio.wait([reply, prompt_ended], return_when=asyncio.FIRST_COMPLETED)
+    """Return whether the user agrees. Raise `EOFError` if Ctrl-D ends the prompt, or we would wait for ever."""
+    reply = asyncio.ensure_future(screen.ask_key(KeyQuestion(question, YES_OR_NO), lambda: _say(reason)))
+    ended = asyncio.ensure_future(screen.has_ended.wait())
+    await asyncio.wait([reply, ended], return_when=asyncio.FIRST_COMPLETED)
+    ended.cancel()
     if reply.cancel():
         raise EOFError
-    return reply.result().strip().lower()
+    return reply.result() == "y"
 
 
 def _save_answers(answers: Answers, flag: str | None) -> None:

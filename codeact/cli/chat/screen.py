@@ -2,75 +2,126 @@
 
 import asyncio
 import contextlib
-import os
-import re
-from collections.abc import AsyncIterator, Callable, Iterator
+import time
+from collections.abc import AsyncIterator, Callable, Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Protocol
 
 from prompt_toolkit import ANSI, PromptSession
-from prompt_toolkit.completion import CompleteEvent, Completer, Completion
+from prompt_toolkit.buffer import Buffer
+from prompt_toolkit.completion import DynamicCompleter, ThreadedCompleter
 from prompt_toolkit.document import Document
-from prompt_toolkit.filters import is_searching
 from prompt_toolkit.formatted_text import AnyFormattedText, merge_formatted_text
 from prompt_toolkit.history import FileHistory, History, InMemoryHistory
-from prompt_toolkit.key_binding import KeyBindings, KeyPressEvent
+from prompt_toolkit.key_binding import DynamicKeyBindings, KeyBindingsBase
 from prompt_toolkit.patch_stdout import StdoutProxy
 from prompt_toolkit.styles import Style
 
+from codeact.cli.chat.completion import InputCompleter
+from codeact.cli.chat.pastes import Line, Pastes
+from codeact.cli.chat.questions import KeyQuestion, Picker, Question, TextQuestion, fitted
 from codeact.paths import state_folder
 
-_STYLE = Style.from_dict({"bottom-toolbar": "noreverse ansibrightblack", "prompt": "bold"})
+_STYLE = Style.from_dict(
+    {
+        "bottom-toolbar": "noreverse dim",
+        "key": "bold",
+        "question": "bold",
+        "chosen": "bold ansicyan",
+        "hint": "dim",
+        "completion-menu": "bg:default default",
+        "completion-menu.completion.current": "bg:default default reverse",
+        "completion-menu.meta.completion": "bg:default default dim",
+    }
+)
+_TICK_SECONDS = 0.2
+_ESCAPE_SECONDS = 0.05
+_QUIET_SECONDS = 0.4
+_MENU_ROWS = 8
 
 
-class LineHandler(Protocol):
-    """The chat session as the screen sees it: it handles the user's lines, and supplies the text to show."""
+class Handler(Protocol):
+    """The chat as the screen sees it: it takes the user's lines and keys, and supplies the text to show."""
 
     @property
-    def has_ended(self) -> bool: ...
+    def is_working(self) -> bool: ...
+
+    @property
+    def is_moving(self) -> bool:
+        """Tell whether the live area changes by itself."""
 
     @property
     def workspace(self) -> Path: ...
 
     @property
-    def command_names(self) -> list[str]: ...
+    def commands(self) -> Mapping[str, str]: ...
 
-    async def handle(self, line: str) -> None: ...
+    def submit(self, line: Line) -> None: ...
 
-    def interject(self, text: str) -> bool: ...
+    def interrupt(self) -> None: ...
 
-    def withdraw(self) -> list[str]: ...
+    def ask_to_leave(self) -> None: ...
 
-    def echo(self, text: str) -> None: ...
+    def open_fold(self) -> None: ...
 
     def live(self) -> str: ...
 
     def status(self, width: int) -> str: ...
 
+    def remark_on(self, typed: str) -> str: ...
 
-class Screen(Completer):
-    """The input line with its keys and completion, the live area above it, and the status line below."""
+
+@dataclass
+class _Asked:
+    """A question that waits for its answer."""
+
+    question: Question
+    answer: asyncio.Future[str | None]
+    draft: Document | None = None
+    """The half-typed message, once that has been put aside."""
+
+
+class Screen:
+    """Shows the input line, and asks questions there. `keys.py` says what each key does."""
 
     def __init__(self) -> None:
-        self._session: LineHandler | None = None
-        self._lines: asyncio.Queue[str | None] = asyncio.Queue()
-        self._work: asyncio.Task[None] | None = None
-        self._question: tuple[str, asyncio.Future[str]] | None = None
-        self._asking = asyncio.Lock()
-        self._hint = ""
+        self.handler: Handler | None = None
+        self.early_lines: list[Line] = []
+        """What the user has sent while there was no handler yet."""
+        self.has_ended = asyncio.Event()
+        self.hint = ""
+        self.pastes = Pastes()
+        self.keys: KeyBindingsBase | None = None
+        self._asked: list[_Asked] = []
+        self._one_at_a_time = asyncio.Lock()
+        self._last_key_at = 0.0
+        self._completer: ThreadedCompleter | None = None
         self._prompt = PromptSession[None](
             self._above_input,
             multiline=True,
             prompt_continuation="  ",
             history=_history(),
-            completer=self,
+            completer=DynamicCompleter(lambda: None if self._is_answering else self._completer),
             reserve_space_for_menu=0,
             bottom_toolbar=self._status,
-            key_bindings=self._keys(),
+            key_bindings=DynamicKeyBindings(lambda: self.keys),
             style=_STYLE,
             erase_when_done=True,
         )
-        self._prompt.app.min_redraw_interval = 0.05
+        app = self._prompt.app
+        app.min_redraw_interval = 0.05
+        app.ttimeoutlen = _ESCAPE_SECONDS
+        app.key_processor.before_key_press += self._note_key
+        app.before_render += self._make_room_for_menu
+
+    @property
+    def buffer(self) -> Buffer:
+        return self._prompt.default_buffer
+
+    @property
+    def question(self) -> Question | None:
+        return self._asked[-1].question if self._asked and not self._asked[-1].answer.done() else None
 
     @contextlib.asynccontextmanager
     async def shown(self) -> AsyncIterator[None]:
@@ -79,119 +130,115 @@ class Screen(Completer):
         with StdoutProxy(0.02, raw=True) as above, contextlib.redirect_stdout(above), contextlib.redirect_stderr(above):
             prompting = asyncio.ensure_future(self._prompt.prompt_async(handle_sigint=False))
             prompting.add_done_callback(lambda _: drawn.set())
-            prompting.add_done_callback(lambda _: self._leave())
+            prompting.add_done_callback(lambda _: self.has_ended.set())
+            ticking = asyncio.ensure_future(self._keep_moving())
             try:
                 await drawn.wait()
                 yield
             finally:
+                ticking.cancel()
                 if self._prompt.app.is_running and not self._prompt.app.is_done:
                     self._prompt.app.exit()
                 await asyncio.gather(prompting, return_exceptions=True)
 
-    async def serve(self, session: LineHandler, first: str | None) -> None:
-        self._session = session
+    def attach(self, handler: Handler) -> None:
+        self.handler = handler
+        self._completer = ThreadedCompleter(InputCompleter(lambda: handler.commands, lambda: handler.workspace))
         self.redraw()
-        line = first or await self._lines.get()
-        while line is not None:
-            session.echo(line)
-            self._work = asyncio.ensure_future(session.handle(line))
-            await asyncio.wait([self._work])
-            unsent = "\n".join(session.withdraw())
-            if self._work.cancelled():
-                self._prompt.default_buffer.insert_text(unsent)
-            else:
-                self._work.result()
-                self._submit(unsent)
-            self.redraw()
-            line = None if session.has_ended else await self._lines.get()
 
     def redraw(self) -> None:
         self._prompt.app.invalidate()
 
-    async def ask(self, show: Callable[[], None], question: str) -> str:
-        """Return the user's answer. A message that was half typed is put aside, so that it cannot become the answer."""
-        async with self._asking:
-            buffer = self._prompt.default_buffer
-            answer = asyncio.get_running_loop().create_future()
-            typed = buffer.document
-            self._question = (question, answer)
-            buffer.reset()
-            show()
-            self.redraw()
-            try:
-                return str(await answer)
-            finally:
-                self._question = None
-                buffer.reset(typed)
+    def ring(self) -> None:
+        self._prompt.app.output.bell()
 
-    def get_completions(self, document: Document, complete_event: CompleteEvent) -> Iterator[Completion]:
-        text = document.text_before_cursor
-        if self._session and re.fullmatch(r"/\S*", text):
-            yield from (Completion(name, -len(text)) for name in self._session.command_names if name.startswith(text))
-        elif self._session and (mention := re.search(r"(?<!\S)@(\S*/)?([^\s/]*)$", text)):
-            with contextlib.suppress(OSError), os.scandir(self._session.workspace / (mention[1] or "")) as entries:
-                matching = [each for each in entries if each.name.startswith(mention[2])]
-                names = sorted(f"{each.name}/" if each.is_dir() else each.name for each in matching)
-                visible = (name for name in names if name.isprintable() and (mention[2] or name[0] != "."))
-                yield from (Completion(name, -len(mention[2])) for name in visible)
+    def give_back(self, text: str) -> None:
+        """Put text in the input line, before whatever the user has typed since."""
+        if text:
+            self.buffer.document = Document("\n".join(filter(None, [text, self.buffer.text])))
+
+    # Questions
+
+    async def ask_key(self, question: KeyQuestion, show: Callable[[], None] = lambda: None) -> str:
+        """Return the key that the user presses. `show` prints what the question is about."""
+        async with self._one_at_a_time:
+            # A key that was meant for an earlier question, or that begins a message, must not answer this one.
+            while not self.buffer.text and time.monotonic() - self._last_key_at < _QUIET_SECONDS:
+                await asyncio.sleep(_QUIET_SECONDS / 4)
+            show()
+            return await self.ask_now(question) or ""
+
+    async def pick(self, prompt: str, rows: Sequence[str]) -> int | None:
+        """Return the index of the row that the user picks, or None."""
+        answer = await self.ask_now(Picker(prompt, rows))
+        return None if answer is None else int(answer)
+
+    async def ask_now(self, question: Question) -> str | None:
+        """Ask what the user has called for, even over another question. Return None if they cancel it."""
+        asked = _Asked(question, asyncio.get_running_loop().create_future())
+        self._asked.append(asked)
+        if not isinstance(question, KeyQuestion):
+            self.put_draft_aside()
+        self.redraw()
+        try:
+            return await asked.answer
+        finally:
+            self._asked.remove(asked)
+            if asked.draft is not None:
+                self.buffer.reset(asked.draft)
+            self.redraw()
+
+    def answer(self, answer: str | None) -> None:
+        self._asked[-1].answer.set_result(answer)
+
+    def put_draft_aside(self) -> None:
+        """Empty the input line until the question has been answered."""
+        asked = self._asked[-1]
+        texts = [asked.draft.text if asked.draft else "", self.buffer.text]
+        asked.draft = Document("\n".join(filter(None, texts)))
+        self.buffer.reset()
+
+    # Drawing
 
     @property
-    def _is_working(self) -> bool:
-        return self._work is not None and not self._work.done()
+    def _is_answering(self) -> bool:
+        return isinstance(self.question, TextQuestion | Picker)
+
+    @property
+    def _width(self) -> int:
+        return self._prompt.app.output.get_size().columns
+
+    def _note_key(self, _: object) -> None:
+        self._last_key_at = time.monotonic()
+        self.hint = ""
+
+    def _make_room_for_menu(self, _: object) -> None:
+        """At the foot of the terminal the menu would have no room, and room that is always kept would stay blank."""
+        state = self.buffer.complete_state
+        self._prompt.reserve_space_for_menu = min(_MENU_ROWS, len(state.completions)) + 1 if state else 0
+
+    async def _keep_moving(self) -> None:
+        while True:
+            await asyncio.sleep(_TICK_SECONDS)
+            if self.handler and self.handler.is_moving and not self.question:
+                self.redraw()
 
     def _above_input(self) -> AnyFormattedText:
-        if self._question:
-            return [("class:prompt", self._question[0])]
-        live = ANSI(self._session.live() if self._session and self._is_working else "")
-        return merge_formatted_text([live, [("class:prompt", "> ")]])
+        if question := self.question:
+            return question.shown(self.buffer.text, self._width)
+        live = ANSI(self.handler.live() if self.handler else "")
+        return merge_formatted_text([live, [("class:key", "> ")]])
 
     def _status(self) -> str:
-        state = "working (Ctrl-C stops)" if self._is_working else (self._hint or "/help")
-        width = self._prompt.app.output.get_size().columns - len(state) - 4
-        status = self._session.status(width) if self._session else "Loading"
-        return f"{status} · {state}"
-
-    def _leave(self) -> None:
-        self._interrupt()
-        self._lines.put_nowait(None)
-
-    def _interrupt(self) -> None:
-        if self._work and not self._work.cancelling():
-            self._work.cancel()
-
-    def _submit(self, text: str) -> None:
-        if self._question and not self._question[1].done():
-            self._question[1].set_result(text)
-        elif text.strip() and not (self._is_working and self._session and self._session.interject(text)):
-            self._lines.put_nowait(text)
-
-    def _keys(self) -> KeyBindings:
-        keys = KeyBindings()
-
-        @keys.add("enter", filter=~is_searching)
-        def _enter(event: KeyPressEvent) -> None:
-            buffer = event.current_buffer
-            self._hint = ""
-            if buffer.text.endswith("\\"):
-                buffer.document = Document(buffer.text[:-1] + "\n")
-                return
-            text = buffer.text
-            buffer.reset(append_to_history=not self._question)
-            self._submit(text)
-
-        @keys.add("escape", "enter")
-        def _new_line(event: KeyPressEvent) -> None:
-            event.current_buffer.insert_text("\n")
-
-        @keys.add("c-c")
-        def _stop(event: KeyPressEvent) -> None:
-            if self._is_working:
-                self._interrupt()
-            else:
-                event.current_buffer.reset()
-                self._hint = "Ctrl-D leaves"
-
-        return keys
+        if self.handler is None:
+            return "Loading"
+        remark = "" if self._is_answering else self.handler.remark_on(self.pastes.without_pastes(self.buffer.text))
+        state = "working" if self.handler.is_working else "/help"
+        if self.question:
+            state = "waiting for you"
+        if notice := self.hint or remark:
+            return fitted(notice, self._width - 1)
+        return f"{self.handler.status(self._width - len(state) - 4)} · {state}"
 
 
 def _history() -> History:

@@ -3,88 +3,116 @@
 from pathlib import Path
 
 from codeact.cli.chat.commands import COMMANDS
+from codeact.cli.chat.mentions import Mentions, mentions_in
+from codeact.cli.chat.pastes import Line
 from codeact.cli.chat.state import Chat
-from codeact.cli.display import last_lines, plain
+from codeact.cli.display import plain
 from codeact.cli.slash.names import CommandNames
-from codeact.errors import CodeactError, ConfigError
-from codeact.text import dollars, inert
+from codeact.errors import CodeactError
+from codeact.masking import Masker
 
 _SHELL_SECONDS = 3600
+_BESIDE = "The agent's shell is in use, so this ran beside it, in the same folder."
 
 
 class Session:
-    """Handles the user's lines, and tells the screen what to show round the input."""
+    """Handles the user's lines."""
 
     def __init__(self, chat: Chat) -> None:
         self._chat = chat
 
     @property
-    def has_ended(self) -> bool:
-        return self._chat.has_ended
+    def descriptions(self) -> dict[str, str]:
+        """Return every command that can be typed, with what it does."""
+        names = self._names
+        ours = {name: COMMANDS[name].description for name in names.built_in}
+        return ours | {name: each.description for name, each in names.users.items()}
 
-    @property
-    def workspace(self) -> Path:
-        return self._chat.agent.workspace
-
-    @property
-    def command_names(self) -> list[str]:
-        return self._names.all
-
-    async def handle(self, line: str) -> None:
-        line = line.strip()
-        name, _, argument = line.partition(" ")
+    async def handle(self, line: Line, is_beside: bool = False) -> None:
+        """Do what the line asks for. `is_beside` says that a turn or a command is running meanwhile."""
+        activity = self._chat.view.activity
+        text = line.text.strip()
+        key = object()
+        if is_beside:
+            activity.add(key, text)
+        else:
+            activity.set_step(text if self.is_command(line) else "Getting ready")
         try:
-            if name in self._names.built_in:
-                await COMMANDS[name].run(self._chat, argument.strip())
-                self._mention_users_commands(name)
-            elif line.startswith("!"):
-                await self._run_in_shell(line[1:])
-            elif self._names.is_unknown(line):
-                raise ConfigError(f"There is no command {name}. /help lists them.")
-            elif line:
-                await self._chat.take_turn(self._names.as_message(line))
+            await self._handle(line, is_beside)
         except (CodeactError, OSError) as error:
             self._chat.has_failed = True
             if str(error) != self._chat.view.take_last_error():  # An unusable check is also the turn's result.
                 self._chat.say(f"Error: {error}", "red")
+        finally:
+            activity.remove(key)
+            if not is_beside:
+                activity.set_step(None)
 
-    def interject(self, text: str) -> bool:
-        """Steer the running turn with a message. Return False for a command, which waits for the turn's end."""
-        text = text.strip()
-        if not self._chat.is_in_turn or text.startswith("!") or text.split()[0] in self._names.built_in:
+    def is_command(self, line: Line) -> bool:
+        return line.text.lstrip().startswith("!") or _split(line)[0] in self._names.built_in
+
+    def can_run_beside(self, line: Line) -> bool:
+        """Tell whether the line may run while a turn or a command of the user's is under way."""
+        name, argument = _split(line)
+        if not (self._chat.is_in_turn or self._chat.is_in_shell):
             return False
-        self.echo(text)
-        self._chat.agent.steer(self._names.as_message(text))
+        if name in self._names.built_in:
+            return COMMANDS[name].runs_in_mid_turn(argument)
+        return name.startswith("!") or self._names.is_unknown(line.text)
+
+    def steer(self, line: Line) -> bool:
+        """Give the running turn a message. Return False for a line that must wait for the turn's end."""
+        if not self._chat.is_in_turn or self.is_command(line):
+            return False
+        mentions = self.mentions(line)
+        if not mentions.are_within_reach:  # Files come with a turn's first message only.
+            return False
+        self._chat.echo(line.text, mentions.remarks)
+        self._chat.agent.steer(self._names.as_message(line.text.strip()))
         return True
 
     def withdraw(self) -> list[str]:
         """Take back the messages that the turn ended without reading, as the user typed them."""
         return [self._names.as_line(message) for message in self._chat.agent.withdraw()]
 
-    def echo(self, text: str) -> None:
-        self._chat.echo(text)
-
-    def live(self) -> str:
-        console = self._chat.console
-        with console.capture() as captured:
-            console.print(last_lines(console, self._chat.view.live()), end="")
-        return captured.get()
-
-    def status(self, width: int) -> str:
+    def mentions(self, line: Line) -> Mentions:
+        name = _split(line)[0]
+        if name != "/ask" and self.is_command(line):
+            return Mentions()
         agent = self._chat.agent
-        sandbox = self._chat.sandbox.backend or ""
-        if agent.is_read_only:
-            sandbox += " read-only"
-        rest = " · ".join(filter(None, [sandbox, f"context {agent.context_used:.0%}", dollars(agent.cost)]))
-        model = inert(agent.model)
-        room = max(8, width - len(rest) - 3)
-        return f"{model if len(model) <= room else model.rpartition('/')[2][:room]} · {rest}"
+        added = [Path(entry.removesuffix(":ro")) for entry in agent.settings.sandbox.add_dirs]
+        return mentions_in(line.typed, [agent.workspace, *added])
 
-    async def _run_in_shell(self, command: str) -> None:
-        """Run it in the agent's shell. One that does not end is stopped, to leave the shell free."""
-        result = await self._chat.sandbox.abash(command, timeout=_SHELL_SECONDS)
-        if result.is_unfinished:
-            await self._chat.sandbox.abash("C-c")
+    async def _handle(self, line: Line, is_beside: bool) -> None:
+        chat = self._chat
+        text = line.text.strip()
+        name, argument = _split(line)
+        if not is_beside:
+            chat.mentions = self.mentions(line)
+        if name in self._names.built_in:
+            await COMMANDS[name].run(chat, argument)
+            self._mention_users_commands(name)
+        elif text.startswith("!"):
+            await self._run_in_shell(text[1:], is_beside)
+        elif text:
+            self._names.refuse_unknown(line.text)
+            await chat.take_turn(self._names.as_message(text))
+
+    async def _run_in_shell(self, command: str, is_beside: bool) -> None:
+        """Run it in the agent's shell, if that is free. One that does not end is stopped, to leave it free."""
+        chat = self._chat
+        if is_beside or (chat.is_shell_taken and command.strip() != "C-c"):
+            result = await chat.sandbox.aexec(command, timeout=_SHELL_SECONDS)
+            chat.view.calls.show_result(Masker(chat.agent.settings).masked(result), None)
+            chat.say(f"{_BESIDE}\n", "dim")
+            return
+        chat.is_in_shell = True
+        try:
+            result = await chat.sandbox.abash(command, timeout=_SHELL_SECONDS)
+            if result.is_unfinished:
+                await chat.sandbox.abash("C-c")
+        finally:
+            chat.is_in_shell = False
 
     @property
     def _names(self) -> CommandNames:
@@ -99,3 +127,9 @@ class Session:
                 self._chat.console.print(plain(f"{name}  {each.description}"), no_wrap=True, overflow="ellipsis")
         elif hidden := commands.get(f"/{built_in}"):
             self._chat.say(f"{built_in} is built in. For {hidden.source}, type /{built_in}.", "dim")
+
+
+def _split(line: Line) -> tuple[str, str]:
+    """Return the line's first word, and the rest."""
+    name, *rest = line.text.split(maxsplit=1) or [""]
+    return name, "".join(rest).strip()

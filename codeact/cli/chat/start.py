@@ -5,13 +5,23 @@ import importlib
 import sys
 from collections.abc import Sequence
 
+from codeact.cli import stdin
 from codeact.cli.chat.first_run import is_first_run, set_up
 from codeact.cli.flags import Earlier, Flags
 from codeact.portal import in_thread
 
 
-def chat(flags: Flags, task: str | None, earlier: Earlier, attachments: Sequence[str] = ()) -> int:
-    """Hold a conversation, and return the exit status."""
+def chat(flags: Flags, task: str | None, earlier: Earlier, attachments: Sequence[str], dash: str | None) -> int:
+    """Hold a conversation, and return the exit status. With a dash, what is piped in goes with the first message."""
+    stdin.check_dash(dash)
+    if "-" not in (task, dash):
+        return _hold(flags, task, earlier, attachments)
+    with stdin.saved_stdin() as piped:
+        stdin.read_keys_from_terminal()
+        return _hold(flags, None if task == "-" else task, earlier, [*attachments, str(piped)])
+
+
+def _hold(flags: Flags, task: str | None, earlier: Earlier, attachments: Sequence[str]) -> int:
     if not (sys.stdin.isatty() and sys.stdout.isatty()):
         return asyncio.run(_in_a_pipe(flags, task, earlier, attachments))
     if not earlier.is_given and is_first_run(flags):
@@ -20,14 +30,16 @@ def chat(flags: Flags, task: str | None, earlier: Earlier, attachments: Sequence
 
 
 async def _in_a_terminal(flags: Flags, task: str | None, earlier: Earlier, attachments: Sequence[str]) -> int:
+    from codeact.cli.chat.keys import Keyboard
     from codeact.cli.chat.screen import Screen
 
     screen = Screen()
+    screen.keys = Keyboard(screen).bindings
     async with screen.shown():
-        for module in ("codeact.cli.chat.session", "codeact.cli.chat.offers"):
+        for module in ("codeact.cli.chat.runner", "codeact.cli.chat.offers"):
             await in_thread(importlib.import_module, module)
         from codeact.cli.chat.offers import make_offers
-        from codeact.cli.chat.session import Session
+        from codeact.cli.chat.runner import Runner
         from codeact.cli.chat.state import Chat
 
         try:
@@ -38,14 +50,16 @@ async def _in_a_terminal(flags: Flags, task: str | None, earlier: Earlier, attac
         chat.attachments = attachments
         try:
             await chat.open(earlier)
-            await screen.serve(Session(chat), task)
+            await Runner(chat, screen).serve(task)
         finally:
+            chat.view.activity.set_step("Closing the sandbox")
             await chat.close()
     return 0
 
 
 async def _in_a_pipe(flags: Flags, task: str | None, earlier: Earlier, attachments: Sequence[str]) -> int:
     """Take each line as a message or a command. Nobody can approve anything."""
+    from codeact.cli.chat.pastes import Line
     from codeact.cli.chat.session import Session
     from codeact.cli.chat.state import Chat
 
@@ -54,9 +68,10 @@ async def _in_a_pipe(flags: Flags, task: str | None, earlier: Earlier, attachmen
     session = Session(chat)
     try:
         await chat.open(earlier)
-        await session.handle(task or "")
+        await session.handle(Line(task or "", task or ""))
         while not chat.has_ended and (line := await in_thread(sys.stdin.buffer.readline)):
-            await session.handle(line.decode("utf-8-sig", "replace"))
+            text = line.decode("utf-8-sig", "replace")
+            await session.handle(Line(text, text))
     finally:
         await chat.close()
     return 1 if chat.has_failed else 0

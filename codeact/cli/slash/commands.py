@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, Generic, TypeVar
 
 from codeact.cli import conversations
-from codeact.cli.slash import undo
+from codeact.cli.slash import sandbox, undo
 from codeact.cli.slash.front_end import FrontEnd
 from codeact.errors import ConfigError
 from codeact.portal import in_thread
@@ -26,14 +26,35 @@ class SlashCommand(Generic[FrontEndT]):
     run: Callable[[FrontEndT, str], Awaitable[None]]
     description: str
     arguments: str = ""
+    runs_in_mid_turn: Callable[[str], bool] = lambda _: False
+    """Tells from the rest of the line whether it may run during a turn. Otherwise it waits for that to end."""
+
+
+def always(_: str) -> bool:
+    return True
 
 
 async def _model(front_end: FrontEnd, name: str) -> None:
-    if name:
-        await front_end.set_model(name)
+    if name and not await _switch_model(front_end, name):
+        return
     profiles = front_end.agent.settings.profiles
     listed = f" Profiles: {', '.join(profiles)}." if profiles else ""
     front_end.say(f"The model is {front_end.agent.model}.{listed}")
+
+
+async def _switch_model(front_end: FrontEnd, name: str) -> bool:
+    """Switch to the model, or offer those whose names hold this one. Return False if the user picks none."""
+    try:
+        await front_end.set_model(name)
+    except ConfigError:
+        matching = [each for each in await front_end.agent.afind_models(name) if each != name]
+        if not matching:
+            raise
+        picked = await front_end.pick(f"Models that match {name}", matching)
+        if picked is None:
+            return False
+        await front_end.set_model(matching[picked])
+    return True
 
 
 async def _tools(front_end: FrontEnd, _: str) -> None:
@@ -101,16 +122,27 @@ async def _ask(front_end: FrontEnd, question: str) -> None:
 
 
 SHARED_COMMANDS: dict[str, SlashCommand[FrontEnd]] = {
-    "/model": SlashCommand(_model, "Show or switch the model", "[NAME]"),
-    "/tools": SlashCommand(_tools, "The tools, as the model sees them"),
-    "/cost": SlashCommand(_cost, "Tokens and money so far"),
+    "/model": SlashCommand(_model, "Show or switch the model", "[NAME]", always),
+    "/tools": SlashCommand(_tools, "The tools, as the model sees them", "", always),
+    "/cost": SlashCommand(_cost, "Tokens and money so far", "", always),
     "/compact": SlashCommand(_compact, "Summarise the steps so far"),
-    "/diff": SlashCommand(undo.show_diff, "What the last turn changed, or all turns", "[--all]"),
+    "/diff": SlashCommand(undo.show_diff, "What the last turn changed, or all turns", "[--all]", always),
     "/undo": SlashCommand(
-        undo.undo, "Take back turns and their files", "[--list|--to N] [--git] [--force] [--dry-run]"
+        undo.undo,
+        "Take back turns and their files",
+        "[--list|--to N] [--git] [--force] [--dry-run]",
+        lambda argument: argument == "--list",
     ),
     "/redo": SlashCommand(undo.redo, "Take back an undo", "[--force] [--dry-run]"),
-    "/check": SlashCommand(_check, "Finish each turn only once this passes", "[COMMAND|off]"),
-    "/export": SlashCommand(_export, "Write the conversation out", "[html|md|ipynb|atif] [FILE]"),
+    "/check": SlashCommand(
+        _check, "Finish each turn only once this passes", "[COMMAND|off]", lambda argument: not argument
+    ),
+    "/export": SlashCommand(_export, "Write the conversation out", "[html|md|ipynb|atif] [FILE]", always),
     "/ask": SlashCommand(_ask, "Read-only mode, on or off, or for one", "[QUESTION]"),
+    "/publish": SlashCommand(
+        sandbox.publish, "Open a port of the sandbox to this machine", "[[HOST_PORT:]PORT]", always
+    ),
+    "/add": SlashCommand(
+        sandbox.add_folder, "Give the agent one more folder", "DIR[:ro]", lambda argument: not argument
+    ),
 }

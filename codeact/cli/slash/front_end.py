@@ -5,7 +5,10 @@ from collections.abc import Awaitable, Sequence
 from pathlib import Path
 
 from codeact import Agent, Result, UndoReport
+from codeact.errors import ConfigError
 from codeact.portal import despite_cancellation
+
+_MAX_NAMED = 12
 
 
 class FrontEnd(ABC):
@@ -35,6 +38,17 @@ class FrontEnd(ABC):
         self.attachments = ()
         check = "" if self.agent.is_read_only else self.check  # A question changes nothing that could be checked.
         return await self.agent.arun(message, attachments=attachments, check=check, attempts=1 if check == "" else None)
+
+    async def pick(self, title: str, rows: Sequence[str]) -> int | None:
+        """Return the index of the row that the user picks, or None. A front end that cannot ask names the rows."""
+        more = f", and {len(rows) - _MAX_NAMED:,} more" if len(rows) > _MAX_NAMED else ""
+        raise ConfigError(f"{title}: {', '.join(rows[:_MAX_NAMED])}{more}. Name one of them in full.")
+
+    async def may_stop_jobs(self, action: str) -> bool:
+        """Tell whether the sandbox may end, with all that runs in it. A front end that cannot ask names the jobs."""
+        if jobs := await self.agent.sandbox.ajobs():
+            self.say(f"This stops: {'; '.join(jobs[:_MAX_NAMED])}")
+        return True
 
     async def set_model(self, name: str) -> None:
         await self.agent.aset_model(name)

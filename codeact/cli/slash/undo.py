@@ -2,7 +2,7 @@
 
 import re
 
-from codeact.cli.display import no_changes
+from codeact.cli.diff_display import no_changes
 from codeact.cli.slash.front_end import FrontEnd
 from codeact.errors import ConfigError
 
@@ -14,7 +14,7 @@ async def show_diff(front_end: FrontEnd, argument: str) -> None:
     if diff := await front_end.agent.adiff(all_turns=all_turns):
         front_end.show_diff(diff)
     else:
-        front_end.say(no_changes(all_turns))
+        front_end.say("No file has changed so far." if front_end.agent.is_busy else no_changes(all_turns))
 
 
 async def undo(front_end: FrontEnd, argument: str) -> None:

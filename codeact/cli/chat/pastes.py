@@ -1,0 +1,58 @@
+"""Keeps what was pasted apart from what was typed, and lets a label stand for a long paste in the input line."""
+
+from typing import NamedTuple
+
+from codeact.cli.chat.mentions import dragged_files, escaped
+
+_MAX_SHOWN_LINES = 10
+_MAX_SHOWN_CHARS = 1000
+_REMEMBERED = 100
+
+
+class Line(NamedTuple):
+    """What the user has sent."""
+
+    text: str
+    typed: str
+    """The same without pasted passages. A path in a log or a web page is not a request to send that file."""
+
+
+class Pastes:
+    """The pastes of one terminal."""
+
+    def __init__(self) -> None:
+        self._by_label: dict[str, str] = {}
+        self._passages: list[str] = []
+
+    def insertion_for(self, pasted: str, before_cursor: str) -> str:
+        """Return what the input line shows for a paste."""
+        text = pasted.replace("\r\n", "\n").replace("\r", "\n")
+        is_argument = before_cursor.startswith(("!", "/add ", "/export ")) or before_cursor[-1:].strip()
+        if not is_argument and (files := dragged_files(text)):
+            return "".join(f"@{escaped(str(path))} " for path in files)
+        if len(text.split(maxsplit=1)) > 1:
+            self._passages = [*self._passages[-_REMEMBERED:], text]
+        lines = len(text.splitlines())
+        if lines <= _MAX_SHOWN_LINES and len(text) <= _MAX_SHOWN_CHARS:
+            return text
+        size = f"{lines:,} lines" if lines > 1 else f"{len(text):,} characters"
+        label = f"[Paste {len(self._by_label) + 1}: {size}]"
+        self._by_label[label] = text
+        return label
+
+    def label_ending(self, text: str) -> str | None:
+        """Return the label with which the text ends, if any."""
+        return next((label for label in self._by_label if text.endswith(label)), None)
+
+    def line_of(self, shown: str) -> Line:
+        """Return the input line with each paste whole."""
+        text = shown
+        for label, pasted in self._by_label.items():  # A later paste may quote an earlier label.
+            if label in shown:
+                text = text.replace(label, pasted)
+        return Line(text, self.without_pastes(shown))
+
+    def without_pastes(self, shown: str) -> str:
+        for passage in sorted(self._passages, key=len, reverse=True):
+            shown = shown.replace(passage.strip(), " ")
+        return shown
