@@ -11,7 +11,8 @@ from codeact_worker.protocol.channel import ChannelClosed
 from codeact_worker.protocol.result import Refusal
 
 _SECONDS = 3
-_MAX_LISTED = 100
+_MAX_LISTED = 1000
+_FIRST_RANDOM_PORT = 32768  # The kernel listens on a random one itself, and so do test servers and debuggers.
 
 
 async def jobs_of(supervisor: Supervisor) -> list[str]:
@@ -25,7 +26,8 @@ async def ports_of(supervisor: Supervisor) -> dict[int, int | None]:
     if connection is None or not (await supervisor.launcher()).has_own_loopback:
         return {}
     ports = await _ask(supervisor, "ports", Annotated[int, Field(gt=0, lt=65536)])
-    return {port: connection.gateway.published.get(port) for port in ports}
+    published = connection.gateway.published
+    return {port: published.get(port) for port in ports if port < _FIRST_RANDOM_PORT or port in published}
 
 
 async def _ask(supervisor: Supervisor, method: str, item_type: Any) -> list[Any]:

@@ -11,7 +11,9 @@ from codeact.cli.flags import Earlier, Flags
 from codeact.portal import in_thread
 
 
-def chat(flags: Flags, task: str | None, earlier: Earlier, attachments: Sequence[str], dash: str | None) -> int:
+def chat(
+    flags: Flags, task: str | None, earlier: Earlier, attachments: Sequence[str] = (), dash: str | None = None
+) -> int:
     """Hold a conversation, and return the exit status. With a dash, what is piped in goes with the first message."""
     stdin.check_dash(dash)
     if "-" not in (task, dash):
