@@ -7,9 +7,7 @@ import tomllib
 from evaluation.speed.server import bash, call, cell, trickle
 from tests.support.commands import COMMAND, codeact, wait_until
 from tests.support.needs import need_backend
-from tests.support.terminal import Terminal
-
-READY, CTRL_C, CTRL_D = "· /help", "\x03", "\x04"
+from tests.support.terminal import CTRL_C, CTRL_D, READY, Terminal
 
 
 def last_message(model):
@@ -44,7 +42,7 @@ def test_turn_shows_as_it_happens(model, workspace):
         assert all(part in terminal.text for part in ("... 89 more lines", "├ twice(n=0)", "twice x 20"))
         assert [terminal.style_of(text).fg for text in ("-old", "+new")] == ["red", "green"]
         assert terminal.style_of("bold").bold
-        assert re.fullmatch(r".*scripted · none · context \d% · cost unknown · /help", terminal.text.split("\n")[-1])
+        assert re.fullmatch(r"scri.* · no sandbox · context \d% · cost unknown · /help", terminal.text.split("\n")[-1])
         terminal.type(CTRL_D)
         assert terminal.process.wait(30) == 0
 
@@ -82,10 +80,9 @@ def test_approval(model, workspace, home, monkeypatch):
     create = call("str_replace_editor", command="create", path="a", file_text="after\n", old_str="x", new_str="y")
     model.script(create, bash("touch b"), bash("touch b"), bash("touch b; touch c"), "Done.")
     with Terminal("Go") as terminal:
-        terminal.see("│ +after")
-        assert "│ -before" in terminal.text
-        terminal.send("n keep it", until="│ $ touch b ")
-        terminal.send("a", until="│ $ touch b; touch c")
+        terminal.see("1 -before\n  1 +after\nAllow?")
+        terminal.send("rkeep it", until="$ touch b\nAllow?")
+        terminal.send("always", until="$ touch b; touch c\nAllow?")
         assert not (workspace / "c").exists()
         terminal.send("y", until="Done.")
     assert model.results()[0].endswith("They say: keep it")

@@ -253,8 +253,8 @@ def test_approval_guidance_and_export(model, workspace, monkeypatch):
     (workspace / "my api/a").write_text("before\n")
     model.script(call("apply_patch", input=wrapped("*** Add File: my api/a\n+after")), "Done.")
     with Terminal("Go") as terminal:
-        terminal.see("│ This replaces the existing file my api/a.")
-        terminal.see("│ +after")
+        terminal.see("This replaces the existing file my api/a.\nAllow?")
+        terminal.see("\n+after")
         terminal.send("y", until="Done.")
     assert ["Mind the API." in json.dumps(request) for request in model.requests] == [False, True]
     conversation = codeact("history").stdout.split()[0]

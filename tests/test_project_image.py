@@ -164,7 +164,7 @@ def test_terminal_offers_the_root_and_the_image_and_remembers(model, workspace, 
     monkeypatch.chdir(workspace / "api")
     with Terminal() as terminal:
         terminal.see("Work in the whole repository?")
-        terminal.send("rest of a message", until="Please answer y or n.")
+        terminal.send("rest of a message", until="Press y or n.")
         terminal.send("y", until="Build the sandbox from it?")
         terminal.send("Y", until=READY)
         terminal.send("!ls api", until="main.py")
@@ -174,7 +174,7 @@ def test_terminal_offers_the_root_and_the_image_and_remembers(model, workspace, 
         terminal.see(READY)
         # The prompt shows before the sandbox has read the file, and an edit in between is refused.
         terminal.send("!shell=first; echo $shell-shell", until="first-shell")
-        assert "y or n" not in terminal.text
+        assert "[y] yes" not in terminal.text
         write(workspace, {".devcontainer.json": '{"image": "127.0.0.1:1/edited"}'})
         terminal.type("/clear\r")
         terminal.send("!echo ${shell:-second}-shell", until="second-shell")

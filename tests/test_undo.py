@@ -322,11 +322,11 @@ def test_terminal_lists_what_will_change_and_asks(workspace, model):
     turn("touch made; git add made; git commit -qm second")
     with Terminal("--resume", "last") as terminal:
         terminal.see(">")
-        terminal.send("/undo", "Undo? y, n, g (with --git):")
+        terminal.send("/undo", "Undo?  [y] yes  [n] no  [g] with --git")
         terminal.see("Delete made")
         terminal.send("n", "Nothing was changed.")
         assert Path("made").exists()
-        terminal.send("/undo --git", "Undo? y, n:")
+        terminal.send("/undo --git", "Undo?  [y] yes  [n] no\n")
         terminal.send("y", "Deleted: made")
     assert (contents(workspace), shell("git log --format=%s")) == ({}, "first\n")
 

@@ -10,6 +10,7 @@ from pathlib import Path
 
 from codeact.builtin.catalog import all_except
 from codeact.errors import ConfigError
+from codeact.extras import comes_with
 from codeact.tool_names import FINISH
 
 from ..records import Task, read_records
@@ -69,7 +70,7 @@ async def attempt(task: Task, trial: Trial) -> Verdict:
 def _site() -> Path:
     spec = importlib.util.find_spec("miniwob")  # Importing it would load Selenium.
     if not (spec and spec.origin):
-        raise ConfigError("The package miniwob is not installed. It comes with codeact's `eval` extra.")
+        raise ConfigError(f"The package miniwob is not installed. {comes_with('eval')}")
     return Path(spec.origin).with_name("html")
 
 

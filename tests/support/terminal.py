@@ -3,6 +3,7 @@
 import contextlib
 import fcntl
 import os
+import re
 import select
 import struct
 import subprocess
@@ -12,6 +13,17 @@ import threading
 import pyte
 
 from tests.support.commands import COMMAND, wait_until
+
+READY = "· /help"
+CTRL_C = "\x03"
+CTRL_D = "\x04"
+CTRL_O = "\x0f"
+ESC = "\x1b"
+DOWN = "\x1b[B"
+
+
+def pasted(text):
+    return f"\x1b[200~{text}\x1b[201~"
 
 
 class Terminal:
@@ -53,10 +65,15 @@ class Terminal:
             return "\n".join(line.rstrip() for line in self.screen.display).strip()
 
     def type(self, keys):
-        os.write(self._master, keys.encode())
+        data = keys.encode()
+        while data:
+            data = data[os.write(self._master, data) :]
 
     def see(self, text):
         wait_until(lambda: text in self.text, 40)
+
+    def see_match(self, pattern):
+        wait_until(lambda: re.search(pattern, self.text), 40)
 
     def send(self, line, until):
         self.type(f"{line}\r")

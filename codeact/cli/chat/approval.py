@@ -25,15 +25,12 @@ async def ask_user(call: Call, agent: Agent[str], screen: Screen, view: View) ->
     rules = rules_for(call, allow_read_only=allows_read_only(agent.settings))
     change = await _change_by(call, agent)
     choices = {key: meaning for key, meaning in _CHOICES.items() if rules or key != "a"}
-    key = await screen.ask_key(KeyQuestion("Allow?", choices), lambda: view.calls.show_for_approval(call, change))
-    while key == "r":
-        reason = await screen.ask_now(TextQuestion("Tell the model why not:"))
-        if reason is not None:
-            return reason.strip() or False
-        key = await screen.ask_now(KeyQuestion("Allow?", choices)) or ""
+    question = KeyQuestion("Allow?", choices, follow_ups={"r": TextQuestion("Tell the model why not:")})
+    answer = await screen.ask_key(question, lambda: view.calls.show_for_approval(call, change))
+    key, _, reason = answer.partition(" ")
     if key == "a":
         view.say(allow_always(rules, agent), "dim")
-    return key != "n"
+    return key in ("y", "a") or reason.strip() or False
 
 
 async def _change_by(call: Call, agent: Agent[str]) -> Text:

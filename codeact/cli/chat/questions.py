@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from prompt_toolkit.formatted_text import StyleAndTextTuples
 from prompt_toolkit.utils import get_cwidth
@@ -32,6 +32,8 @@ class KeyQuestion:
     """What each key means."""
     on_escape: str | None = None
     """The key that Esc stands for. Without one, Esc stops the work that asks."""
+    follow_ups: Mapping[str, TextQuestion] = field(default_factory=dict)
+    """What is asked next after some keys. The answer is then the key, a space and the text."""
     _wrong_key_at: float | None = None
 
     def accepts(self, key: str) -> bool:

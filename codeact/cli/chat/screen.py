@@ -80,6 +80,14 @@ class _Asked:
     answer: asyncio.Future[str | None]
     draft: Document | None = None
     """The half-typed message, once that has been put aside."""
+    key: str = ""
+    """The key whose follow-up is being asked."""
+
+    @property
+    def current(self) -> Question:
+        if isinstance(self.question, KeyQuestion):
+            return self.question.follow_ups.get(self.key, self.question)
+        return self.question
 
 
 class Screen:
@@ -121,7 +129,7 @@ class Screen:
 
     @property
     def question(self) -> Question | None:
-        return self._asked[-1].question if self._asked and not self._asked[-1].answer.done() else None
+        return self._asked[-1].current if self._asked and not self._asked[-1].answer.done() else None
 
     @contextlib.asynccontextmanager
     async def shown(self) -> AsyncIterator[None]:
@@ -189,7 +197,18 @@ class Screen:
             self.redraw()
 
     def answer(self, answer: str | None) -> None:
-        self._asked[-1].answer.set_result(answer)
+        """Take the answer. A follow-up begins at once, since the keys for it may be waiting already."""
+        asked = self._asked[-1]
+        if asked.key and answer is None:
+            asked.key = ""
+            self.buffer.reset()
+        elif asked.key:
+            asked.answer.set_result(f"{asked.key} {answer}")
+        elif isinstance(asked.question, KeyQuestion) and answer in asked.question.follow_ups:
+            asked.key = answer
+            self.put_draft_aside()
+        else:
+            asked.answer.set_result(answer)
 
     def put_draft_aside(self) -> None:
         """Empty the input line until the question has been answered."""

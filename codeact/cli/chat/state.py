@@ -138,7 +138,7 @@ class Chat(FrontEnd):
 
     def echo(self, text: str, remarks: Sequence[str] = ()) -> None:
         message = self.view.folds.folded(
-            plain(text.replace("\n", "\n  "), "bold"), "Your message", _ECHOED_LINES, _ECHOED_WIDTH
+            plain(text.strip().replace("\n", "\n  "), "bold"), "Your message", _ECHOED_LINES, _ECHOED_WIDTH
         )
         print_prose(self.console, Text.assemble(("> ", "bold cyan"), message, "\n"))
         for remark in remarks:
