@@ -135,7 +135,7 @@ class View:
         seconds = sentences.duration(self.turn_seconds)
         if self._is_chat:
             summary = " · ".join(filter(None, [*changes, seconds, dollars(events.total_cost(self._costs))]))
-            self.say(f"{summary}\n", "dim")
+            self.say(f"{summary}\n", "" if result.files else "dim")
             return
         for line in changes:
             self.say(line)

@@ -56,16 +56,19 @@ class Runner:
     # What the user does
 
     def submit(self, line: Line) -> None:
-        if self._is_running_a_line and line.text.strip() == "/exit":
+        is_going_on = self._work is not None and not (self._work.done() or self._work.cancelling())
+        if is_going_on and self._chat.is_in_turn and line.text.strip() == "/exit":
             self.ask_to_leave()
-        elif self._is_running_a_line and self._session.can_run_beside(line):
+        elif is_going_on and self._session.can_run_beside(line):
             self._chat.echo(line.text)
             self._run_beside(self._session.handle(line, is_beside=True))
-        elif not self._session.steer(line):
+        elif not (is_going_on and self._session.steer(line)):
             self._queue.append(line)
             self._has_news.set()
 
     def interrupt(self) -> None:
+        """Stop what runs, and drop what is queued. What the user sends from now on runs as usual."""
+        self._drop_queue()
         for task in [self._work, *self._side_work]:
             if task is not None and not task.cancelling():
                 task.cancel()
@@ -147,19 +150,19 @@ class Runner:
         await asyncio.wait([self._work])
         unread = self._session.withdraw()
         if self._work.cancelled():
-            self._drop_queue(unread)
+            self._screen.give_back("\n".join(unread))
         else:
             self._work.result()
             self._queue.extendleft([Line("\n".join(unread), "")] if unread else [])
 
-    def _drop_queue(self, unread: list[str]) -> None:
-        """After an interrupt nothing runs by itself. Messages go back to the input line, and commands are named."""
+    def _drop_queue(self) -> None:
+        """Put the messages back in the input line, and name the commands."""
         messages = [line.text for line in self._queue if not self._session.is_command(line)]
         for line in self._queue:
             if self._session.is_command(line):
                 self._chat.say(fitted(f"Not run: {line.text}", self._chat.console.width - 1), "yellow")
         self._queue.clear()
-        self._screen.give_back("\n".join([*unread, *messages]))
+        self._screen.give_back("\n".join(messages))
 
     def _run_beside(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
         task = asyncio.ensure_future(work)

@@ -58,7 +58,9 @@ class Session:
             return False
         if name in self._names.built_in:
             return COMMANDS[name].runs_in_mid_turn(argument)
-        return name.startswith("!") or self._names.is_unknown(line.text)
+        if name.startswith("!"):  # The user's own commands run in their order, as in any shell.
+            return self._chat.is_in_turn
+        return self._names.is_unknown(line.text)
 
     def steer(self, line: Line) -> bool:
         """Give the running turn a message. Return False for a line that must wait for the turn's end."""

@@ -206,6 +206,8 @@ class Chat(FrontEnd):
     async def _show(self, event: Event) -> None:
         if isinstance(event, Observation) and event.exit_code is not None and event.parent in (None, "user"):
             self.is_shell_taken = event.is_unfinished
+        elif isinstance(event, Result):
+            self.is_in_turn = False
         self.view.show(event)
         if self.screen:
             self.screen.redraw()
