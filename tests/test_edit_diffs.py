@@ -21,7 +21,7 @@ def test_diff_of_any_edit_applies_at_its_own_line_numbers(unisolated, workspace,
             before, after = ("".join(f"{line}\n" for line in lines) for lines in (old, new))
             for folder in (workspace, tmp_path):
                 (folder / "f").write_text(before)
-            diff = box.editor("create", "f", file_text=after).diff
+            diff = box.editor("str_replace", "f", old_str=before, new_str=after).diff
             if before != after:
                 command = ["git", "apply", "--verbose", "--unidiff-zero", "--whitespace=nowarn"]
                 done = subprocess.run(command, input=diff, cwd=tmp_path, text=True, capture_output=True, check=False)
@@ -35,6 +35,7 @@ def test_diff_of_a_patch_names_what_happened_to_each_file(unisolated, workspace)
     patch = "*** Update File: old.txt\n*** Move to: new.txt\n@@\n-two\n+deux\n*** Delete File: gone.env"
     with Sandbox(".") as box:
         diff = box.call("apply_patch", input=f"*** Begin Patch\n{patch}\n*** End Patch").diff
+        assert box.editor("create", "new.txt", file_text="all\nnew\n").diff == ""
         assert box.editor("create", "big", file_text="line\n" * 30_000).diff == ""
     moved = "--- a/old.txt\n+++ b/new.txt\n@@ -1,2 +1,2 @@\n caf\xe9\r\n-two\r\n+deux\r\n"
     assert diff == f"{moved}--- a/gone.env\n+++ /dev/null\n"
@@ -42,8 +43,10 @@ def test_diff_of_a_patch_names_what_happened_to_each_file(unisolated, workspace)
 
 def test_diff_reaches_neither_the_model_nor_the_log_past_a_filter(unisolated, workspace):
     for hook, is_logged in ((None, True), (lambda call, result: None, False)):
-        (workspace / "f").write_text("earlier\n")
-        model = ScriptedModel(call("str_replace_editor", command="create", path="f", file_text="later\n"), "Done.")
+        (workspace / "f").write_text("same\nearlier\n")
+        model = ScriptedModel(
+            call("str_replace_editor", command="create", path="f", file_text="same\nlater\n"), "Done."
+        )
         with Agent(model=model, after_call=hook) as agent:
             agent.run("Go")
             assert ("-earlier" in agent.export("jsonl")) is is_logged

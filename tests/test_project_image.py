@@ -164,7 +164,9 @@ def test_terminal_offers_the_root_and_the_image_and_remembers(model, workspace, 
     monkeypatch.chdir(workspace / "api")
     with Terminal() as terminal:
         terminal.see("Work in the whole repository?")
-        terminal.send("rest of a message", until="Press y or n.")
+        terminal.type("rest of a message")
+        terminal.see("First send your message, or press Tab.")
+        terminal.type("\x15")
         terminal.send("y", until="Build the sandbox from it?")
         terminal.send("Y", until=READY)
         terminal.send("!ls api", until="main.py")

@@ -166,6 +166,7 @@ def test_pastes_are_folded_and_dragged_files_are_attached(model, workspace, tmp_
 
 def test_which_paths_in_a_message_are_attached(model, workspace, tmp_path):
     names = ["a b.txt", "it's.txt", "plain.csv", "end.py", "url ü.txt", ".hidden/key", ".hidden/named", "target"]
+    names.append("logged")
     (tmp_path / ".hidden").mkdir()
     for name in names:
         (tmp_path / name).write_text(f"<{name}>")
@@ -178,13 +179,22 @@ def test_which_paths_in_a_message_are_attached(model, workspace, tmp_path):
         (tmp_path / "url ü.txt").as_uri(),
         f"Leave {tmp_path}/.hidden/key alone, and read @{tmp_path}/.hidden/named",
         "Read @link.txt and @up/target and @missing.png and @..",
+        pasted(f"Cannot open {tmp_path}/logged @~a\0b now!") + "\x7f" + pasted(f"{tmp_path}/.hidden/key"),
     ]
     model.always("Seen.")
-    done = codeact(stdin="\n".join(lines).encode())
-    assert [name for name in names if f"<{name}>" not in sent(model)] == [".hidden/key", "target"]
-    assert done.stdout.count("is a link out of the workspace") == 2
-    remarks = ["key is not attached. Write @", "There is no file missing.png", "/add gives the agent a folder"]
-    assert [each for each in remarks if each not in done.stdout] == []
+    with Terminal(columns=300) as terminal:
+        for number, line in enumerate(lines, 1):
+            terminal.see(READY)
+            terminal.type(f"{line}\r")
+            terminal.see_match(rf"(?s)(No file changed.*){{{number}}}")
+        assert [name for name in names if f"<{name}>" not in sent(model)] == [".hidden/key", "target", "logged"]
+        assert terminal.text.count("is a link out of the workspace") == 2
+        remarks = ["key is not attached. Write @", "There is no file missing.png", "/add gives the agent a folder"]
+        assert [each for each in remarks if each not in terminal.text] == []
+
+    done = codeact(stdin="\n".join(lines[:5]).encode())
+    assert [name for name in names if f"<{name}>" in sent(model)] == ["end.py"]
+    assert "named is not attached. Give it with --attach" in done.stdout
 
 
 def test_approval_takes_one_key_and_shows_each_call_once(model, workspace):
@@ -206,10 +216,12 @@ def test_approval_takes_one_key_and_shows_each_call_once(model, workspace):
         terminal.type("y")
         terminal.see("$ touch $PWD/b\nAllow?  [y] yes  [n] no")
         terminal.type("a\r")
-        terminal.see("Press y, n or r.")
+        terminal.see("No rule can cover this command.")
         terminal.type("n")
         terminal.see("$ touch c\nAllow?")
-        terminal.type("r")
+        terminal.type("actually")
+        terminal.see("> actually")
+        terminal.type("\x15r")
         terminal.see("why not")
         terminal.send("a bad idea", until="Waiting for the model")
 
@@ -228,6 +240,24 @@ def test_approval_takes_one_key_and_shows_each_call_once(model, workspace):
         assert [terminal.text.count(each) for each in ("+deux", "$ touch c", "Denied.")] == [1, 1, 2]
     assert sorted(path.name for path in workspace.iterdir()) == ["a.txt", "d"]
     assert model.results()[2:4] == ["Not run: the user denied it.", "Not run: the user denied it. They say: a bad idea"]
+
+
+def test_question_names_a_call_that_runs_beside_others_and_waits_for_an_open_question(model, workspace, monkeypatch):
+    monkeypatch.delenv("SECURITY_CONFIRMATION_MODE")
+    picking = threading.Event()
+    model.script(call("delegate", task="Make it"), held(picking, bash("touch made")), "Made.", "Done.")
+    with Terminal("Go") as terminal:
+        terminal.see("Sub-agent: Make it")
+        terminal.send("/model sonnet", until="Models that match")
+        picking.set()
+        terminal.see("├ $ touch made")
+        terminal.type("y")
+        terminal.see("Search: y")
+        terminal.type(ESC)
+        terminal.see("Allow this? $ touch made")
+        assert not (workspace / "made").exists()
+        terminal.send("yes", until="Done.")
+    assert (workspace / "made").exists()
 
 
 def test_coming_back_to_this_folders_conversations_and_turns(model, workspace, tmp_path):
@@ -320,9 +350,13 @@ def test_slips_in_a_command_are_named_and_other_slashes_are_messages(model):
 
 def test_reply_fits_a_narrow_screen_and_loses_nothing(model):
     table = "| name | path |\n|---|---|\n| first | " + "abcdefghij" * 9 + "END |"
-    model.script(trickle([f"{table}\n\n", "```python\nif ready:\n\n\n    go('" + "x" * 70 + "')\n```\n\n", "Over."]))
+    link = "<http://localhost/%1B%5D0;title%07>\n\n"
+    model.script(
+        trickle([link, f"{table}\n\n", "```python\nif ready:\n\n\n    go('" + "x" * 70 + "')\n```\n\n", "Over."])
+    )
     with Terminal("Go", columns=60) as terminal:
         terminal.see("No file changed")
+        assert b"\x1b]0;" not in terminal.raw
         assert "abcdefghij" * 9 + "END" in re.sub(r"\s", "", terminal.text)
         assert "\nif ready:\n\n\n" in terminal.text
         assert "x" * 70 in re.sub(r"\s", "", terminal.text)

@@ -1,5 +1,6 @@
 """Gives an agent one more folder. Mounts are fixed at a sandbox's launch, so its parts are put together anew."""
 
+import contextlib
 import os
 from pathlib import Path
 
@@ -9,10 +10,11 @@ from codeact.agent.opening import Opened
 from codeact.config.schema import Settings
 from codeact.errors import ConfigError
 from codeact.events import Feedback
-from codeact.portal import in_thread
+from codeact.portal import despite_cancellation, in_thread
 from codeact.prompts import render
 from codeact.runtime.checkout.folders import added_folders
 from codeact.runtime.launcher import Workspace
+from codeact.runtime.supervisor import Origin
 
 
 async def parts_with_folder(parts: Assembly, folder: Path, is_read_only: bool) -> Assembly:
@@ -25,18 +27,26 @@ async def parts_with_folder(parts: Assembly, folder: Path, is_read_only: bool) -
     origin, notices = await origin_of(parts, shares_workspace=True)
     loop = parts.loop
     opened = Opened(loop.conversation, settings, [*loop.startup.notices, *notices])
-    await parts.close()
-    new_parts = await in_thread(Assembly, opened, parts.supplied, Parent(parts, loop.toolbox.scope.models.main, origin))
-    try:
-        await new_parts.loop.toolbox.start()
-        await new_parts.runtime.set_read_only(parts.runtime.is_read_only)
-    except BaseException:
-        await new_parts.close()
-        raise
+    # Once the old sandbox has ended, stopping half way would lose what was installed in it.
+    new_parts = await despite_cancellation(_replaced(parts, opened, origin))
     new_parts.loop.inbox = loop.inbox
     new_parts.loop.undelivered = loop.undelivered
     news = Feedback(reason="folder", text=render("added_folder", path=target, is_read_only=is_read_only))
     new_parts.loop.startup.news = [*loop.startup.news, news]
+    return new_parts
+
+
+async def _replaced(parts: Assembly, opened: Opened, origin: Origin | None) -> Assembly:
+    await parts.close()
+    parent = Parent(parts, parts.loop.toolbox.scope.models.main, origin)
+    async with contextlib.AsyncExitStack() as on_failure:
+        on_failure.callback(parts.note_new_sandbox)
+        on_failure.callback(setattr, parts.runtime.writable, "origin", origin)
+        new_parts = await in_thread(Assembly, opened, parts.supplied, parent)
+        on_failure.push_async_callback(new_parts.close)
+        await new_parts.loop.toolbox.start()
+        await new_parts.runtime.set_read_only(parts.runtime.is_read_only)
+        on_failure.pop_all()
     return new_parts
 
 

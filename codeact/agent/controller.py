@@ -284,7 +284,7 @@ class Controller:
         return await self.operations.run(save_and_work, is_exclusive=True)
 
     async def close(self) -> None:
-        await self.operations.close(self.parts.close)
+        await self.operations.close(lambda: self.parts.close())  # An operation that it waits for may replace them.
 
 
 async def _with_own_outcome(work: Callable[[threading.Event], T]) -> T:

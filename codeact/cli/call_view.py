@@ -56,6 +56,10 @@ class CallView:
                 self._open[call.id].shown_whole = shown.plain
                 self._console.print(shown)
 
+    def is_alone(self, call: events.Call) -> bool:
+        """Tell whether this is the agent's own call, so that no other can have been printed since."""
+        return call.id in self._open and self._open[call.id].depth == 0
+
     def show_for_approval(self, call: events.Call, change: Text) -> None:
         """Print all that the user must see of the call and has not seen yet. `change` is what it would write."""
         whole = call_text(call, self._console.is_terminal)
@@ -95,11 +99,8 @@ class CallView:
         if len(parent.inner_summaries) < _CALLS_KEPT_EACH:
             parent.inner_summaries.append(summary_of(call))
         if parent.inner_counts.total() <= _CALLS_SHOWN_EACH:
-            depth = parent.depth + 1
-            summary = plain(summary_of(call), "cyan")
-            fits = summary.cell_len + 2 * depth <= self._console.width
-            self._open[call.id] = _OpenCall(call, depth, shown_whole=summary.plain if fits else "")
-            self._branch(depth, summary)
+            self._open[call.id] = _OpenCall(call, parent.depth + 1)
+            self._branch(parent.depth + 1, plain(summary_of(call), "cyan"))
 
     def _sum_up_inner(self, known: _OpenCall) -> None:
         counts = ", ".join(f"{name} x {count:,}" for name, count in known.inner_counts.items())
@@ -133,7 +134,8 @@ class CallView:
             return
         elif not was_shown:
             self._console.print(self._folds.folded(change, title, _CODE_LINES))
-        self.show_result(result.model_copy(update={"output": ""}), title)
+        may_have_replaced = isinstance(action, FileAccess) and action.replaces_file and not result.diff
+        self.show_result(result if may_have_replaced else result.model_copy(update={"output": ""}), title)
 
     def _branch(self, depth: int, text: Text) -> None:
         line = Text.assemble(("│ " * (depth - 1) + "├ ", "dim"), text)

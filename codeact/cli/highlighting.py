@@ -79,6 +79,8 @@ class ReplyMarkdown(Markdown):
     def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
         """Rich pads each line to the full width, which would wrap into blank lines once the window is narrower."""
         rendered = (each for each in super().__rich_console__(console, options) if isinstance(each, Segment))
+        # The parser decodes the text of a link such as <http://x/%1B>, which can bring a control code back.
+        rendered = (Segment(inert(each.text), each.style) for each in rendered)
         lines = [_without_padding(line) for line in Segment.split_lines(rendered)]
         while lines and not lines[0]:
             del lines[0]

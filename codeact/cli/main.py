@@ -335,7 +335,7 @@ def _with_command(arguments: list[str]) -> list[str]:
         raise ConfigError(
             f"There is no command {first}. Did you mean {close[0]}? For a task, write: codeact chat {first}"
         )
-    if arguments[-1:] == ["--resume"]:  # With no id, the user picks one.
+    if arguments[-1:] == ["--resume"] and first.startswith("-"):  # With no id and no task, the user picks one.
         return ["chat", *arguments[:-1], "/resume"]
     return ["chat", *arguments]
 

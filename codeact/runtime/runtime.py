@@ -36,6 +36,7 @@ _MAX_NOTES = 30
 _MAX_NOTE_CHARS = 1000
 _MAX_IMAGES = 8
 _MAX_CHANGED_FILES = 1000
+_MAX_CHANGED_LINES = 20_000
 _MAX_DIFF_CHARS = 100_000
 _FILE_SECONDS = 120
 _VALUE_SECONDS = 700
@@ -243,7 +244,8 @@ def _parsed(reply: Any, restart_notes: tuple[str, ...], max_chars: int) -> ToolR
 
 def _diff_of(changes: Any) -> str:
     """Return the diff of an edit's changes, or nothing if they are too large to be worth keeping."""
-    if len(changes) > _MAX_CHANGED_FILES or sum(len(each["old"] + each["new"]) for each in changes) > MAX_CHANGE_CHARS:
+    texts = "".join(each["old"] + each["new"] for each in changes)
+    if len(changes) > _MAX_CHANGED_FILES or len(texts) > MAX_CHANGE_CHARS or texts.count("\n") > _MAX_CHANGED_LINES:
         return ""
     diff = "".join(map(diff_of_change, changes))
     return well_formed(diff) if len(diff) <= _MAX_DIFF_CHARS else ""

@@ -3,6 +3,7 @@
 import json
 import re
 import socket
+import threading
 import urllib.request
 
 import pytest
@@ -10,6 +11,7 @@ import pytest
 from codeact import Agent, ConfigError, Sandbox, SandboxError
 from codeact.testing import ScriptedModel, call
 from evaluation.speed.server import bash
+from tests.support.commands import wait_until
 from tests.support.terminal import CTRL_D, Terminal
 
 SERVE = "python -m http.server 8000 &>/dev/null & until (: </dev/tcp/127.0.0.1/8000) 2>&-; do sleep 0.1; done"
@@ -17,6 +19,11 @@ SERVE = "python -m http.server 8000 &>/dev/null & until (: </dev/tcp/127.0.0.1/8
 
 def fetch(port):
     return urllib.request.urlopen(f"http://127.0.0.1:{port}/page").read()
+
+
+def is_open(port):
+    with socket.socket() as probe:
+        return probe.connect_ex(("127.0.0.1", port)) == 0
 
 
 def test_terminal_points_a_server_out_and_publishes_it(isolating, model, workspace):
@@ -69,7 +76,11 @@ def test_added_folder_keeps_the_conversation_its_variables_installs_and_ports(is
         with pytest.raises(SandboxError, match="a link out of the workspace"):
             agent.add_dir("link")
         assert box.bash(f"cat '{shared}/f'").exit_code == 1
-        agent.add_dir(shared, read_only=True)
+        adding = threading.Thread(target=agent.add_dir, args=[shared], kwargs={"read_only": True})
+        adding.start()
+        wait_until(lambda: not adding.is_alive() or not is_open(host_port))
+        agent.interrupt()  # The old sandbox is ending, so it is too late to stop.
+        adding.join()
         agent.run("Read it")
         assert "42 Shared." in json.dumps(model.requests[-1])
         assert f"added the folder {shared}, which is read-only" in json.dumps(model.requests[-1])

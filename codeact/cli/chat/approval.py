@@ -5,7 +5,7 @@ from rich.text import Text
 from codeact import Agent, Sandbox
 from codeact.actions import FileAccess, Patch
 from codeact.approval_rules import allows_read_only, rules_for
-from codeact.builtin.catalog import action_of
+from codeact.builtin.catalog import action_of, summary_of
 from codeact.cli.allowing import allow_always
 from codeact.cli.chat.questions import KeyQuestion, TextQuestion
 from codeact.cli.chat.screen import Screen
@@ -18,6 +18,8 @@ from codeact.events import Call
 from codeact.masking import Masker
 
 _CHOICES = {"y": "yes", "a": "always", "n": "no", "r": "no, with a reason"}
+_FOLLOW_UPS = {"r": TextQuestion("Tell the model why not:")}
+_NO_ALWAYS = {"always": "No rule can cover this command. Press y or n."}
 
 
 async def ask_user(call: Call, agent: Agent[str], screen: Screen, view: View) -> bool | str:
@@ -25,7 +27,8 @@ async def ask_user(call: Call, agent: Agent[str], screen: Screen, view: View) ->
     rules = rules_for(call, allow_read_only=allows_read_only(agent.settings))
     change = await _change_by(call, agent)
     choices = {key: meaning for key, meaning in _CHOICES.items() if rules or key != "a"}
-    question = KeyQuestion("Allow?", choices, follow_ups={"r": TextQuestion("Tell the model why not:")})
+    prompt = "Allow?" if view.calls.is_alone(call) else f"Allow this? {summary_of(call)}"
+    question = KeyQuestion(prompt, choices, follow_ups=_FOLLOW_UPS, refusals={} if rules else _NO_ALWAYS)
     answer = await screen.ask_key(question, lambda: view.calls.show_for_approval(call, change))
     key, _, reason = answer.partition(" ")
     if key == "a":

@@ -1,5 +1,6 @@
 """What each key does in the input line, and while that asks a question."""
 
+import asyncio
 import time
 
 from prompt_toolkit.application import get_app
@@ -13,6 +14,7 @@ from codeact.cli.chat.questions import KeyQuestion, Picker, TextQuestion
 from codeact.cli.chat.screen import Screen
 
 _DOUBLE_PRESS_SECONDS = 0.6
+_PAUSE_SECONDS = 0.35
 _PAGE_ROWS = 10
 _REWIND = Line("/rewind", "")
 
@@ -23,8 +25,8 @@ class Keyboard:
     def __init__(self, screen: Screen) -> None:
         self._screen = screen
         self._escaped_at = 0.0
-        self._rest_of_answer = ""
-        """What follows the last answer's key in its word. A user may type `yes`, of which `y` has answered."""
+        self._began_at: KeyQuestion | None = None
+        """The question that was showing when the input line got its first key."""
         self.bindings = KeyBindings()
         self._bind()
 
@@ -34,6 +36,7 @@ class Keyboard:
         is_empty = Condition(lambda: not screen.buffer.text)
         asks_key = Condition(lambda: isinstance(screen.question, KeyQuestion)) & ~is_searching
         is_picking = Condition(lambda: isinstance(screen.question, Picker))
+        may_answer = Condition(lambda: self._may_become_answer)
         has_handler = Condition(lambda: screen.handler is not None)
         is_after_paste = Condition(lambda: bool(screen.pastes.label_ending(screen.buffer.document.text_before_cursor)))
         # Alt sends Esc and its key together, so an Esc with nothing behind it is the key itself.
@@ -49,7 +52,7 @@ class Keyboard:
         add("c-o", filter=has_handler)(self._open_fold)
         add(Keys.BracketedPaste, filter=~is_searching)(self._paste)
         add("backspace", filter=is_after_paste & ~is_searching)(self._delete_paste)
-        add(Keys.Any, filter=asks_key & is_empty)(self._answer_with_key)
+        add(Keys.Any, filter=asks_key & (is_empty | may_answer))(self._type_at_question)
         add("tab", filter=asks_key & ~is_empty & ~has_completions)(lambda _: screen.put_draft_aside())
         for key, steps in {
             "up": -1,
@@ -66,6 +69,12 @@ class Keyboard:
         screen = self._screen
         return screen.question is not None or (screen.handler is not None and screen.handler.is_working)
 
+    @property
+    def _may_become_answer(self) -> bool:
+        question = self._screen.question
+        typed = self._screen.buffer.text
+        return isinstance(question, KeyQuestion) and bool(question.key_for(typed) or question.refusal_of(typed))
+
     def _enter(self, event: KeyPressEvent) -> None:
         screen = self._screen
         buffer = screen.buffer
@@ -77,16 +86,13 @@ class Keyboard:
             buffer.document = Document(buffer.text[:-1] + "\n")
         elif isinstance(question, TextQuestion):
             screen.answer(screen.pastes.line_of(buffer.text).text)
-        elif buffer.text.strip().lower() in ("", self._rest_of_answer):
+        elif not buffer.text.strip():
             buffer.reset()
-            if question is not None:
-                question.note_end_of_line()
-        else:
+        elif not (question and self._answer(question, buffer.text)):
             line = screen.pastes.line_of(buffer.text)
             buffer.document = Document(line.text)  # The history keeps the paste, since its label would not last.
             buffer.reset(append_to_history=True)
             self._submit(line)
-        self._rest_of_answer = ""
 
     def _submit(self, line: Line) -> None:
         if self._screen.handler is None:
@@ -145,16 +151,37 @@ class Keyboard:
         buffer = event.current_buffer
         buffer.delete_before_cursor(len(self._screen.pastes.label_ending(buffer.document.text_before_cursor) or ""))
 
-    def _answer_with_key(self, event: KeyPressEvent) -> None:
-        question = self._screen.question
+    def _type_at_question(self, event: KeyPressEvent) -> None:
+        """Take a key as the answer once no other follows it, since `a` also begins `actually, no`."""
+        screen = self._screen
+        question = screen.question
         assert isinstance(question, KeyQuestion)
-        key = event.data.lower()
-        if key in ("/", "!"):  # The user may want to look at something first.
-            event.current_buffer.insert_text(key)
-        elif question.accepts(key):
-            word = question.choices[key].split()[0].rstrip(",")
-            self._rest_of_answer = word.removeprefix(key)
-            self._screen.answer(key)
+        if not event.data.isprintable():
+            return
+        if not screen.buffer.text:
+            self._began_at = question
+        screen.buffer.insert_text(event.data, fire_event=False)
+        typed = screen.buffer.text
+        if typed.lower() in question.follow_ups:
+            self._answer(question, typed)
+        else:
+            asyncio.get_running_loop().call_later(_PAUSE_SECONDS, self._answer, question, typed)
+
+    def _answer(self, question: KeyQuestion, typed: str) -> bool:
+        """Answer the question if that is all that has been typed since it was asked, and tell whether it was."""
+        screen = self._screen
+        if not (screen.question is question is self._began_at and screen.buffer.text == typed):
+            return False
+        key = question.key_for(typed)
+        refusal = question.refusal_of(typed)
+        if key is None and refusal is None:
+            return False
+        screen.buffer.reset()
+        if key is not None:
+            screen.answer(key)
+        screen.hint = refusal or ""
+        screen.redraw()
+        return True
 
     def _move(self, steps: int) -> None:
         question = self._screen.question

@@ -1,12 +1,12 @@
 """Keeps what was pasted apart from what was typed, and lets a label stand for a long paste in the input line."""
 
+import re
 from typing import NamedTuple
 
-from codeact.cli.chat.mentions import dragged_files, escaped
+from codeact.cli.chat.mentions import dragged_files, escaped, is_private
 
 _MAX_SHOWN_LINES = 10
 _MAX_SHOWN_CHARS = 1000
-_REMEMBERED = 100
 
 
 class Line(NamedTuple):
@@ -15,6 +15,8 @@ class Line(NamedTuple):
     text: str
     typed: str
     """The same without pasted passages. A path in a log or a web page is not a request to send that file."""
+    is_from_keys: bool = True
+    """Whether it came from the input line, and not from a pipe or an argument."""
 
 
 class Pastes:
@@ -22,18 +24,18 @@ class Pastes:
 
     def __init__(self) -> None:
         self._by_label: dict[str, str] = {}
-        self._passages: list[str] = []
+        self._pasted_words: set[str] = set()
 
     def insertion_for(self, pasted: str, before_cursor: str) -> str:
         """Return what the input line shows for a paste."""
         text = pasted.replace("\r\n", "\n").replace("\r", "\n")
         is_argument = before_cursor.startswith(("!", "/add ", "/export ")) or before_cursor[-1:].strip()
         if not is_argument and (files := dragged_files(text)):
-            return "".join(f"@{escaped(str(path))} " for path in files)
-        if len(text.split(maxsplit=1)) > 1:
-            self._passages = [*self._passages[-_REMEMBERED:], text]
+            return "".join(f"{'' if is_private(path) else '@'}{escaped(str(path))} " for path in files)
         lines = len(text.splitlines())
         if lines <= _MAX_SHOWN_LINES and len(text) <= _MAX_SHOWN_CHARS:
+            if len(words := text.split()) > 1:  # It can be edited, so each word is remembered on its own.
+                self._pasted_words.update(word for word in words if "/" in word or "@" in word)
             return text
         size = f"{lines:,} lines" if lines > 1 else f"{len(text):,} characters"
         label = f"[Paste {len(self._by_label) + 1}: {size}]"
@@ -53,6 +55,6 @@ class Pastes:
         return Line(text, self.without_pastes(shown))
 
     def without_pastes(self, shown: str) -> str:
-        for passage in sorted(self._passages, key=len, reverse=True):
-            shown = shown.replace(passage.strip(), " ")
-        return shown
+        for pasted in self._by_label.values():  # A line from the history has them whole.
+            shown = shown.replace(pasted.strip() or " ", " ")
+        return re.sub(r"\S+", lambda word: "" if word[0] in self._pasted_words else word[0], shown)

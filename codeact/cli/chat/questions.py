@@ -1,6 +1,5 @@
 """The three ways in which the input line can ask the user something."""
 
-import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
@@ -9,7 +8,6 @@ from prompt_toolkit.utils import get_cwidth
 
 YES_OR_NO = {"y": "yes", "n": "no"}
 
-_TYPING_SECONDS = 0.7
 _SHOWN_ROWS = 10
 
 
@@ -25,7 +23,7 @@ class TextQuestion:
 
 @dataclass
 class KeyQuestion:
-    """A question that one key answers. While a message is half typed, the keys go to that instead."""
+    """A question that one key answers. A key that begins or continues a message does not."""
 
     prompt: str
     choices: Mapping[str, str]
@@ -34,22 +32,22 @@ class KeyQuestion:
     """The key that Esc stands for. Without one, Esc stops the work that asks."""
     follow_ups: Mapping[str, TextQuestion] = field(default_factory=dict)
     """What is asked next after some keys. The answer is then the key, a space and the text."""
-    _wrong_key_at: float | None = None
+    refusals: Mapping[str, str] = field(default_factory=dict)
+    """Words that the user may try although they are no choice here, each with the reason."""
 
-    def accepts(self, key: str) -> bool:
-        """Tell whether the key answers. One that closely follows a wrong key is part of a sentence, and does not."""
-        is_typing = self._wrong_key_at is not None and time.monotonic() - self._wrong_key_at < _TYPING_SECONDS
-        if key in self.choices and not is_typing:
-            return True
-        self._wrong_key_at = time.monotonic()
-        return False
+    def key_for(self, typed: str) -> str | None:
+        """Return the key of which the text is that key itself, or the start of its word, as `ye` is of `yes`."""
+        text = typed.lower()
+        return next(
+            (key for key, word in self.choices.items() if text[:1] == key and (text == key or word.startswith(text))),
+            None,
+        )
 
-    def note_end_of_line(self) -> None:
-        if self._wrong_key_at is not None:
-            self._wrong_key_at -= _TYPING_SECONDS
+    def refusal_of(self, typed: str) -> str | None:
+        return next((why for word, why in self.refusals.items() if typed and word.startswith(typed.lower())), None)
 
     def shown(self, typed: str, width: int) -> StyleAndTextTuples:
-        parts: StyleAndTextTuples = [("class:question", self.prompt)]
+        parts: StyleAndTextTuples = [("class:question", fitted(self.prompt, width - 1))]
         column = get_cwidth(self.prompt)
         for key, meaning in self.choices.items():
             size = len(f"  [{key}] {meaning}")
@@ -58,11 +56,8 @@ class KeyQuestion:
                 column = 0
             parts += [("class:key", f"  [{key}]"), ("", f" {meaning}")]
             column += size
-        if typed:
+        if typed and not (self.key_for(typed) or self.refusal_of(typed)):
             return [*parts, ("class:hint", "\nFirst send your message, or press Tab.\n"), ("class:key", "> ")]
-        if self._wrong_key_at is not None:
-            *others, last = self.choices
-            parts.append(("class:hint", f"\nPress {', '.join(others)} or {last}."))
         return [*parts, ("", " ")]
 
 

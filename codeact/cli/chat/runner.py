@@ -32,7 +32,7 @@ class Runner:
 
     async def serve(self, first: str | None) -> None:
         """Return once the user has left, or the terminal has gone."""
-        self._queue.extend([Line(first, first)] if first else [])
+        self._queue.extend([Line(first, first, is_from_keys=False)] if first else [])
         self._queue.extend(self._screen.early_lines)
         self._screen.attach(self)
         ended = asyncio.ensure_future(self._screen.has_ended.wait())
@@ -135,8 +135,8 @@ class Runner:
 
     def remark_on(self, typed: str) -> str:
         """Say before a message is sent which files would go with it."""
-        files = self._session.mentions(Line(typed, typed)).files
-        return f"Attaches {', '.join(path.name for path in files)}" if files else ""
+        mentions = self._session.mentions(Line(typed, typed))
+        return f"Attaches {', '.join(path.name for path in mentions.files)}" if mentions.files else ""
 
     # Running
 

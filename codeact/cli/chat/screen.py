@@ -171,7 +171,7 @@ class Screen:
         """Return the key that the user presses. `show` prints what the question is about."""
         async with self._one_at_a_time:
             # A key that was meant for an earlier question, or that begins a message, must not answer this one.
-            while not self.buffer.text and time.monotonic() - self._last_key_at < _QUIET_SECONDS:
+            while self._asked or (not self.buffer.text and time.monotonic() - self._last_key_at < _QUIET_SECONDS):
                 await asyncio.sleep(_QUIET_SECONDS / 4)
             show()
             return await self.ask_now(question) or ""
@@ -204,7 +204,7 @@ class Screen:
             self.buffer.reset()
         elif asked.key:
             asked.answer.set_result(f"{asked.key} {answer}")
-        elif isinstance(asked.question, KeyQuestion) and answer in asked.question.follow_ups:
+        elif isinstance(asked.question, KeyQuestion) and answer and answer in asked.question.follow_ups:
             asked.key = answer
             self.put_draft_aside()
         else:

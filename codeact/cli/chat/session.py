@@ -8,7 +8,7 @@ from codeact.cli.chat.pastes import Line
 from codeact.cli.chat.state import Chat
 from codeact.cli.display import plain
 from codeact.cli.slash.names import CommandNames
-from codeact.errors import CodeactError
+from codeact.errors import CodeactError, ConfigError
 from codeact.masking import Masker
 
 _SHELL_SECONDS = 3600
@@ -83,7 +83,7 @@ class Session:
             return Mentions()
         agent = self._chat.agent
         added = [Path(entry.removesuffix(":ro")) for entry in agent.settings.sandbox.add_dirs]
-        return mentions_in(line.typed, [agent.workspace, *added])
+        return mentions_in(line.typed, [agent.workspace, *added], line.is_from_keys)
 
     async def _handle(self, line: Line, is_beside: bool) -> None:
         chat = self._chat
@@ -92,6 +92,8 @@ class Session:
         if not is_beside:
             chat.mentions = self.mentions(line)
         if name in self._names.built_in:
+            if "\0" in argument:
+                raise ConfigError(f"{name} cannot take a NUL character. Type the line again.")
             await COMMANDS[name].run(chat, argument)
             self._mention_users_commands(name)
         elif text.startswith("!"):

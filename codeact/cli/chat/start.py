@@ -70,10 +70,10 @@ async def _in_a_pipe(flags: Flags, task: str | None, earlier: Earlier, attachmen
     session = Session(chat)
     try:
         await chat.open(earlier)
-        await session.handle(Line(task or "", task or ""))
+        await session.handle(Line(task or "", task or "", is_from_keys=False))
         while not chat.has_ended and (line := await in_thread(sys.stdin.buffer.readline)):
             text = line.decode("utf-8-sig", "replace")
-            await session.handle(Line(text, text))
+            await session.handle(Line(text, text, is_from_keys=False))
     finally:
         await chat.close()
     return 1 if chat.has_failed else 0

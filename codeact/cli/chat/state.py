@@ -120,6 +120,10 @@ class Chat(FrontEnd):
         else:
             self.say("Nothing was changed.")
 
+    async def add_dir(self, folder: str, is_read_only: bool) -> None:
+        await super().add_dir(folder, is_read_only)
+        self.is_shell_taken = False
+
     async def pick(self, title: str, rows: Sequence[str]) -> int | None:
         return await (self.screen.pick(title, rows) if self.screen else super().pick(title, rows))
 

@@ -53,6 +53,9 @@ class FrontEnd(ABC):
     async def set_model(self, name: str) -> None:
         await self.agent.aset_model(name)
 
+    async def add_dir(self, folder: str, is_read_only: bool) -> None:
+        await self.agent.aadd_dir(folder, read_only=is_read_only)
+
     async def undo(self, to: int | None, git: bool, force: bool) -> None:
         await self.report(self.agent.aundo(to=to, git=git, force=force))
 

@@ -46,7 +46,7 @@ async def add_folder(front_end: FrontEnd, argument: str) -> None:
     is_possible = os.path.isdir(folder) and agent.settings.sandbox.is_isolated
     if is_possible and not await front_end.may_stop_jobs("Start the sandbox again with that folder"):
         return
-    await agent.aadd_dir(folder, read_only=is_read_only)
+    await front_end.add_dir(folder, is_read_only)
     front_end.say(
         f"Added {folder}{', read-only' if is_read_only else ''}. "
         "The sandbox started again, with its variables and what is installed, but with a fresh shell."

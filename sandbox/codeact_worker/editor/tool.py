@@ -111,7 +111,7 @@ class Editor:
         if path.exists():
             before = storage.read_bytes(path)
             after, notes = edits.stored_like(before, text, encoding_name)
-            result = self._save(path, before, after, encoding_name)
+            result = self._save(path, before, after, encoding_name, is_rewrite=True)
             return {**result, "output": f"Replaced the existing file {path}\n", "notes": notes + result["notes"]}
         encoding = encoding_of(b"", encoding_name)
         result = self._save(path, None, encoding.rewrite(b"", "", text), encoding_name)
@@ -127,12 +127,15 @@ class Editor:
         notes = result["notes"] + file.encoding.notes()
         return {**result, "output": f"Edited {path}:\n{edit.snippet()}\n", "notes": notes}
 
-    def _save(self, path: Path, before: bytes | None, after: bytes, encoding_name: str | None) -> Result:
+    def _save(
+        self, path: Path, before: bytes | None, after: bytes, encoding_name: str | None, is_rewrite: bool = False
+    ) -> Result:
         """Write the file, and return the change with notes on any new syntax errors."""
         real_path = storage.resolve_links(path)
         storage.write(real_path, after)
         self._history.record(real_path, before, after)
-        change = change_of(str(path).removeprefix(f"{self._session.workspace}/"), before, after, encoding_name)
+        name = str(path).removeprefix(f"{self._session.workspace}/")
+        change = change_of(name, before, after, encoding_name, is_rewrite)
         notes = problem_notes(path, before, after, self._session.config.lints)
         return Result(notes=notes, changes=[change] if change else [])
 

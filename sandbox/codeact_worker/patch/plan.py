@@ -40,6 +40,7 @@ class Plan:
         self.steps: list[Step] = []
         self.summary: list[str] = []
         self.notes: list[str] = []
+        self.rewrites_a_file = False
         self.before: dict[Path, File] = {}
         self.after: dict[Path, File] = {}
         for section, following in zip(sections, [*sections[1:], None]):
@@ -78,6 +79,7 @@ class Plan:
             self._write(path, section.path, Encoding().encode(text))
             self.summary.append(f"A {section.path}")
             return
+        self.rewrites_a_file = True
         data, notes = stored_like(self._content(path, section.path), text, None)
         if self._write(path, section.path, data):
             self._note(section.path, ["the file existed, and all of its content was replaced", *notes])

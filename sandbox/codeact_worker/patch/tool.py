@@ -71,7 +71,11 @@ def _changes(plan: Plan) -> list[FileChange]:
     for path, file in plan.after.items():
         before = plan.before[path]
         if file.exists:
-            change = change_of(file.name, file.original, file.data) if file.data is not None else None
+            change = (
+                None
+                if file.data is None
+                else change_of(file.name, file.original, file.data, None, plan.rewrites_a_file)
+            )
             if change is None:
                 return []
             if file.moved_from is not None:
