@@ -17,7 +17,7 @@ Ending = Literal["complete", "cut", "empty", "thinking", "unread_call"]
 ResultState = Literal["done", "running", "waiting_for_input", "interrupted", "denied", "lost"]
 Repair = Literal["signatures", "new_images", "old_images", "call_ids", "last_step"]
 
-_MICROAGENT_WORDS = {"knowledge": "guidance", "task": "command", "skill": "skill"}
+_MICROAGENT_WORDS = {"knowledge": "notes on", "task": "command", "skill": "skill"}
 
 
 class Record(BaseModel):
@@ -181,7 +181,7 @@ class MicroagentFired(_Event):
         """Return what a person is told, such as `Read AGENTS.md`."""
         if self.kind == "always":
             return f"Read {Path(self.path).name}"
-        return f"Read the {_MICROAGENT_WORDS[self.kind]} {self.name}"
+        return f'Read the {_MICROAGENT_WORDS[self.kind]} "{self.name}"'
 
 
 class Condensed(_Event):

@@ -8,6 +8,7 @@ from html import escape
 from markdown_it import MarkdownIt
 from markdown_it.token import Token
 
+from codeact.emphasis import keep_names_whole
 from codeact.text import inert
 
 _MAX_NESTING = 40
@@ -45,7 +46,8 @@ def render_markdown(text: str) -> str:
 @functools.cache
 def _parser() -> MarkdownIt:
     options = {"html": False, "breaks": True, "inline_definitions": True, "maxNesting": _MAX_NESTING}
-    return _Parser("commonmark", {**options, "highlight": _marked_diff}).enable(["strikethrough", "table"])
+    parser = _Parser("commonmark", {**options, "highlight": _marked_diff})
+    return parser.enable(["strikethrough", "table"]).use(keep_names_whole)
 
 
 def _marked_diff(code: str, language: str, _attributes: str) -> str:

@@ -18,6 +18,7 @@ MAX_TEXT_BYTES = 4 * 1024 * 1024
 _MAX_SHOWN_CELLS = 10_000
 _MAX_SHOWN_BYTES = 1_000_000
 _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
+_REORDERING = re.compile("[\u202a-\u202e\u2066-\u2069]")
 _SURROGATE = re.compile("[\ud800-\udfff]")
 
 
@@ -55,6 +56,11 @@ def clipped(text: str, max_chars: int) -> str:
 def inert(text: str) -> str:
     """Return the text with each control character written as an escape, so that a terminal does not act on it."""
     return _CONTROL.sub(lambda code: code[0].encode("unicode_escape").decode(), text.replace("\r\n", "\n"))
+
+
+def exact(text: str) -> str:
+    """Like `inert`, and also for the characters that reorder a line, by which code can look like other code."""
+    return _REORDERING.sub(lambda code: code[0].encode("unicode_escape").decode(), inert(text))
 
 
 def code_block(text: str, language: str = "text") -> str:

@@ -341,7 +341,7 @@ def test_commands_in_the_terminal(model, workspace):
         terminal.type("/git:f")
         terminal.see("   /git:fix-issue")
         terminal.send("ix-issue 7", until="Done.")
-        terminal.send("//cost", until="Read the command cost")
+        terminal.send("//cost", until='Read the command "cost"')
         terminal.send("/exit", until="--resume")
     assert first_seen(model, "Fix 7.") == 0
 

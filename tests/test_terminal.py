@@ -67,15 +67,17 @@ def test_each_attempt_shows_its_step(model, workspace):
     model.always(bash("sleep 900"))
     with Terminal("Go", "--check", "true", "--attempts", "2") as terminal:
         terminal.see_match(r"Attempt 1: \$ sleep 900 \(\d+ s\)")
+        terminal.see("Waiting for the attempts (")
         terminal.type(ESC)
         terminal.see("Interrupted.")
         terminal.see(READY)
         assert "sleep 900 (" not in terminal.text
 
 
-def test_lines_in_mid_turn_run_now_or_show_as_queued_and_esc_drops_the_queue(model, workspace):
+def test_lines_in_mid_turn_run_now_or_show_as_queued_and_esc_drops_the_queue(model, workspace, tmp_path):
+    (tmp_path / "outside").touch()
     wait = "until [ -e go ]; do sleep 0.05; done"
-    model.script(bash(f"echo new > a; {wait}; rm go"), "First.", bash(f"echo b > b; {wait}"), "Unasked.")
+    model.script(bash(f"echo new > a; {wait}; rm go"), "First.", "Second.", "Third.", bash(f"echo b > b; {wait}"))
     with Terminal("Go") as terminal:
         wait_until((workspace / "a").exists)
         terminal.send("/diff", until="1 +new")
@@ -83,8 +85,12 @@ def test_lines_in_mid_turn_run_now_or_show_as_queued_and_esc_drops_the_queue(mod
         terminal.send("!echo side$((1 + 1))", until="side2")
         terminal.send("/modle gpt-5", until="Did you mean /model?")
         terminal.send("/check true", until="Queued: /check true")
+        terminal.send(f"See @{tmp_path}/outside", until="Queued: See")
+        terminal.send("Then this", until="Queued: Then this")
         (workspace / "go").touch()
         terminal.see("A turn is finished only once this passes")
+        terminal.see_match(r"(?s)Second\..*Third\.")
+        terminal.see(READY)
 
         terminal.send("Again", until="$ echo b > b")
         wait_until((workspace / "b").exists)
@@ -98,7 +104,7 @@ def test_lines_in_mid_turn_run_now_or_show_as_queued_and_esc_drops_the_queue(mod
         terminal.see("> Mind the docs\n  one\n  two")
         assert "To go on" not in terminal.text
         assert b"\a" not in terminal.raw
-    assert len(model.requests) == 3
+    assert len(model.requests) == 5
 
 
 def test_calls_are_in_a_persons_words_with_numbered_diffs_and_folds_that_open(model, workspace):
@@ -156,7 +162,9 @@ def test_pastes_are_folded_and_dragged_files_are_attached(model, workspace, tmp_
         terminal.send("", until="Two.")
         assert "data:image/png;base64" in sent(model)
 
-        terminal.type("And @notes")
+        terminal.type(pasted(f"Read @{tmp_path}/private.txt please"))
+        terminal.see("Attaches private.txt")
+        terminal.type("\x15And @notes")
         terminal.see("deep/er/my notes.txt")
         terminal.type("\t")
         terminal.see("Attaches my notes.txt")
@@ -204,7 +212,7 @@ def test_approval_takes_one_key_and_shows_each_call_once(model, workspace):
     model.script(
         bash("ls | head"),
         edit("a.txt", "two", "deux"),
-        bash("touch $PWD/b"),
+        bash("touch $PWD/b\u202e"),
         bash("touch c"),
         held(typing, bash("touch d")),
         bash("touch e"),
@@ -214,7 +222,7 @@ def test_approval_takes_one_key_and_shows_each_call_once(model, workspace):
         assert "a.txt" in model.results()[0]
         assert "  1  one\n  2 -two\n  2 +deux\n  3  three\nAllow?" in terminal.text
         terminal.type("y")
-        terminal.see("$ touch $PWD/b\nAllow?  [y] yes  [n] no")
+        terminal.see("$ touch $PWD/b\\u202e\nAllow?  [y] yes  [n] no")
         terminal.type("a\r")
         terminal.see("No rule can cover this command.")
         terminal.type("n")
@@ -300,7 +308,8 @@ def test_coming_back_to_this_folders_conversations_and_turns(model, workspace, t
 
 
 def test_rewind_undoes_the_turns_and_gives_the_message_back(model, workspace):
-    model.script(bash("echo 1 > a"), "One.", bash("echo 2 > a"), "Two.")
+    summarising = threading.Event()
+    model.script(bash("echo 1 | tee a; seq 900"), "One.", bash("echo 2 > a"), "Two.", held(summarising, "Summary."))
     with Terminal("Write one") as terminal:
         terminal.see("One.")
         terminal.see(READY)
@@ -309,11 +318,21 @@ def test_rewind_undoes_the_turns_and_gives_the_message_back(model, workspace):
         terminal.send("", until="Back to before turn 2")
         terminal.type("u")
         terminal.see("Undo?")
+        terminal.send("Later", until="Queued: Later")
+        terminal.type(ESC)
+        terminal.see_match(r"Nothing was changed.\n> Later\n")
+        terminal.send("\x15/rewind", until="→ 2. Write two")
+        terminal.send("", until="Back to before turn 2")
+        terminal.type("u")
+        terminal.see("Undo?")
         terminal.type("y")
         terminal.see_match(r"> Write two\n+\S+ · no sandbox")
         assert (workspace / "a").read_text() == "1\n"
 
-        terminal.type("\x15")
+        terminal.send("\x15/compact", until="Summarising older steps (")
+        terminal.type(ESC)
+        terminal.see("Stopped.")
+        summarising.set()
         terminal.send("/model sonnet", until="Models that match sonnet")
         terminal.type("anthropic/claude-sonnet-4-5")
         terminal.see("→ anthropic/claude-sonnet-4-5")
@@ -352,10 +371,18 @@ def test_reply_fits_a_narrow_screen_and_loses_nothing(model):
     table = "| name | path |\n|---|---|\n| first | " + "abcdefghij" * 9 + "END |"
     link = "<http://localhost/%1B%5D0;title%07>\n\n"
     model.script(
-        trickle([link, f"{table}\n\n", "```python\nif ready:\n\n\n    go('" + "x" * 70 + "')\n```\n\n", "Over."])
+        trickle(
+            [
+                link,
+                f"{table}\n\n",
+                "```python\nif ready:\n\n\n    go('" + "x" * 70 + "')\n```\n\n",
+                "See __init__.py and a*b*c, *now*.",
+            ]
+        )
     )
     with Terminal("Go", columns=60) as terminal:
         terminal.see("No file changed")
+        assert "See __init__.py and a*b*c, now." in terminal.text
         assert b"\x1b]0;" not in terminal.raw
         assert "abcdefghij" * 9 + "END" in re.sub(r"\s", "", terminal.text)
         assert "\nif ready:\n\n\n" in terminal.text

@@ -20,6 +20,7 @@ from codeact.tools.values import packed
 from codeact_worker.protocol.values.parts import CannotTravel
 
 _MAX_VARIABLES = 1000
+_LARGE_BYTES = 20 * 1024 * 1024
 
 
 @dataclass(frozen=True)
@@ -50,7 +51,14 @@ class Given:
         return bool(self.variables or self.attachments)
 
     def __add__(self, later: "Given") -> "Given":
-        return Given({**self.variables, **later.variables}, [*self.attachments, *later.attachments])
+        paths = {each.path for each in later.attachments if each.path}
+        earlier = [each for each in self.attachments if each.path not in paths]
+        return Given({**self.variables, **later.variables}, [*earlier, *later.attachments])
+
+    @property
+    def large_files(self) -> list[str]:
+        """Return the names of the attachments whose copying takes long enough to be mentioned."""
+        return [each.name for each in self.attachments if len(each.data or b"") > _LARGE_BYTES]
 
     @property
     def images(self) -> tuple[Image, ...]:

@@ -22,7 +22,7 @@ from codeact.builtin import search_history
 from codeact.builtin.context import AgentState, CheckedAnswer
 from codeact.builtin.toolbox import Toolbox
 from codeact.errors import CodeactError, ConfigError, ErrorKind, SandboxError, Stopped, StorageError
-from codeact.events import Feedback, Notice, Reply, Result, Status, ToolResult, UserMessage
+from codeact.events import Feedback, Notice, Progress, Reply, Result, Status, ToolResult, UserMessage
 from codeact.portal import in_thread
 from codeact.prompts import render
 from codeact.text import is_plain, well_formed
@@ -343,6 +343,8 @@ class Loop:
             return
         if given.images and not self.toolbox.scope.models.get().can_see:
             self.conversation.record(Notice(text=_CANNOT_SEE))
+        if large := given.large_files:
+            self.conversation.record(Progress(text=f"Giving the sandbox {', '.join(large)}"))
         try:
             text = await given.deliver(self.toolbox.runtime)
         except SandboxError:  # The caller is told, and a later task must not fail for it.

@@ -15,7 +15,7 @@ from codeact.cli.sentences import duration
 
 _SPINNER = "⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏"
 _FRAME_SECONDS = 0.2
-_MAX_ROWS = 8
+_MAX_TASKS = 8
 _WAITING = "Waiting for the model"
 _BRIEF_SECONDS = 0.3
 _USUAL_START_SECONDS = 5
@@ -67,7 +67,12 @@ class Activity:
         match event:
             case events.Start():
                 self._start = None
-            case events.UserMessage(during_turn=False) | events.Check() | events.Condensed():
+            case (
+                events.UserMessage(during_turn=False)
+                | events.Check()
+                | events.Condensed()
+                | events.Feedback(reason="given")
+            ):
                 self._is_in_turn |= isinstance(event, events.UserMessage)
                 self.set_step(_WAITING)
             case events.Notice(retry_in=float(seconds)):
@@ -80,8 +85,8 @@ class Activity:
             case events.Progress():
                 self._follow_progress(event)
             case events.Attempt(state="started"):
-                self.add(("attempt", event.number), f"Attempt {event.number}")
                 self._continue("Waiting for the attempts")
+                self.add(("attempt", event.number), f"Attempt {event.number}")
             case events.Attempt():
                 self.remove(("attempt", event.number))
             case events.SubAgentMessage(kind="task"):
@@ -94,7 +99,7 @@ class Activity:
                 self._step = None
                 self._others = {key: task for key, task in self._others.items() if not isinstance(key, tuple)}
 
-    def rows(self, width: int) -> list[Text]:
+    def rows(self, width: int, height: int) -> list[Text]:
         """Return a row for each thing that is going on. What is over in a moment is not shown, or it would flicker."""
         others = list(self._others.values())
         main = self._main_task() or (others.pop(0) if others else None)
@@ -105,12 +110,13 @@ class Activity:
         rows = [_row(f"{frame} ", main.label, f"{duration(main.seconds)}{hint}", width)]
         if main.detail:
             rows.append(_row("  ", main.detail, "", width))
-        for task in others[:_MAX_ROWS]:
+        room = max(1, min(_MAX_TASKS, (height - 2) // 2))
+        for task in others[:room]:
             rows.append(_row("  ", task.label, duration(task.seconds), width))
             if task.detail:
                 rows.append(_row("    ", task.detail, "", width))
-        if len(others) > _MAX_ROWS:
-            rows.append(_row("  ", f"and {len(others) - _MAX_ROWS} more", "", width))
+        if len(others) > room:
+            rows.append(_row("  ", f"and {len(others) - room} more", "", width))
         return rows
 
     def _main_task(self) -> _Task | None:

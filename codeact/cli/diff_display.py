@@ -9,7 +9,7 @@ from rich.text import Text
 
 from codeact.actions import FileAccess
 from codeact.diffs import DiffLine, lines_of, numbered, unified_diff
-from codeact.text import inert
+from codeact.text import exact
 from codeact_worker.protocol.patch_format import ADD, DELETE, parse
 from codeact_worker.protocol.result import Refusal
 
@@ -46,7 +46,7 @@ def unnumbered_text(lines: Iterable[str]) -> Text:
 def patch_text(patch: str) -> Text:
     """Return a patch as the model wrote it, with each file's header in bold."""
     lines = [line for line in patch.strip().split("\n") if line.rstrip() not in ("*** Begin Patch", "*** End Patch")]
-    return _joined([(inert(line.rstrip()), "bold")] if line.startswith("***") else _as_it_is(line) for line in lines)
+    return _joined([(exact(line.rstrip()), "bold")] if line.startswith("***") else _as_it_is(line) for line in lines)
 
 
 def changed_lines(access: FileAccess) -> list[str]:
@@ -75,13 +75,13 @@ def _with_numbers(lines: list[DiffLine]) -> Iterator[_StyledLine]:
             yield [("...".rjust(width), "dim")]
         elif line.kind in _MARKS:
             mark = _MARKS[line.kind]
-            yield [(f"{line.number:>{width}} ", "dim"), (mark + inert(line.text).expandtabs(4), _STYLES.get(mark, ""))]
+            yield [(f"{line.number:>{width}} ", "dim"), (mark + exact(line.text).expandtabs(4), _STYLES.get(mark, ""))]
         else:
-            yield [(inert(line.text), "bold" if line.kind == "file" else "")]
+            yield [(exact(line.text), "bold" if line.kind == "file" else "")]
 
 
 def _as_it_is(line: str) -> _StyledLine:
-    return [(inert(line.removesuffix("\r")), _STYLES.get(line[:1], ""))]
+    return [(exact(line.removesuffix("\r")), _STYLES.get(line[:1], ""))]
 
 
 def _joined(lines: Iterable[_StyledLine]) -> Text:

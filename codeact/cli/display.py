@@ -7,7 +7,7 @@ from rich.text import Text
 from codeact.actions import Answer, Code, FileAccess, Patch, Thought
 from codeact.builtin.catalog import action_of, signature_of, summary_of
 from codeact.events import Call, ToolResult
-from codeact.text import inert
+from codeact.text import exact
 from codeact_worker.protocol.shell import CHOICES
 
 _LIVE_LINES = 12
@@ -15,7 +15,7 @@ _UNFINISHED = {"running": "It is still running.", "waiting_for_input": "It is wa
 
 
 def plain(text: str, style: str = "") -> Text:
-    return Text(inert(text), style=style, tab_size=4)
+    return Text(exact(text), style=style, tab_size=4)
 
 
 def print_prose(console: Console, text: Text) -> None:

@@ -14,6 +14,7 @@ from rich.syntax import ANSISyntaxTheme, Syntax
 from rich.table import Table
 from rich.text import Text
 
+from codeact.emphasis import keep_names_whole
 from codeact.text import inert
 
 _CODE_STYLES = {
@@ -30,7 +31,7 @@ _CODE_STYLES = {
 }
 _CODE_THEME = ANSISyntaxTheme({token: Style.parse(style) for token, style in _CODE_STYLES.items()})
 # Raw HTML would vanish, so `<b>` stays text.
-_PARSER = MarkdownIt("commonmark", {"html": False}).enable(["strikethrough", "table"])
+_PARSER = MarkdownIt("commonmark", {"html": False}).enable(["strikethrough", "table"]).use(keep_names_whole)
 
 
 def highlighted(code: str, language: str) -> Text:

@@ -54,7 +54,7 @@ class View:
     def live(self) -> RenderableType:
         """Return the last lines of what is being written or printed, and under them what is going on."""
         text = self._replies.draft() or plain(self._live_output.rstrip("\n"), "dim")
-        rows = self.activity.rows(self._console.width)
+        rows = self.activity.rows(self._console.width, self._console.height // 2)
         return Group(last_lines(self._console, text), *rows) if rows else Group()
 
     def say(self, text: str, style: str = "") -> None:

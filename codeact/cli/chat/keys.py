@@ -129,6 +129,8 @@ class Keyboard:
             screen.answer(None)
         elif question is not None and question.on_escape is not None:
             screen.answer(question.on_escape)
+            if screen.handler is not None:
+                screen.handler.drop_queue()
         elif screen.handler is not None and screen.handler.is_working:
             screen.handler.interrupt()
         else:

@@ -25,6 +25,8 @@ class Pastes:
     def __init__(self) -> None:
         self._by_label: dict[str, str] = {}
         self._pasted_words: set[str] = set()
+        self._typed_by_text: dict[str, str] = {}
+        """What was typed of each line that has been sent, for when it comes back from the history."""
 
     def insertion_for(self, pasted: str, before_cursor: str) -> str:
         """Return what the input line shows for a paste."""
@@ -35,7 +37,8 @@ class Pastes:
         lines = len(text.splitlines())
         if lines <= _MAX_SHOWN_LINES and len(text) <= _MAX_SHOWN_CHARS:
             if len(words := text.split()) > 1:  # It can be edited, so each word is remembered on its own.
-                self._pasted_words.update(word for word in words if "/" in word or "@" in word)
+                paths = [word for word in words if "/" in word or "@" in word]
+                self._pasted_words.update(path for path in paths if lines > 1 or not path.startswith("@"))
             return text
         size = f"{lines:,} lines" if lines > 1 else f"{len(text):,} characters"
         label = f"[Paste {len(self._by_label) + 1}: {size}]"
@@ -52,9 +55,16 @@ class Pastes:
         for label, pasted in self._by_label.items():  # A later paste may quote an earlier label.
             if label in shown:
                 text = text.replace(label, pasted)
-        return Line(text, self.without_pastes(shown))
+        self._typed_by_text[text] = self.without_pastes(shown)
+        return Line(text, self._typed_by_text[text])
+
+    def forget_words(self) -> None:
+        """Say that the input line is empty, so that the same words count as typed from now on."""
+        self._pasted_words.clear()
 
     def without_pastes(self, shown: str) -> str:
+        if shown in self._typed_by_text:
+            return self._typed_by_text[shown]
         for pasted in self._by_label.values():  # A line from the history has them whole.
             shown = shown.replace(pasted.strip() or " ", " ")
         return re.sub(r"\S+", lambda word: "" if word[0] in self._pasted_words else word[0], shown)

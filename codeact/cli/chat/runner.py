@@ -11,7 +11,6 @@ from codeact.cli.chat.questions import fitted
 from codeact.cli.chat.screen import Screen
 from codeact.cli.chat.session import Session
 from codeact.cli.chat.state import Chat
-from codeact.cli.display import plain
 from codeact.text import dollars, inert
 
 _SHOWN_QUEUED = 5
@@ -62,16 +61,25 @@ class Runner:
         elif is_going_on and self._session.can_run_beside(line):
             self._chat.echo(line.text)
             self._run_beside(self._session.handle(line, is_beside=True))
-        elif not (is_going_on and self._session.steer(line)):
+        elif not (is_going_on and not self._has_queued_message and self._session.steer(line)):
             self._queue.append(line)
             self._has_news.set()
 
     def interrupt(self) -> None:
         """Stop what runs, and drop what is queued. What the user sends from now on runs as usual."""
-        self._drop_queue()
+        self.drop_queue()
         for task in [self._work, *self._side_work]:
             if task is not None and not task.cancelling():
                 task.cancel()
+
+    def drop_queue(self) -> None:
+        """Put the messages back in the input line, and name the commands."""
+        messages = [line.text for line in self._queue if not self._session.is_command(line)]
+        for line in self._queue:
+            if self._session.is_command(line):
+                self._chat.say(fitted(f"Not run: {line.text}", self._chat.console.width - 1), "yellow")
+        self._queue.clear()
+        self._screen.give_back("\n".join(messages))
 
     def ask_to_leave(self) -> None:
         """Leave, unless the user would rather keep what is running. Asking a second time is a yes."""
@@ -113,14 +121,15 @@ class Runner:
 
     def live(self) -> str:
         console = self._chat.console
-        queued = [f"Queued: {line.text}" for line in self._queue] if self._is_running_a_line else []
-        if len(queued) > _SHOWN_QUEUED:
-            queued[_SHOWN_QUEUED:] = [f"and {len(queued) - _SHOWN_QUEUED} more"]
         with console.capture() as captured:
             console.print(self._chat.view.live(), end="")
-            for row in queued:
-                console.print(plain(fitted(row, console.width - 1), "dim"))
         return captured.get()
+
+    def queued(self) -> list[str]:
+        rows = [f"Queued: {line.text}" for line in self._queue] if self._is_running_a_line else []
+        if len(rows) > _SHOWN_QUEUED:
+            rows[_SHOWN_QUEUED:] = [f"and {len(rows) - _SHOWN_QUEUED} more"]
+        return rows
 
     def status(self, width: int) -> str:
         agent = self._chat.agent
@@ -144,25 +153,25 @@ class Runner:
     def _is_running_a_line(self) -> bool:
         return self._work is not None and not self._work.done()
 
+    @property
+    def _has_queued_message(self) -> bool:
+        """Tell whether a message waits for the turn's end, which a later one must not overtake."""
+        return not all(map(self._session.is_command, self._queue))
+
     async def _run(self, line: Line) -> None:
         self._chat.echo(line.text)
+        self._chat.has_shown_outcome = False
         self._work = asyncio.ensure_future(self._session.handle(line))
         await asyncio.wait([self._work])
         unread = self._session.withdraw()
         if self._work.cancelled():
+            if not (self._chat.has_shown_outcome or self._chat.has_ended):
+                self._chat.say("Stopped.\n", "yellow")
+                unread = unread if self._session.is_command(line) else [line.text, *unread]
             self._screen.give_back("\n".join(unread))
         else:
             self._work.result()
             self._queue.extendleft([Line("\n".join(unread), "")] if unread else [])
-
-    def _drop_queue(self) -> None:
-        """Put the messages back in the input line, and name the commands."""
-        messages = [line.text for line in self._queue if not self._session.is_command(line)]
-        for line in self._queue:
-            if self._session.is_command(line):
-                self._chat.say(fitted(f"Not run: {line.text}", self._chat.console.width - 1), "yellow")
-        self._queue.clear()
-        self._screen.give_back("\n".join(messages))
 
     def _run_beside(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
         task = asyncio.ensure_future(work)

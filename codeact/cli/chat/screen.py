@@ -12,7 +12,7 @@ from prompt_toolkit import ANSI, PromptSession
 from prompt_toolkit.buffer import Buffer
 from prompt_toolkit.completion import DynamicCompleter, ThreadedCompleter
 from prompt_toolkit.document import Document
-from prompt_toolkit.formatted_text import AnyFormattedText, merge_formatted_text
+from prompt_toolkit.formatted_text import AnyFormattedText, StyleAndTextTuples, merge_formatted_text
 from prompt_toolkit.history import FileHistory, History, InMemoryHistory
 from prompt_toolkit.key_binding import DynamicKeyBindings, KeyBindingsBase
 from prompt_toolkit.patch_stdout import StdoutProxy
@@ -61,11 +61,15 @@ class Handler(Protocol):
 
     def interrupt(self) -> None: ...
 
+    def drop_queue(self) -> None: ...
+
     def ask_to_leave(self) -> None: ...
 
     def open_fold(self) -> None: ...
 
     def live(self) -> str: ...
+
+    def queued(self) -> list[str]: ...
 
     def status(self, width: int) -> str: ...
 
@@ -230,6 +234,8 @@ class Screen:
     def _note_key(self, _: object) -> None:
         self._last_key_at = time.monotonic()
         self.hint = ""
+        if not (self.buffer.text or self._asked):
+            self.pastes.forget_words()
 
     def _make_room_for_menu(self, _: object) -> None:
         """At the foot of the terminal the menu would have no room, and room that is always kept would stay blank."""
@@ -243,10 +249,12 @@ class Screen:
                 self.redraw()
 
     def _above_input(self) -> AnyFormattedText:
+        waiting = self.handler.queued() if self.handler else []
+        queued: StyleAndTextTuples = [("class:hint", f"{fitted(row, self._width - 1)}\n") for row in waiting]
         if question := self.question:
-            return question.shown(self.buffer.text, self._width)
+            return [*queued, *question.shown(self.buffer.text, self._width)]
         live = ANSI(self.handler.live() if self.handler else "")
-        return merge_formatted_text([live, [("class:key", "> ")]])
+        return merge_formatted_text([live, queued, [("class:key", "> ")]])
 
     def _status(self) -> str:
         if self.handler is None:

@@ -1,5 +1,6 @@
 """Decides what each line that the user types is: a command of ours, a shell command, or a message."""
 
+import re
 from pathlib import Path
 
 from codeact.cli.chat.commands import COMMANDS
@@ -66,7 +67,7 @@ class Session:
         """Give the running turn a message. Return False for a line that must wait for the turn's end."""
         if not self._chat.is_in_turn or self.is_command(line):
             return False
-        mentions = self.mentions(line)
+        mentions = self._mentions_to_send(line)
         if not mentions.are_within_reach:  # Files come with a turn's first message only.
             return False
         self._chat.echo(line.text, mentions.remarks)
@@ -85,12 +86,20 @@ class Session:
         added = [Path(entry.removesuffix(":ro")) for entry in agent.settings.sandbox.add_dirs]
         return mentions_in(line.typed, [agent.workspace, *added], line.is_from_keys)
 
+    def _mentions_to_send(self, line: Line) -> Mentions:
+        """Also name a pasted `@path` that is left out, since the user may have written that passage for us."""
+        mentions = self.mentions(line)
+        pasted = self.mentions(line._replace(typed=" ".join(re.findall(r"(?<!\S)@\S+", line.text))))
+        if left_out := [str(path) for path in pasted.files if path not in mentions.files]:
+            mentions.remarks.append(f"Not attached, since the path was pasted in a passage: {', '.join(left_out)}")
+        return mentions
+
     async def _handle(self, line: Line, is_beside: bool) -> None:
         chat = self._chat
         text = line.text.strip()
         name, argument = _split(line)
         if not is_beside:
-            chat.mentions = self.mentions(line)
+            chat.mentions = self._mentions_to_send(line)
         if name in self._names.built_in:
             if "\0" in argument:
                 raise ConfigError(f"{name} cannot take a NUL character. Type the line again.")

@@ -47,6 +47,8 @@ class Chat(FrontEnd):
         self.has_ended = False
         self.has_failed = False
         self.is_in_turn = False
+        self.has_shown_outcome = False
+        """Whether the line that is being handled has got as far as a result, if only that it was interrupted."""
         self.is_in_shell = False
         """Whether a command of the user's is running."""
         self.is_shell_taken = False
@@ -212,6 +214,8 @@ class Chat(FrontEnd):
             self.is_shell_taken = event.is_unfinished
         elif isinstance(event, Result):
             self.is_in_turn = False
+        if isinstance(event, Result) or (isinstance(event, Observation) and event.parent == "user"):
+            self.has_shown_outcome = True
         self.view.show(event)
         if self.screen:
             self.screen.redraw()

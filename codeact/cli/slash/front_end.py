@@ -54,7 +54,8 @@ class FrontEnd(ABC):
         await self.agent.aset_model(name)
 
     async def add_dir(self, folder: str, is_read_only: bool) -> None:
-        await self.agent.aadd_dir(folder, read_only=is_read_only)
+        """Once the sandbox is ending it is too late to stop, and the user must then hear of the outcome."""
+        await despite_cancellation(self.agent.aadd_dir(folder, read_only=is_read_only), self.agent.interrupt)
 
     async def undo(self, to: int | None, git: bool, force: bool) -> None:
         await self.report(self.agent.aundo(to=to, git=git, force=force))

@@ -27,6 +27,8 @@ async def publish(front_end: FrontEnd, argument: str) -> None:
         if not ports[1] and host_port != port:
             front_end.say(f"This machine's port {port} is not free.")
         front_end.say(on_port(port, host_port))
+        if (await sandbox.aports()).get(port) is None and front_end.agent.settings.sandbox.is_isolated:
+            front_end.say("No server has been seen on it yet.")
     if not wanted:
         listening = [on_port(port, host_port) for port, host_port in (await sandbox.aports()).items()]
         front_end.say("\n".join(listening) or "Nothing listens on a port that needs publishing.")
