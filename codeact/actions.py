@@ -33,7 +33,7 @@ class Code:
             return ""
         text = self.text.strip()
         if not text:
-            return "Restarted the shell" if self.options.get("reset") else "Waiting"
+            return "Restart the shell" if self.options.get("reset") else "Waiting"
         if control := CONTROL_KEY.fullmatch(text):
             return f"Pressed Ctrl-{control[1].upper()}"
         if text in KEY_NAMES:

@@ -78,5 +78,5 @@ def _code_text(code: Code, highlight: bool) -> Text:
         from codeact.cli.highlighting import highlighted
 
         text = highlighted(text.plain, code.language)
-    restart = "Restarted the shell\n" if code.options.get("reset") else ""
+    restart = "Restart the shell\n" if code.options.get("reset") else ""
     return Text.assemble((restart, "bold"), (code.prompt, "bold cyan"), text)
