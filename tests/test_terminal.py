@@ -1,6 +1,7 @@
 """What a person sees and presses in the terminal. `test_chat.py` has its input, its commands and its first run."""
 
 import json
+import os
 import re
 import threading
 import time
@@ -61,6 +62,18 @@ def test_what_is_going_on_is_named_with_its_time(model, workspace):
         wait_until(lambda: b"\a" in terminal.raw)
         terminal.see(READY)
         assert "Esc stops" not in terminal.text
+
+
+def test_build_shows_its_step_and_time_before_any_message(model, workspace):
+    need_backend("docker")
+    base = os.environ.get("SANDBOX_BASE_CONTAINER_IMAGE", "python:3.12-slim")
+    (workspace / "Dockerfile").write_text(f"FROM {base}\nRUN echo step $((3 + 4)); sleep 60; false\n")
+    with Terminal("--sandbox", "docker", "--image", "Dockerfile", columns=200) as terminal:
+        terminal.see_match(r"Building the project's image from .* \(\d+ s\)\n  step 7\n>")
+        terminal.send("Go", until="Esc stops")
+        terminal.type(ESC)
+        terminal.see("Interrupted.")
+    assert model.requests == []
 
 
 def test_each_attempt_shows_its_step(model, workspace):

@@ -70,7 +70,7 @@ def run_task(
         if dash and "-" in (task, file):
             raise ConfigError("Stdin can be the task or an attachment, but not both. Leave one - out.")
         text = None if earlier.is_given and task is None and file is None else _task_text(task, file)
-        printer.watches_stdin = "/dev/stdin" not in attachments
+        printer.watches_stdin = "/dev/stdin" not in (file, *attachments)
         with (
             stdin.saved_stdin() if dash else contextlib.nullcontext() as piped,
             contextlib.redirect_stdout(sys.stderr),  # What a tool prints is no answer.

@@ -15,7 +15,7 @@ from codeact.cli.chat.screen import Screen
 
 _DOUBLE_PRESS_SECONDS = 0.6
 _PAUSE_SECONDS = 0.35
-_PAGE_ROWS = 10
+_MOVES = {"up": -1, "c-p": -1, "down": 1, "c-n": 1, "pageup": -10, "pagedown": 10}
 _REWIND = Line("/rewind", "")
 
 
@@ -54,14 +54,7 @@ class Keyboard:
         add("backspace", filter=is_after_paste & ~is_searching)(self._delete_paste)
         add(Keys.Any, filter=asks_key & (is_empty | may_answer))(self._type_at_question)
         add("tab", filter=asks_key & ~is_empty & ~has_completions)(lambda _: screen.put_draft_aside())
-        for key, steps in {
-            "up": -1,
-            "c-p": -1,
-            "down": 1,
-            "c-n": 1,
-            "pageup": -_PAGE_ROWS,
-            "pagedown": _PAGE_ROWS,
-        }.items():
+        for key, steps in _MOVES.items():
             add(key, filter=is_picking)(lambda _, steps=steps: self._move(steps))
 
     @property

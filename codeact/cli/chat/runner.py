@@ -61,9 +61,11 @@ class Runner:
         elif is_going_on and self._session.can_run_beside(line):
             self._chat.echo(line.text)
             self._run_beside(self._session.handle(line, is_beside=True))
-        elif not (is_going_on and not self._has_queued_message and self._session.steer(line)):
-            self._queue.append(line)
-            self._has_news.set()
+        else:
+            may_steer = is_going_on and not self._has_queued_message
+            if not (may_steer and self._session.steer(line)):
+                self._queue.append(line)
+                self._has_news.set()
 
     def interrupt(self) -> None:
         """Stop what runs, and drop what is queued. What the user sends from now on runs as usual."""

@@ -90,7 +90,8 @@ class Session:
         """Also name a pasted `@path` that is left out, since the user may have written that passage for us."""
         mentions = self.mentions(line)
         pasted = self.mentions(line._replace(typed=" ".join(re.findall(r"(?<!\S)@\S+", line.text))))
-        if left_out := [str(path) for path in pasted.files if path not in mentions.files]:
+        left_out = [str(path) for path in pasted.files if path not in mentions.files]
+        if left_out and not pasted.are_within_reach:
             mentions.remarks.append(f"Not attached, since the path was pasted in a passage: {', '.join(left_out)}")
         return mentions
 
