@@ -250,7 +250,7 @@ def test_failure_a_limit_and_a_failed_check_never_look_like_success(editor, mode
     assert editor.text() == "It passes now."
 
 
-def test_slash_commands_and_read_only_mode(editor, model, folder):
+def test_slash_commands_and_read_only_mode(editor, model, folder, tmp_path):
     (folder / ".claude/commands").mkdir(parents=True)
     (folder / ".claude/commands/review.md").write_text("Review $ARGUMENTS with care.")
     editor.updates.clear()
@@ -276,6 +276,14 @@ def test_slash_commands_and_read_only_mode(editor, model, folder):
     assert [update.current_mode_id for update in editor.of_kind("current_mode_update")] == ["auto"]
     editor.prompt(session, "Write")
     assert [(folder / name).exists() for name in ("denied", "allowed")] == [False, True]
+
+    (tmp_path / "shared").mkdir()
+    editor.prompt(session, f"/add {tmp_path}/shared")
+    model.script(bash(f"touch {tmp_path}/shared/made"), "Made.")
+    editor.prompt(session, "Write there")
+    assert (tmp_path / "shared/made").exists()
+    editor.prompt(session, "/publish 8000")
+    assert "port 8000 is open at" in editor.text()
     editor.ask("close_session", session_id=session)
 
 
