@@ -57,5 +57,5 @@ def test_the_user_sees_what_an_interrupted_command_printed(model, workspace):
     with subprocess.Popen([*COMMAND, "run", "Go"], stderr=subprocess.PIPE) as run:
         wait_until((workspace / "began").exists)
         run.send_signal(signal.SIGINT)
-        assert f"42 passed\n{NOTE}" in run.communicate()[1].decode()
+        assert "42 passed\nInterrupted before it finished" in run.communicate()[1].decode()
     assert run.returncode == 130
