@@ -50,8 +50,7 @@ async def add_folder(front_end: FrontEnd, argument: str) -> None:
         return
     await front_end.add_dir(folder, is_read_only)
     front_end.say(
-        f"Added {folder}{', read-only' if is_read_only else ''}. "
-        "The sandbox started again, with its variables and what is installed, but with a fresh shell."
+        f"Added {folder}{', read-only' if is_read_only else ''}. The sandbox started again, with a fresh shell."
     )
 
 
