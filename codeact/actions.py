@@ -3,6 +3,7 @@
 Each built-in tool turns its arguments into one of these, so that no other module has to know its name or arguments.
 """
 
+import io
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal
@@ -69,13 +70,31 @@ class FileAccess:
     """The line after which `new` is inserted."""
 
     @property
+    def verb_in_words(self) -> str:
+        return _VERBS.get(self.verb, "Edit")
+
+    @property
     def in_words(self) -> str:
         """Return a heading such as `Edit app.py`."""
-        return f"{_VERBS.get(self.verb, 'Edit')} {self.path} {self.place}".rstrip()
+        return f"{self.verb_in_words} {self.path} {self.place}".rstrip()
 
     @property
     def only_reads(self) -> bool:
         return self.verb == "view"
+
+    def applied_to(self, text: str) -> str | None:
+        """Return a file as the edit would leave it, or None if only the editor can tell where that belongs."""
+        if self.replaces_file:
+            return self.new
+        lines = io.StringIO(text).readlines()
+        if self.after_line is not None and 0 <= self.after_line <= len(lines):
+            above = "".join(lines[: self.after_line])
+            return "".join([_ended(above), _ended(self.new), *lines[self.after_line :]])
+        return text.replace(self.old, self.new) if self.old and text.count(self.old) == 1 else None
+
+
+def _ended(lines: str) -> str:
+    return lines if lines.endswith("\n") or not lines else f"{lines}\n"
 
 
 @dataclass(frozen=True)

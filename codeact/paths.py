@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterable
 from pathlib import Path
+from urllib.parse import unquote, urlsplit
 
 import platformdirs
 
@@ -49,3 +50,9 @@ def repository_root(folder: Path) -> Path | None:
 def _home() -> Path | None:
     home = os.environ.get("CODEACT_HOME")
     return Path(home).expanduser().absolute() if home else None
+
+
+def path_of_uri(uri: str) -> Path | None:
+    """Return the path of a `file:` address on this machine, or None for any other text."""
+    is_local_file = uri.lower().startswith(("file:///", "file://localhost/"))
+    return Path(unquote(urlsplit(uri).path)) if is_local_file else None

@@ -43,11 +43,18 @@ class Activity:
         self._step: _Task | None = None
         self._is_in_turn = False
         self._retry_at = 0.0
-        self._others: dict[object, _Task] = {}
+        self._helpers: dict[tuple[str, int | str | None], _Task] = {}
+        """The turn's sub-agents and attempts."""
+        self._commands: dict[object, _Task] = {}
+        """The user's commands that run beside the turn, and may outlast it."""
 
     @property
     def is_active(self) -> bool:
         return bool(self._start or self._step or self._others)
+
+    @property
+    def _others(self) -> list[_Task]:
+        return [*self._helpers.values(), *self._commands.values()]
 
     def set_starting(self, is_starting: bool) -> None:
         """Say whether the sandbox and the model are still getting ready, which the user need not wait for."""
@@ -57,11 +64,11 @@ class Activity:
         """Name work of which no event tells, or say with None that nothing is going on."""
         self._step = None if label is None else _Task(label)
 
-    def add(self, key: object, label: str) -> None:
-        self._others[key] = _Task(label)
+    def add_command(self, key: object, label: str) -> None:
+        self._commands[key] = _Task(label)
 
-    def remove(self, key: object) -> None:
-        self._others.pop(key, None)
+    def remove_command(self, key: object) -> None:
+        self._commands.pop(key, None)
 
     def follow(self, event: events.Event) -> None:
         match event:
@@ -86,22 +93,22 @@ class Activity:
                 self._follow_progress(event)
             case events.Attempt(state="started"):
                 self._continue("Waiting for the attempts")
-                self.add(("attempt", event.number), f"Attempt {event.number}")
+                self._helpers["attempt", event.number] = _Task(f"Attempt {event.number}")
             case events.Attempt():
-                self.remove(("attempt", event.number))
+                self._helpers.pop(("attempt", event.number), None)
             case events.SubAgentMessage(kind="task"):
-                self.add(("sub-agent", event.parent), f"Sub-agent: {event.text[:200]}")
+                self._helpers["sub-agent", event.parent] = _Task(f"Sub-agent: {event.text[:200]}")
             case events.ToolCall() | events.Observation() | events.Approval():
                 self._follow_call(event)
             case events.Result():
                 self._is_in_turn = False
                 self._retry_at = 0.0
                 self._step = None
-                self._others = {key: task for key, task in self._others.items() if not isinstance(key, tuple)}
+                self._helpers = {}
 
     def rows(self, width: int, height: int) -> list[Text]:
         """Return a row for each thing that is going on. What is over in a moment is not shown, or it would flicker."""
-        others = list(self._others.values())
+        others = self._others
         main = self._main_task() or (others.pop(0) if others else None)
         if main is None:
             return []
@@ -134,11 +141,11 @@ class Activity:
         """Rename the step and keep its time, since it is still the same request."""
         if self._step is None:
             self.set_step(label)
-        elif not any(isinstance(key, tuple) for key in self._others):
+        elif not self._helpers:
             self._step.label = label
 
     def _follow_progress(self, event: events.Progress) -> None:
-        if event.attempt is not None and (attempt := self._others.get(("attempt", event.attempt))):
+        if event.attempt is not None and (attempt := self._helpers.get(("attempt", event.attempt))):
             attempt.label = event.text
         elif self._start is None:
             self.set_step(event.text.removesuffix("."))
@@ -150,8 +157,8 @@ class Activity:
 
     def _follow_call(self, event: events.ToolCall | events.Observation | events.Approval) -> None:
         if isinstance(event, events.Observation):
-            self.remove(("sub-agent", event.id))
-        if sub_agent := self._others.get(("sub-agent", event.parent)):
+            self._helpers.pop(("sub-agent", event.id), None)
+        if sub_agent := self._helpers.get(("sub-agent", event.parent)):
             sub_agent.detail = summary_of(event) if isinstance(event, events.ToolCall) else _WAITING
         elif event.parent in (None, "setup"):
             if isinstance(event, events.ToolCall):

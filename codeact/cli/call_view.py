@@ -27,8 +27,8 @@ class _OpenCall:
 
     call: events.ToolCall
     depth: int
-    shown_whole: str = ""
-    """What has been printed of it, unless that was folded."""
+    shown: str = ""
+    """What has been printed of it, which may be folded."""
     was_asked_about: bool = False
     inner_counts: Counter[str] = field(default_factory=Counter)
     inner_summaries: list[str] = field(default_factory=list)
@@ -53,7 +53,7 @@ class CallView:
             if not isinstance(action_of(call), Answer) and call.parent != "user":
                 whole = call_text(call, self._console.is_terminal)
                 shown = self._folds.folded(whole, "The call", _CODE_LINES) if self.folds_calls else whole
-                self._open[call.id].shown_whole = shown.plain
+                self._open[call.id].shown = shown.plain
                 self._console.print(shown)
 
     def is_alone(self, call: events.Call) -> bool:
@@ -64,7 +64,7 @@ class CallView:
         """Print all that the user must see of the call and has not seen yet. `change` is what it would write."""
         whole = call_text(call, self._console.is_terminal)
         known = self._open.get(call.id)
-        if known is None or known.shown_whole != whole.plain:
+        if known is None or known.shown != whole.plain:
             self._console.print(whole)
         if change:
             self._console.print(change)

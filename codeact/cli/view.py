@@ -41,10 +41,6 @@ class View:
         self._costs: list[float | None] = []
         self._was_checked = False
 
-    @property
-    def turn_seconds(self) -> float:
-        return time.monotonic() - self._began
-
     def take_last_error(self) -> str | None:
         """Return the error that the last result showed, once."""
         error = self._last_error
@@ -132,7 +128,7 @@ class View:
         if not (result.steps or result.files):
             return
         changes = self._what_changed(result.files)
-        seconds = sentences.duration(self.turn_seconds)
+        seconds = sentences.duration(time.monotonic() - self._began)
         if self._is_chat:
             summary = " · ".join(filter(None, [*changes, seconds, dollars(events.total_cost(self._costs))]))
             self.say(f"{summary}\n", "" if result.files else "dim")

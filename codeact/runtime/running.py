@@ -2,7 +2,7 @@
 
 import asyncio
 import contextlib
-from typing import Annotated, Any
+from typing import Annotated, TypeVar
 
 from pydantic import Field, StringConstraints, TypeAdapter, ValidationError
 
@@ -10,6 +10,10 @@ from codeact.runtime.supervisor import Supervisor
 from codeact_worker.protocol.channel import ChannelClosed
 from codeact_worker.protocol.result import Refusal
 
+T = TypeVar("T")
+
+_JOBS = TypeAdapter(list[Annotated[str, StringConstraints(max_length=500)]])
+_PORTS = TypeAdapter(list[Annotated[int, Field(gt=0, lt=65536)]])
 _SECONDS = 3
 _MAX_LISTED = 1000
 _FIRST_RANDOM_PORT = 32768  # The kernel listens on a random one itself, and so do test servers and debuggers.
@@ -17,7 +21,7 @@ _FIRST_RANDOM_PORT = 32768  # The kernel listens on a random one itself, and so 
 
 async def jobs_of(supervisor: Supervisor) -> list[str]:
     """Return the commands that the shells have started and that still run."""
-    return await _ask(supervisor, "jobs", Annotated[str, StringConstraints(max_length=500)])
+    return await _ask(supervisor, "jobs", _JOBS)
 
 
 async def ports_of(supervisor: Supervisor) -> dict[int, int | None]:
@@ -25,14 +29,14 @@ async def ports_of(supervisor: Supervisor) -> dict[int, int | None]:
     connection = supervisor.connection
     if connection is None or not (await supervisor.launcher()).has_own_loopback:
         return {}
-    ports = await _ask(supervisor, "ports", Annotated[int, Field(gt=0, lt=65536)])
+    ports = await _ask(supervisor, "ports", _PORTS)
     published = connection.gateway.published
     return {port: published.get(port) for port in ports if port < _FIRST_RANDOM_PORT or port in published}
 
 
-async def _ask(supervisor: Supervisor, method: str, item_type: Any) -> list[Any]:
+async def _ask(supervisor: Supervisor, method: str, answer_type: TypeAdapter[list[T]]) -> list[T]:
     if supervisor.connection is not None:
         with contextlib.suppress(ChannelClosed, Refusal, TimeoutError, ValidationError):
             answer = await asyncio.wait_for(supervisor.connection.channel.call(method, {}), _SECONDS)
-            return TypeAdapter(list[item_type]).validate_python(answer)[:_MAX_LISTED]
+            return answer_type.validate_python(answer)[:_MAX_LISTED]
     return []

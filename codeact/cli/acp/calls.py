@@ -2,7 +2,6 @@
 
 import base64
 import contextlib
-import io
 import os
 from collections.abc import Collection
 from dataclasses import dataclass
@@ -21,7 +20,6 @@ from codeact_worker.protocol.patch_format import named_paths
 
 Content = schema.ContentToolCallContent | schema.FileEditToolCallContent
 
-_VERBS = {"view": "Read", "create": "Write", "undo_edit": "Undo the last edit of"}
 _MAX_FILES = 50
 _MAX_DIFFED_CHARS = 1_000_000
 
@@ -108,8 +106,7 @@ class CallView:
             case Code(text=text):
                 return text
             case FileAccess() as access:
-                verb = _VERBS.get(access.verb, "Edit")
-                return f"{verb} {self._shown(self._files[0]) if self._files else ''} {access.place}"
+                return f"{access.verb_in_words} {self._shown(self._files[0]) if self._files else ''} {access.place}"
             case Patch():
                 return f"Edit {', '.join(map(self._shown, self._files))}"
             case Thought():
@@ -162,14 +159,9 @@ class CallView:
         new = access.new
         if access.replaces_file:
             old = file.text
-        elif access.after_line is not None and file.text is not None:
-            lines = io.StringIO(file.text).readlines()
-            above = "".join(lines[: access.after_line])
+        elif file.text is not None and (edited := access.applied_to(file.text)) is not None:
             old = file.text
-            new = "".join([_ended(above), _ended(access.new), *lines[access.after_line :]])
-        elif access.old and file.text and file.text.count(access.old) == 1:
-            old = file.text
-            new = file.text.replace(access.old, access.new)
+            new = edited
         return [_diff(file.on_host, old, new), *self._replacements()]
 
     def _replacements(self) -> list[Content]:
@@ -208,10 +200,6 @@ def image_blocks(images: tuple[Image, ...]) -> list[schema.ImageContentBlock | s
         else:
             blocks.append(schema.ImageContentBlock(data=data, mime_type=image.media_type))
     return blocks
-
-
-def _ended(lines: str) -> str:
-    return lines if lines.endswith("\n") or not lines else f"{lines}\n"
 
 
 def _diff(path: Path, old: str | None, new: str) -> schema.FileEditToolCallContent:

@@ -14,6 +14,7 @@ from acp import schema
 
 from codeact.cli.acp.markdown import fenced
 from codeact.errors import ConfigError
+from codeact.paths import path_of_uri
 from codeact.text import well_formed
 
 _MAX_QUOTED_CHARS = 16_000
@@ -105,11 +106,7 @@ def _label(uri: str) -> str:
 
 
 def _path_of(uri: str) -> Path | None:
-    if uri.startswith("/"):
-        return Path(uri)
-    if uri.lower().startswith(("file:///", "file://localhost/")):
-        return Path(unquote(urlsplit(uri).path))
-    return None
+    return Path(uri) if uri.startswith("/") else path_of_uri(uri)
 
 
 def _file_with(uri: str, content: bytes) -> Path | None:

@@ -51,22 +51,11 @@ async def _change_by(call: Call, agent: Agent[str]) -> Text:
     except ToolError:
         warnings = [_warning_about(action.path)] if action.replaces_file else []
         return Text("\n").join([unnumbered_text(changed_lines(action)), *warnings])
-    new = _text_after(action, old)
+    new = action.applied_to(old)
     if new is None:
         return unnumbered_text(changed_lines(action))
     mask = Masker(agent.settings).masked
     return diff_text("\n".join(unified_diff(lines_of(mask(old)), lines_of(mask(new)))), names_files=False)
-
-
-def _text_after(edit: FileAccess, text: str) -> str | None:
-    """Return the file as the edit would leave it, or None if only the editor can tell where that belongs."""
-    if edit.replaces_file:
-        return edit.new
-    if edit.after_line is not None and 0 <= edit.after_line <= len(lines := lines_of(text)):
-        return "".join(
-            f"{line}\n" for line in [*lines[: edit.after_line], *lines_of(edit.new), *lines[edit.after_line :]]
-        )
-    return text.replace(edit.old, edit.new) if edit.old and text.count(edit.old) == 1 else None
 
 
 def _warning_about(path: str) -> Text:

@@ -7,7 +7,8 @@ import shlex
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from urllib.parse import unquote, urlsplit
+
+from codeact.paths import path_of_uri
 
 _MAX_MENTIONS = 200
 _MAX_NAME_CHARS = 4096
@@ -88,9 +89,7 @@ def unquoted(word: str) -> str:
 
 
 def _path_of(name: str) -> Path:
-    if name.startswith(("file:///", "file://localhost/")):
-        return Path(unquote(urlsplit(name).path).replace("\0", ""))
-    return Path(name)
+    return Path(str(path_of_uri(name) or name).replace("\0", ""))
 
 
 def _without_ending(name: str) -> str:

@@ -171,7 +171,7 @@ class Screen:
 
     # Questions
 
-    async def ask_key(self, question: KeyQuestion, show: Callable[[], None] = lambda: None) -> str:
+    async def ask_key(self, question: KeyQuestion, show: Callable[[], None]) -> str:
         """Return the key that the user presses. `show` prints what the question is about."""
         async with self._one_at_a_time:
             # A key that was meant for an earlier question, or that begins a message, must not answer this one.
@@ -259,7 +259,8 @@ class Screen:
     def _status(self) -> str:
         if self.handler is None:
             return "Loading"
-        remark = "" if self._is_answering else self.handler.remark_on(self.pastes.without_pastes(self.buffer.text))
+        has_message = self.buffer.text and not self._is_answering
+        remark = self.handler.remark_on(self.pastes.without_pastes(self.buffer.text)) if has_message else ""
         state = "working" if self.handler.is_working else "/help"
         if self.question:
             state = "waiting for you"

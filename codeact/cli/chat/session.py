@@ -35,7 +35,7 @@ class Session:
         text = line.text.strip()
         key = object()
         if is_beside:
-            activity.add(key, text)
+            activity.add_command(key, text)
         else:
             activity.set_step(text if self.is_command(line) else "Getting ready")
         try:
@@ -45,7 +45,7 @@ class Session:
             if str(error) != self._chat.view.take_last_error():  # An unusable check is also the turn's result.
                 self._chat.say(f"Error: {error}", "red")
         finally:
-            activity.remove(key)
+            activity.remove_command(key)
             if not is_beside:
                 activity.set_step(None)
 

@@ -3,7 +3,7 @@
 import json
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import cached_property
 
 from codeact.actions import Answer, Code, FileAccess, Patch, Place, Thought
@@ -115,8 +115,7 @@ def _request(action: Action) -> Card:
             subject = "Restarted first" if code.options.get("reset") else ""
             return Card(action, _PLACES[code.runs_in], subject, _one_line(code.text), code.text.strip("\n"))
         case FileAccess() as access:
-            verb = replace(access, path="", place="").in_words
-            card = Card(action, verb, subject=f"{access.path} {access.place}".strip())
+            card = Card(action, access.verb_in_words, subject=f"{access.path} {access.place}".strip())
             if access.result_is_diff:  # Without a diff, only its arguments tell what it asked for.
                 card.arguments = _arguments(action)
             return card

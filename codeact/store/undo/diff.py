@@ -3,7 +3,7 @@
 import stat
 from collections.abc import Callable, Iterator, Sequence
 
-from codeact.diffs import unified_diff
+from codeact.diffs import lines_of, unified_diff
 from codeact.store.checkpoints.entries import Entry, has_same_content
 from codeact.store.checkpoints.store import Store
 from codeact.store.undo.changes import Change, Span, changed_paths, unwatched_folders
@@ -73,4 +73,4 @@ def _content_of(store: Store, entry: Entry | None) -> bytes:
 
 def _lines(data: bytes, mask: Callable[[str], str]) -> list[str]:
     """Return the masked lines of a file. A secret may span lines, so the text is masked before it is split."""
-    return mask(data.decode(errors="backslashreplace")).removesuffix("\n").split("\n") if data else []
+    return lines_of(mask(data.decode(errors="backslashreplace")))
