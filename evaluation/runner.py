@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import fnmatch
 import functools
 import hashlib
 import json
@@ -93,9 +94,11 @@ def _chosen(tasks: list[Task], request: Request) -> list[Task]:
         raise ConfigError(f"There is no task in {origin}. Check --data.")
     if repeated := [name for name, count in counts.items() if count > 1]:
         raise ConfigError(f"{origin} has the task {repeated[0]} twice. Remove one.")
-    if unknown := [name for name in request.ids if name not in counts]:
+    matches = {name: [name] if name in counts else fnmatch.filter(counts, name) for name in request.ids}
+    if unknown := [name for name, ids in matches.items() if not ids]:
         raise ConfigError(f"There is no task {', '.join(unknown)}. Ids look like {tasks[0]['id']}.")
-    return [task for task in tasks if not request.ids or task["id"] in request.ids][: request.limit]
+    wanted = set().union(*matches.values())
+    return [task for task in tasks if not request.ids or task["id"] in wanted][: request.limit]
 
 
 def _described(request: Request, benchmark: Benchmark, settings: Settings, tasks: list[Task]) -> dict[str, Any]:

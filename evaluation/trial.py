@@ -133,8 +133,11 @@ class Trial:
             else:
                 yield Box(await stack.enter_async_context(Sandbox(settings=settings, tools=tools)))
 
-    async def work(self, task: str, usual_time_limit: float | None = None) -> None:
-        """Have the agent do the task. At a limit, what has been done so far is graded."""
+    async def work(self, task: str, usual_time_limit: float | None = None, *, nudge: bool = True) -> None:
+        """Have the agent do the task. At a limit, what has been done so far is graded.
+
+        Without `nudge`, its first reply with no action is its answer, as it is in `codeact run`.
+        """
         if self.mode != "agent":
             return
         if self.agent is None:
@@ -144,7 +147,7 @@ class Trial:
         self.has_worked = True
         try:
             async with asyncio.timeout(self.seconds_allowed(usual_time_limit)):
-                await self._work(self.agent, task)
+                await self._work(self.agent, task, _MAX_NUDGES if nudge else 0)
         except TimeoutError:
             self.stop = "time limit"
 
@@ -152,10 +155,10 @@ class Trial:
         """Return how long the work may take: the user's limit, or else the task's, or else ours."""
         return self.time_limit or usual_time_limit or _TIME_LIMIT_SECONDS
 
-    async def _work(self, agent: Agent[str], message: str) -> None:
+    async def _work(self, agent: Agent[str], message: str, max_nudges: int) -> None:
         """Run the agent, and nudge it after a reply with no action. If the next has none either, it has finished."""
         budget = agent.settings.core.max_iterations
-        for nudges in range(_MAX_NUDGES + 1):
+        for nudges in range(max_nudges + 1):
             result, has_called_finish = await self._take_turn(agent, message, budget - self.steps)
             if result.status == "error" and result.error_kind != "context_overflow":
                 raise CodeactError(result.error)

@@ -13,7 +13,7 @@ from ..benchmark_file import benchmark_file
 from ..records import Task
 from ..trial import Trial, Verdict
 
-NAMES = ("swebench", "tasks", "humaneval", "gsm8k", "miniwob", "tooluse")
+NAMES = ("swebench", "tasks", "humaneval", "gsm8k", "miniwob", "tooluse", "everyday")
 
 
 @dataclass(frozen=True)
