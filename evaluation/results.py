@@ -126,6 +126,11 @@ class Results:
         draft.replace(self.folder / name)
 
 
+def digest(value: Any) -> str:
+    """Return a short text that changes whenever this JSON value does."""
+    return hashlib.sha256(json.dumps(value, sort_keys=True, default=str).encode()).hexdigest()[:12]
+
+
 def differences(one: dict[str, Any], other: dict[str, Any]) -> list[str]:
     old, new = ({**each, "settings": None, **each.get("settings", {})} for each in (one, other))
     keys = {*old, *new}

@@ -4,8 +4,6 @@ import asyncio
 import contextlib
 import fnmatch
 import functools
-import hashlib
-import json
 import logging
 import re
 import sys
@@ -29,7 +27,7 @@ from .benchmarks import Benchmark, find_benchmark
 from .cluster import on_cluster
 from .records import Task
 from .report import write_report
-from .results import Results, Row
+from .results import Results, Row, digest
 from .statistics import summary_of
 from .trial import SOLUTION_FAILED, Mode
 from .worker import Job, Outcome, run_job
@@ -72,7 +70,7 @@ def evaluate(request: Request, configuration: Configuration) -> int:
         tasks = benchmark.load(Path(request.data).expanduser() if request.data else None)
     chosen = _chosen(tasks, request)
     try:
-        digests = {task["id"]: _digest(benchmark.identity([task])) for task in tasks}
+        digests = {task["id"]: digest(benchmark.identity([task])) for task in tasks}
         results = Results(Path(request.out).expanduser(), _described(request, benchmark, settings, tasks), digests)
         results.forget_errors({task["id"] for task in chosen})
         done = {row.id for row in results.rows}
@@ -110,20 +108,16 @@ def _described(request: Request, benchmark: Benchmark, settings: Settings, tasks
     values = {f"{name}.{key}": value for name, section in sections.items() for key, value in section.items()}
     return {
         "benchmark": benchmark.name,
-        **{key: _digest(value) for key, value in benchmark.identity(tasks).items()},
+        **{key: digest(value) for key, value in benchmark.identity(tasks).items()},
         "mode": request.mode,
         "model": choose_model(chosen_models(settings)[0])[0] if request.mode == "agent" else None,
         "time_limit": request.time_limit,
         "settings": {
-            key: _digest(each) if _MAY_HOLD_KEYS.fullmatch(key) else each
+            key: digest(each) if _MAY_HOLD_KEYS.fullmatch(key) else each
             for key, each in values.items()
             if not _IGNORED_SETTINGS.fullmatch(key)
         },
     }
-
-
-def _digest(value: Any) -> str:
-    return hashlib.sha256(json.dumps(value, sort_keys=True, default=str).encode()).hexdigest()[:12]
 
 
 def _run_all(tasks: list[Task], request: Request, benchmark: Benchmark, settings: Settings, results: Results) -> None:

@@ -218,7 +218,9 @@ def evaluate(
     flags: Flags,
     benchmark: Annotated[
         str,
-        typer.Argument(metavar="BENCHMARK", help="swebench, tasks, humaneval, gsm8k, miniwob, tooluse, or a .py file."),
+        typer.Argument(
+            metavar="BENCHMARK", help="swebench, tasks, humaneval, gsm8k, miniwob, tooluse, everyday, or a .py file."
+        ),
     ],
     out: Annotated[str, typer.Option(metavar="DIR", help="Where results go. What is done there is skipped.")],
     more_ids: Annotated[list[str] | None, typer.Argument(hidden=True)] = None,

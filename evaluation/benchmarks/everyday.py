@@ -15,7 +15,7 @@ from ..records import Task
 from ..trial import Box, Trial, Verdict
 from .gsm8k import judged
 
-_SETS = ("tuning", "test")
+SETS = ("tuning", "test")
 _NEW_REPOSITORY = "git init -b main\ngit config user.name Benchmark\ngit config user.email benchmark@example.invalid"
 # The agent is measured as it is installed: with the guidance that it ships, and with none of the user's.
 _SHIPPED_GUIDANCE = {"agent.use_microagents": True, "agent.disabled_microagents": ["~"]}
@@ -26,7 +26,7 @@ def load(data: Path | None) -> list[Task]:
     if data is not None:
         raise ConfigError("everyday has its own tasks. Leave out --data, and choose a set with --ids 'test-*'.")
     tasks = []
-    for name in _SETS:
+    for name in SETS:
         text = Path(tools.__file__).with_name(f"{name}.toml").read_text(encoding="utf-8")
         tasks += [task | {"id": f"{name}-{task['id']}"} for task in tomllib.loads(text)["task"]]
     return tasks

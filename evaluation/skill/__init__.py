@@ -1,0 +1,1 @@
+"""Measures the peers on the `everyday` benchmark, with a real model."""

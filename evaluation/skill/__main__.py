@@ -1,0 +1,72 @@
+"""Run one set of `everyday` through a peer, with the model in LLM_MODEL and LLM_BASE_URL.
+
+The folder is one that `codeact compare` reads. The same command again runs only what is missing.
+"""
+
+import argparse
+import asyncio
+import os
+import tempfile
+import time
+from pathlib import Path
+
+from codeact.config.schema import Settings
+
+from ..benchmarks import everyday
+from ..images import Images
+from ..records import Task
+from ..report import write_report
+from ..results import Results, Row, digest
+from .peer_trial import PEERS, PeerTrial
+
+
+async def _run(peer: str, task: Task, max_steps: int, results: Results) -> None:
+    started = time.monotonic()
+    settings = Settings()
+    with tempfile.TemporaryDirectory() as folder:
+        trial = PeerTrial(
+            settings, "agent", None, Path(folder), Images(settings), peer=peer, task=task, max_steps=max_steps
+        )
+        verdict = await everyday.attempt(task, trial)
+    row = Row(
+        id=task["id"],
+        outcome="resolved" if verdict.is_resolved else "failed",
+        resolved=verdict.is_resolved,
+        reason=verdict.reason,
+        answer=verdict.answer,
+        stop=trial.stop,
+        steps=trial.steps,
+        usage=trial.usage,
+        cost=None,
+        seconds=round(time.monotonic() - started, 1),
+    )
+    results.add(row, trial.logs)
+    print(f"{row.id} {row.outcome}: {row.reason}", flush=True)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("peer", choices=PEERS)
+    parser.add_argument("--set", choices=everyday.SETS, default="test")
+    parser.add_argument("--max-steps", type=int, default=6)
+    parser.add_argument("--out", type=Path, required=True)
+    arguments = parser.parse_args()
+    if not (os.environ.get("LLM_MODEL") and os.environ.get("LLM_BASE_URL")):
+        parser.error("export LLM_MODEL=openai/NAME, and its server's URL as LLM_BASE_URL")
+    tasks = [task for task in everyday.load(None) if task["id"].startswith(arguments.set)]
+    described = {
+        "benchmark": "everyday",
+        "mode": "agent",
+        "agent": arguments.peer,
+        "model": os.environ["LLM_MODEL"],
+        "settings": {"core.max_iterations": arguments.max_steps},
+    }
+    results = Results(arguments.out, described, {task["id"]: digest(task) for task in tasks})
+    done = {row.id for row in results.rows}
+    for task in tasks:
+        if task["id"] not in done:
+            asyncio.run(_run(arguments.peer, task, arguments.max_steps, results))
+    print(write_report(results))
+
+
+main()
