@@ -10,6 +10,7 @@ import asyncio
 import contextlib
 import dis
 import os
+import re
 import signal
 import sys
 from types import CodeType
@@ -24,13 +25,14 @@ from IPython.core.error import StdinNotImplementedError
 from traitlets import Type
 from traitlets.config import Config
 
-from codeact_worker.kernel import keeping
+from codeact_worker.kernel import keeping, scripts
 from codeact_worker.kernel.follow import ShellFollower
 from codeact_worker.kernel.modules import ProjectModules
 from codeact_worker.kernel.namespace import ToolsFollower, preloaded_names
 from codeact_worker.kernel.variables import NotSet
 
 _IMAGE_TYPES = ("image/png", "image/jpeg")
+_LOOP_IS_RUNNING = re.compile("from a running event loop|event loop is already running")
 _NO_INPUT = "input() cannot work in a cell: nobody can type there. Put the value in the code, or use the shell."
 
 
@@ -70,6 +72,12 @@ class _Shell(ZMQInteractiveShell):
             self.modules.drop_edited()
         return await super().run_code(code_obj, *args, **kwargs)
 
+    def system(self, cmd: str) -> None:
+        """Run a `!command`. IPython says nothing of its failure."""
+        super().system(cmd)
+        if exit_code := self.user_ns.get("_exit_code"):
+            print(f"[The command ended with exit code {exit_code}]")
+
     def before_cell(self, cell: Any) -> None:
         # Code that reloads modules in its own way expects to find them loaded.
         self._refreshes_modules = (
@@ -90,6 +98,8 @@ class _Shell(ZMQInteractiveShell):
             text = str(evalue)
         else:
             text = "\n".join(_without_our_frames(stb))
+        if issubclass(etype, RuntimeError) and _LOOP_IS_RUNNING.search(str(evalue)):
+            text += "\n[A cell already runs in an event loop, so write `await main()` instead]"
         print(text, file=sys.__stdout__)
         super()._showtraceback(etype, "", [])
 
@@ -142,6 +152,7 @@ def serve(app: IPKernelApp, ready_descriptor: int, package_folders: list[str]) -
     shell.modules.install()
     shell.events.register("pre_run_cell", shell.before_cell)
     shell.events.register("post_run_cell", shell.after_cell)
+    scripts.install(shell)
     keeping.begin(shell)
     # matplotlib in a cell still finds this in `os.environ`. Child processes lack the backend it names.
     os.unsetenv("MPLBACKEND")
