@@ -371,6 +371,27 @@ def test_output_is_what_a_terminal_shows(box, script, shown):
     assert box.bash(script).output == shown
 
 
+@pytest.mark.parametrize(
+    ("script", "hides_data"),
+    [
+        (r"printf 'alice,30\r\n' | awk -F, '{print $2, $1}'", True),
+        (r"printf 'name,age\ralice,30\r'", True),
+        (r"printf 'one\0two\0'", True),
+        (r"printf 'name,age\r\nalice,30\r\n'", False),
+        (r"printf 'Loading 5%%\rLoading 100%%\n'", False),
+        (r"printf '\rstep 1\rstep 2\n'", False),
+    ],
+)
+def test_data_that_control_characters_hide_is_pointed_out(box, script, hides_data):
+    assert ("cat -v" in box.bash(script).text) == hides_data
+    assert "cat -v" not in box.bash("echo plain").text
+
+
+def test_strict_mode_lasts_for_one_command(box):
+    assert box.bash("set -euo pipefail; false | true; echo reached").exit_code == 1
+    assert box.bash("seq 100000 | grep -q 1 && echo found$UNSET").output == "found\n"
+
+
 def test_character_split_across_two_results(box):
     assert box.bash(r"printf 'a\303'; read; printf '\251'").output == "a"
     assert box.bash("ENTER").output == "é"

@@ -126,6 +126,7 @@ class Kernel:
             was_cancelled = True
         has_stopped = await self._stop(cell)
         output = self.output.take()
+        notes += self.output.notes
         if not has_stopped:
             timed_out = f"timed out after {timeout:g} s and " if has_timed_out else ""
             notes.append(f"The cell {timed_out}ignored the interrupt. The kernel was killed. {_LOST}")

@@ -21,6 +21,12 @@ _ARCHIVE_BYTES = 256 * 1024 * 1024
 _READ_BYTES = 64 * 1024
 _SHOWN_BYTES = 4000
 _SHOW_SECONDS = 0.1
+# This finds text that a carriage return overwrites, unless it is a bar of progress, and separators that are not shown.
+_HIDDEN_DATA = re.compile(rb"^[^\r\n\x1b%]+\r+[^\r\n\x1b]|[\x00\x1c-\x1f]", re.MULTILINE)
+_HIDDEN_DATA_NOTE = (
+    "Carriage returns or other control characters hide some of this output, as in a terminal. "
+    "To see it all, use cat -v or repr()"
+)
 _OPEN_ESCAPE = re.compile(rb"\x1b(\[[0-?]{0,20})?\Z")
 
 
@@ -91,6 +97,8 @@ class Output:
         self._file: OutputFile | None = None
         self._archived = 0  # The file already holds this many bytes of `_recent`.
         self.last_arrival = 0.0
+        self.notes: list[str] = []
+        """What the reader should know about the text that was last taken."""
         self._show: Callable[[str], object] | None = None
         self._show_timer: asyncio.TimerHandle | None = None
         asyncio.get_running_loop().add_reader(descriptor, self.drain)
@@ -132,6 +140,7 @@ class Output:
         self.drain()
         held = _incomplete_suffix(self._recent) if more_follows else b""
         del self._recent[len(self._recent) - len(held) :]
+        self.notes = [_HIDDEN_DATA_NOTE] if _HIDDEN_DATA.search(self._recent) else []
         if self._file is None:
             text = self._archive.truncate(_as_shown(self._recent), self._max_chars)
         else:

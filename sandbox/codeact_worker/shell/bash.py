@@ -121,9 +121,10 @@ class Bash:
         await asyncio.shield(self._exit)
 
     def _status_request(self) -> str:
-        # `set -e` is meant for one script. Left on, any later failure would end the shell.
+        # `set -euo pipefail` is meant for one script. Left on, any later failure would end the shell,
+        # and `seq 99999 | grep -q 1` would fail.
         # A script that closed bash's saved descriptors has left the prompt on the terminal.
-        return f"{self._report(str(self._number))}; \\builtin set +e; \\command exec 2>/dev/null"
+        return f"{self._report(str(self._number))}; \\builtin set +eu +o pipefail; \\command exec 2>/dev/null"
 
     def _report(self, label: str) -> str:
         fields = f'{label} "$?" "${{PWD-}}" "${{VIRTUAL_ENV-}}"'

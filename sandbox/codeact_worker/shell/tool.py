@@ -272,7 +272,8 @@ class Shell:
         return result
 
     def _result(self, output: str, exit_code: int, last_note: str) -> Result:
-        return {"output": output, "notes": [*self._take_notes(), last_note], "exit_code": exit_code}
+        notes = [*self.output.notes, *self._take_notes(), last_note]
+        return {"output": output, "notes": notes, "exit_code": exit_code}
 
     def _take_notes(self) -> list[str]:
         notes = self._notes
