@@ -28,8 +28,8 @@ def merge_in(reply: str) -> str:
 
 def check(old: list[str], draft: list[str], merged: list[str]) -> None:
     """Raise `Unfit` if the merge has a placeholder, lacks a line of the draft, or drops code that should stay."""
-    placeholders = {line for line in draft if _is_placeholder(line, old)}
-    if left := [line for line in merged if _is_placeholder(line, old)]:
+    placeholders = {line for line in draft if is_placeholder(line, old)}
+    if left := [line for line in merged if is_placeholder(line, old)]:
         raise Unfit(f"It still has the placeholder `{left[0].strip()}`.")
     written = {line.strip() for line in merged}
     if missing := [line for line in draft if line.strip() and line not in placeholders and line.strip() not in written]:
@@ -57,7 +57,8 @@ def likely_ranges(lines: list[str], draft: list[str]) -> list[tuple[int, int]]:
     return ranges
 
 
-def _is_placeholder(line: str, old: list[str]) -> bool:
+def is_placeholder(line: str, old: list[str]) -> bool:
+    """Tell whether a line is a new comment such as `# the rest is unchanged`."""
     return bool(_PLACEHOLDER.fullmatch(line)) and line not in old
 
 

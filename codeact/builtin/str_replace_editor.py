@@ -5,6 +5,8 @@ from typing import Literal
 from codeact.actions import FileAccess
 from codeact.builtin.context import Context
 from codeact.builtin.definition import Arguments, Builtin
+from codeact.builtin.drafts import is_placeholder
+from codeact.errors import ToolError
 from codeact.events import ToolResult
 
 _DEADLINE_SECONDS = 120
@@ -32,6 +34,8 @@ async def str_replace_editor(
         insert_line: For insert: the line to go after; 0 is the top.
         view_range: For view: [first, last] line, from 1; -1 is the end.
     """
+    if command == "create" and file_text:
+        await _refuse_placeholders(context, path, file_text.splitlines())
     return await context.runtime.call(
         "editor",
         _DEADLINE_SECONDS,
@@ -44,6 +48,20 @@ async def str_replace_editor(
         view_range=view_range,
         encoding=encoding,
     )
+
+
+async def _refuse_placeholders(context: Context, path: str, lines: list[str]) -> None:
+    """Refuse to shorten a file with a text in which a comment stands for code that is meant to stay."""
+    if not any(is_placeholder(line, []) for line in lines):
+        return
+    file = await context.runtime.call("read_file", _DEADLINE_SECONDS, path=path, may_be_missing=True)
+    old = [] if file.is_error else file.output.splitlines()
+    placeholders = [line for line in lines if is_placeholder(line, old)]
+    if placeholders and len(lines) < len(old):
+        raise ToolError(
+            f"Nothing changed: create replaces the whole file, so `{placeholders[0].strip()}` would take the place "
+            "of what it stands for. Use str_replace, or write the whole file without that line."
+        )
 
 
 def _lines_in_words(view_range: object) -> str:

@@ -1,4 +1,4 @@
-"""Finds a file whose name looks like the one given, but is in another Unicode form.
+"""Finds a file whose name looks like the one given, and refuses a new name that cannot have been meant.
 
 macOS stores `é` as `e` and an accent (NFD), while people and models type one character (NFC).
 """
@@ -6,6 +6,7 @@ macOS stores `é` as `e` and an accent (NFD), while people and models type one c
 from __future__ import annotations
 
 import os
+import re
 import unicodedata
 from pathlib import Path
 
@@ -25,6 +26,17 @@ def as_stored(path: str | Path) -> Path:
         else:
             stored /= _look_alike(stored, part)
     return stored
+
+
+def check_new_name(given: str, path: Path) -> None:
+    """Refuse the path of a new file if it was written for a shell, or names a folder."""
+    if given.endswith("/"):
+        raise Refusal(f"Nothing changed: {given} names a folder. Give a file's path, and its folders are made too.")
+    has_variable = bool(re.match(r"\$\{?[A-Z_]+\}?/", given)) and not path.parent.exists()
+    if has_variable or "\\ " in given or "\n" in given:
+        raise Refusal(
+            f"Nothing changed: a path is taken as it is, so write {given!r} without variables, escapes or line breaks."
+        )
 
 
 def spelling_notes(given: Path, stored: Path) -> list[str]:

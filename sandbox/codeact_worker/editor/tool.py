@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import contextlib
 import os
 from collections.abc import Callable
 from pathlib import Path
@@ -11,7 +12,7 @@ from typing import Any, TypeVar
 from codeact_worker.editor import edits, storage
 from codeact_worker.editor.changes import change_of
 from codeact_worker.editor.history import History
-from codeact_worker.editor.names import as_stored, spelling_notes
+from codeact_worker.editor.names import as_stored, check_new_name, spelling_notes
 from codeact_worker.editor.syntax import problem_notes
 from codeact_worker.editor.view import view
 from codeact_worker.protocol.encoding import encoding_of, printable
@@ -27,9 +28,19 @@ class Editor:
     def __init__(self, session: Session, history: History) -> None:
         self._session = session
         self._history = history
+        self._seen_at: dict[Path, int] = {}
+        """When each file had last been modified, at the time that the editor last showed or wrote it."""
 
     async def execute(self, command: str, path: str, **arguments: Any) -> Result:
-        result = await self._on_file(command, path, lambda target: self._execute(command, target, **arguments))
+        def work(target: Path) -> Result:
+            if command == "create" and not target.exists():
+                check_new_name(path, target)
+            result = self._execute(command, target, **arguments)
+            with contextlib.suppress(OSError):
+                self._seen_at[target] = target.stat().st_mtime_ns
+            return result
+
+        result = await self._on_file(command, path, work)
         result["output"] = result["output"][: self._session.max_chars + 1]
         return result
 
@@ -82,6 +93,11 @@ class Editor:
         if command == "view":
             return view(path, view_range, self._session.max_chars, encoding)
         with self._history.lock:
+            if command == "create" and path.exists() and (old_str or insert_line or view_range):
+                raise Refusal(
+                    "Nothing changed: create replaces the whole file, so it takes no old_str, insert_line or "
+                    "view_range. Leave them out, or use str_replace or insert."
+                )
             if command == "create" or (command == "append" and not path.exists()):
                 return self._create(path, _required("file_text", file_text), encoding)
             if command == "append":
@@ -89,6 +105,8 @@ class Editor:
                 return self._edit(path, encoding, lambda text: edits.append(text, added))
             if command == "str_replace":
                 old = _required("old_str", old_str)
+                if file_text and not new_str:
+                    raise Refusal("Nothing changed: str_replace takes the new text as new_str, and not as file_text.")
                 return self._edit(path, encoding, lambda text: edits.replace(text, old, new_str or ""))
             if command == "insert":
                 line = _required("insert_line", insert_line)
@@ -111,6 +129,8 @@ class Editor:
         if path.exists():
             before = storage.read_bytes(path)
             after, notes = edits.stored_like(before, text, encoding_name)
+            if path in self._seen_at and self._seen_at[path] != path.stat().st_mtime_ns:
+                notes.append("It had changed since this editor last saw it. undo_edit brings that version back")
             result = self._save(path, before, after, encoding_name, is_rewrite=True)
             return {**result, "output": f"Replaced the existing file {path}\n", "notes": notes + result["notes"]}
         encoding = encoding_of(b"", encoding_name)
