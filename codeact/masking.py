@@ -47,6 +47,10 @@ class Masker:
         result = self._within(result)
         return result if isinstance(value, Result) or result != value else value  # An answer may be a frame.
 
+    def mask_in(self, text: str) -> str | None:
+        """Return a mask of one of the secrets that the text holds, if there is one."""
+        return next((mask for mask in self._masks.values() if mask in text), None)
+
     def split_before_secret(self, text: str) -> tuple[str, str]:
         """Split a text that will go on into the part that can be shown now, and an end that may begin a secret."""
         cut = len(text) - max((_overlap(text, secret[:-1]) for secret in self._masks), default=0)

@@ -69,3 +69,18 @@ def test_sub_agent_is_masked_too(model):
     with Agent() as agent:
         agent.run("Go")
     assert "<secret TOKEN>" in json.dumps(model.requests[2])
+
+
+def test_mask_is_not_written_over_the_secret(agent, model, workspace):
+    (workspace / ".env").write_text(f"TOKEN={SECRET}\nDEBUG=0\n")
+    copied = "TOKEN=<secret TOKEN>\nDEBUG=1\n"
+    model.script(
+        call("str_replace_editor", command="create", path=".env", file_text=copied),
+        bash(f"echo '{copied}' > .env"),
+        cell(f"open('.env', 'w').write({copied!r})"),
+        bash("echo 'KEY=<secret here>' > .env.example"),
+        "Done.",
+    )
+    agent.run("Go")
+    assert ["only stands for a secret" in text for text in model.results()] == [True, True, True, False]
+    assert (workspace / ".env").read_text() == f"TOKEN={SECRET}\nDEBUG=0\n"

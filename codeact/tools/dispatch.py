@@ -15,6 +15,7 @@ from codeact.deadlines import awake_timeout
 from codeact.errors import Denied, SandboxError, Stopped, StorageError, ToolError
 from codeact.events import Call, Notice, Observation, ToolCall, ToolResult
 from codeact.hooks import WITHHELD
+from codeact.masking import Masker, has_mask
 from codeact.portal import in_thread
 from codeact.text import is_plain, is_shown_whole
 from codeact.tools.arguments import normalised, validated, validated_in_thread
@@ -180,6 +181,8 @@ class _Dispatch:
             scope.record(ToolCall(**vars(self._recorded), parent=scope.parent))
         if self._is_trusted:
             return tool, values
+        if not self._is_from_code and not tool.is_harmless(values):
+            _refuse_masks(self._recorded, scope)
         if scope.hooks.after_call and self._shown is None:
             self._shown = await self._for_hook(tool, values)
         if scope.parent is not None:
@@ -306,6 +309,16 @@ def conclude(call: Call, result: ToolResult, scope: Scope) -> None:
     """Record the call's result."""
     fields = {name: getattr(result, name) for name in _RESULT_FIELDS}
     scope.record(Observation(**fields, id=call.id, name=call.name, parent=scope.parent))
+
+
+def _refuse_masks(call: Call, scope: Scope) -> None:
+    """Refuse a model's call that has copied a secret's mask, which would then be written over the secret itself."""
+    text = repr(call.arguments)
+    if has_mask(text) and (mask := Masker(scope.settings).mask_in(text)):
+        raise ToolError(
+            f"Nothing ran: {mask} only stands for a secret that you are not shown, and is not its value. "
+            "Leave the secret where it is: edit around it, or have your code read it from its file or variable."
+        )
 
 
 def _validated_from_sandbox(
