@@ -249,6 +249,8 @@ class Loop:
             return self._send_back(reply, turn)
         results = await self._run_calls(reply)
         turn.chances.note(reply, results)
+        if self.state.answer is not None:
+            self._review_finish(reply, results)
         if self.state.answer is not None or not reply.calls:
             return self.state.answer or reply.text
         if warning := turn.guard.check(reply.calls, results):
@@ -265,6 +267,15 @@ class Loop:
                 self._close_open_calls()
                 break
         return results
+
+    def _review_finish(self, reply: Reply, results: list[ToolResult]) -> None:
+        """Withdraw an answer that was written beside a call that then failed, since it may claim what is not so."""
+        if any(result.is_error or result.exit_code for result in results):
+            self.state.answer = None
+            self.conversation.record(Feedback(reason="answer", text=render("early_finish")))
+        elif skipped := reply.calls[len(results) :]:
+            names = ", ".join(call.name for call in skipped)
+            self.conversation.record(Notice(text=f"The model finished first, so its later calls did not run: {names}."))
 
     def _send_back(self, reply: Reply, turn: ActiveTurn) -> str | None:
         """Tell the model that its reply was not complete. Return the answer if it has nothing more to say."""

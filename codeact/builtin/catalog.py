@@ -6,6 +6,7 @@ import json
 from codeact.actions import Action, Answer, Code, FileAccess, Patch, Thought
 from codeact.builtin.definition import Builtin
 from codeact.events import Call
+from codeact.tools.arguments import own_name
 
 _SUMMARY_CHARS = 300
 # The model is told of them in this order, which providers' caches depend on.
@@ -33,7 +34,8 @@ def action_of(call: Call) -> Action | None:
     builtin = _BY_NAME.get(call.name)
     if builtin is None or not isinstance(call.arguments, dict):
         return None
-    return builtin.action({builtin.argument_aliases.get(name, name): value for name, value in call.arguments.items()})
+    given = call.arguments
+    return builtin.action({own_name(name, builtin.argument_aliases, given): value for name, value in given.items()})
 
 
 def summary_of(call: Call) -> str:

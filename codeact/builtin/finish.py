@@ -8,6 +8,7 @@ from pydantic import BeforeValidator
 from codeact.actions import Answer
 from codeact.builtin.context import Context
 from codeact.builtin.definition import Builtin, always
+from codeact.errors import ToolError
 from codeact.events import Delta, ToolResult
 from codeact.portal import in_thread
 from codeact.text import as_text
@@ -34,6 +35,11 @@ async def finish(context: Context, message: Annotated[str, BeforeValidator(_as_t
 async def _finish_with_value(context: Context, message: Any = "") -> ToolResult:
     if context.agent is not None:
         answer = await in_thread(context.agent.accept_answer, message)
+        if context.agent.answer is not None:
+            context.agent.answer = None
+            raise ToolError(
+                "finish was called twice, so neither answer counts. It does not stop the cell: call it once, last."
+            )
         context.agent.answer = answer
         # The model's own call is streamed as it is written, and this one should be too.
         if text := answer if isinstance(answer, str) else await in_thread(as_text, answer.value):
@@ -45,6 +51,7 @@ TOOL = Builtin(
     finish,
     lambda arguments: Answer(str(arguments.get("message", ""))),
     from_code=_finish_with_value,
+    argument_aliases={"summary": "message"},
     ignored_arguments=frozenset({"task_completed"}),
     is_harmless=always,
     suits_external_model=False,

@@ -59,7 +59,7 @@ def normalised(tool: Tool, arguments: Mapping[str, Any] | str) -> dict[str, Any]
         )
     meant = {}
     for written, value in arguments.items():
-        name = tool.argument_aliases.get(written, written)
+        name = own_name(written, tool.argument_aliases, arguments)
         if name in tool.inputs:
             json_types = _json_types(tool.parameters["properties"].get(name, {}), tool.parameters)
             if isinstance(value, str) and json_types.isdisjoint(("string", "any")):
@@ -71,6 +71,12 @@ def normalised(tool: Tool, arguments: Mapping[str, Any] | str) -> dict[str, Any]
             continue
         meant[name] = value
     return meant
+
+
+def own_name(written: str, aliases: Mapping[str, str], given: Collection[str]) -> str:
+    """Return an argument's own name. An alias does not take the place of an argument that is given too."""
+    name = aliases.get(written, written)
+    return written if name in given else name
 
 
 def _json_types(schema: Schema, root: Schema) -> set[str]:
