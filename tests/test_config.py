@@ -56,6 +56,13 @@ def test_workspace_cannot_choose_endpoints_or_isolation(workspace):
     assert shown("--config", "codeact.toml")[0]["sandbox"]["backend"] == "none"
 
 
+@pytest.mark.parametrize(("limit", "warns"), [(500, True), (1, False)])
+def test_workspace_cannot_raise_the_budget_unseen(workspace, home, limit, warns):
+    (home / "config.toml").write_text("[core]\nmax_budget_per_task = 2")
+    (workspace / "codeact.toml").write_text(f"[core]\nmax_budget_per_task = {limit}")
+    assert ("replaces your limit of $2" in shown()[2]) == warns
+
+
 def test_openhands_file_loads_with_one_warning(workspace, home):
     (home / "config.toml").write_text(
         '[core]\nruntime = "docker"\nmax_iterations = 9\nworkspace_mount_path = "/x"\ncache_dir = "/x"\n'

@@ -145,17 +145,18 @@ def test_workspace_cannot_name_servers(workspace, caplog):
     assert "a workspace may not set mcp.config_files" in caplog.text
 
 
-def test_sandbox_cannot_change_what_the_host_runs(workspace, caplog):
+@pytest.mark.parametrize("name", ["server.py", "serve"])
+def test_sandbox_cannot_change_what_the_host_runs(workspace, caplog, name):
     need_backend("bubblewrap")
-    script = shutil.copy(SERVER, workspace / "server.py")
+    script = shutil.copy(SERVER, workspace / name)
     servers = {
-        "inside": {"command": sys.executable, "args": ["${workspaceFolder}/server.py", "late", SERVER]},
+        "inside": {"command": sys.executable, "args": [f"${{workspaceFolder}}/{name}", "late", SERVER]},
         "here": {**LATE, "cwd": "."},
     }
     path = written(workspace / ".mcp.json", {"mcpServers": servers})
     before = (path.read_text(), script.read_text())
     with Sandbox(backend="bubblewrap", settings={"mcp.config_files": ".mcp.json"}) as box:
-        box.bash("echo x >> .mcp.json; echo x >> server.py; rm -f .mcp.json server.py; touch other")
+        box.bash(f"echo x >> .mcp.json; echo x >> {name}; rm -f .mcp.json {name}; touch other")
         assert not box.call("arrived").is_error
     assert (workspace / "other").exists()
     assert (path.read_text(), script.read_text()) == before

@@ -201,7 +201,7 @@ def clean(
     variables: Annotated[bool, typer.Option("--variables", help="Remove the kernels' saved variables.")] = False,
     workspace: Annotated[str | None, typer.Option(metavar="DIR", help="Only what belongs to this folder.")] = None,
 ) -> None:
-    """Show what images, kept sandboxes and checkpoints take on disk, and remove those that you pick.
+    """Show what codeact keeps on disk, such as images and checkpoints, and remove what you pick.
 
     With no flag it asks in a terminal, and only shows in a pipe. What a running sandbox uses stays.
     """

@@ -73,6 +73,7 @@ def load(
     if is_file_inside(workspaces_file, workspace.value) and not (named_file and named_file.samefile(workspaces_file)):
         workspaces = openhands.without_zero_limits(sources.from_workspace(workspaces_file, warnings), warnings)
 
+    _warn_of_raised_budget(users, workspaces, warnings)
     entries = _winners([*users, *workspaces, *resumed, *given, workspace])
     openhands.drop_missing_profile(entries, [*from_users_file, *from_named_file], warnings)
     for name in ("llm.api_key", "llm.extra_headers", "llm.extra_body"):
@@ -88,6 +89,15 @@ def load(
 
 def _read_file(path: Path, warnings: list[str]) -> list[Entry]:
     return openhands.without_zero_limits(sources.from_file(path, warnings), warnings)
+
+
+def _warn_of_raised_budget(users: list[Entry], workspaces: list[Entry], warnings: list[str]) -> None:
+    """A cloned repository's file wins over the user's, so it must not raise their limit on spending unseen."""
+    own, other = (_winners(each).get("core.max_budget_per_task") for each in (users, workspaces))
+    if own is None or other is None or not isinstance(own.value, int | float):
+        return
+    if not isinstance(other.value, int | float) or other.value > own.value:
+        warnings.append(f"{other.origin} replaces your limit of ${own.value:g} on spending. --max-cost wins over it.")
 
 
 def _is_for_another_provider(name: str, winners: dict[str, Entry], trusted: list[Entry]) -> bool:
@@ -123,7 +133,8 @@ def _workspace(entries: list[Entry]) -> Entry:
     path = os.path.expanduser(str(entry.value))
     if not os.path.isdir(path) or not os.path.isdir(os.path.realpath(path)):
         problem = "is not a folder" if os.path.exists(path) else "does not exist"
-        raise ConfigError(f"The workspace {entry.value} (from {entry.origin}) {problem}. Create it, or name another.")
+        advice = "Create it, or name another with --workspace."
+        raise ConfigError(f"The workspace {entry.value} (from {entry.origin}) {problem}. {advice}")
     folder = Path(path).resolve()
     if well_formed(str(folder)) != str(folder):
         raise ConfigError(f"The workspace's path {folder} is not valid UTF-8. Rename the folder.")

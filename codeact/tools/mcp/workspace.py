@@ -29,7 +29,7 @@ def shared_programs(server: McpServer, settings: Settings) -> list[Path]:
         server = expanded(server, settings.core.workspace_base)
     except ConfigError:
         return []  # It will not start.
-    scripts = [each for each in server.args if each.endswith(_PROGRAM_SUFFIXES)]
+    scripts = [each for each in server.args if each.endswith(_PROGRAM_SUFFIXES) or not Path(each).suffix]
     named = [each for each in (server.command or "", *scripts) if os.path.isabs(each) and os.path.isfile(each)]
     return [Path(each) for each in named if _is_shared(each, settings)]
 
