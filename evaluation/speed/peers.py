@@ -97,7 +97,7 @@ def _whole_runs(workspace: str) -> Iterator[Figure]:
         ("launch to first request", "s", None),
         ("one step", "ms", None),
         ("last reply to exit", "s", 0.5),
-        ("first request", "tokens", 2000),
+        ("first request", "tokens", 1600),
         ("memory", "MB", None),
     )
     for index, (label, unit, target) in enumerate(fields):
@@ -107,10 +107,10 @@ def _whole_runs(workspace: str) -> Iterator[Figure]:
     floor = runs["litellm alone"]
     theirs = runs["OpenHands"]
     their_faster_step = min(theirs.step, runs["OpenHands, tmux"].step)
-    yield Figure("our step over OpenHands' faster one", ours.step / their_faster_step, "x", 1 / 3)
+    yield Figure("our step over OpenHands' faster one", ours.step / their_faster_step, "x", 0.25)
     yield Figure("our step over mini-swe-agent's", ours.step / runs["mini-swe-agent"].step, "x", 1)
     yield Figure("our launch less litellm's", ours.launch - floor.launch, "s", 0.5)
-    yield Figure("our launch over OpenHands'", ours.launch / theirs.launch, "x", 0.75)
+    yield Figure("our launch over OpenHands'", ours.launch / theirs.launch, "x", 0.5)
     yield Figure("our memory less litellm's", ours.memory - floor.memory, "MB", 40)
 
 

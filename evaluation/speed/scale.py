@@ -1,23 +1,35 @@
 """Measure how our own cost grows with a run's length.
 
-The model is scripted in process, so no time is litellm's or a provider's. Each step runs a real
-command with 1 kB of output, and the window is the default one, so the run is condensed on its way.
+Each step runs a real command with 1 kB of output, and the window is the default one, so the run is condensed on its
+way. For times the model is scripted in process, so that none is litellm's. For the peak of memory litellm runs too.
 """
 
+import itertools
+import math
+import random
 import statistics
+import subprocess
+import sys
 import time
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+import PIL.Image
+
 from codeact import Agent
 from codeact.events import Call
 from codeact.testing import ScriptedModel, call
 
+from . import server
+from .environments import program, variables
 from .figures import Figure, megabytes, times_of
 
 _SAMPLE = 50
 _EVENTS_A_STEP = 4
+_LONG_STEPS = 2000
+_STEPS_AN_IMAGE = 20
+_IMAGE_SIZE = (700, 500)  # As noise that does not compress, this takes 1 MB.
 
 
 class _Run:
@@ -60,6 +72,34 @@ def resuming(workspace: str) -> Iterator[Figure]:
     yield Figure("opening a log of 10,000 events", statistics.median(times), "s", 1)
 
 
+def with_images(workspace: str) -> Iterator[Figure]:
+    """Measure the peak memory of a process that takes 2,000 steps, of which 100 each view a new image."""
+    steps = itertools.count()
+    peaks = []
+
+    def answer(request: server.Json) -> object:
+        model.requests.clear()
+        if "tools" not in request:
+            return "A summary."
+        step = next(steps)
+        if step == _LONG_STEPS:
+            peaks.append(megabytes(Path(f"/proc/{process.pid}/status").read_text(), "VmHWM"))
+            return "Done."
+        if step % _STEPS_AN_IMAGE:
+            return server.bash(f"printf '%s: %01000d\\n' {step} 0")
+        noise = random.Random(step).randbytes(3 * math.prod(_IMAGE_SIZE))
+        PIL.Image.frombytes("RGB", _IMAGE_SIZE, noise).save(Path(workspace, "chart.png"))
+        return server.call("str_replace_editor", command="view", path="chart.png")
+
+    with server.ModelServer() as model:
+        model.always(answer)
+        command = [sys.executable, program("long_run"), str(_LONG_STEPS + 1)]
+        process = subprocess.Popen(command, cwd=workspace, env=variables(model.url))
+        assert process.wait() == 0
+    yield Figure("memory after 2,000 steps with 100 images", peaks[0], "MB", 400)
+
+
 def measure(workspace: str) -> Iterator[Figure]:
     yield from long_run(workspace)
     yield from resuming(workspace)
+    yield from with_images(workspace)
