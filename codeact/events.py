@@ -166,6 +166,8 @@ class Feedback(_Event):
         "folder",
     ]
     text: str
+    is_shipped_guidance: bool = Field(default=False, exclude_if=lambda is_shipped: not is_shipped)
+    """Whether it is the general advice of a microagent that comes with codeact."""
 
 
 class MicroagentFired(_Event):

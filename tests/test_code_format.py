@@ -1,3 +1,5 @@
+import itertools
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -23,10 +25,31 @@ def test_blocks_run_and_a_guessed_output_is_dropped(agent, model):
     model.script(f"{written}\nIt prints 41.", "It is 42.")
     assert agent.run("Go").answer == "It is 42."
     assert "tools" not in model.requests[0]
-    assert model.requests[1]["messages"][2:] == [
-        {"role": "assistant", "content": written},
-        {"role": "user", "content": "Output:\n[Command finished with exit code 0]\n\nOutput:\n42"},
-    ]
+    sent, results = model.requests[1]["messages"][2:]
+    assert sent == {"role": "assistant", "content": written}
+    assert results["content"].startswith("Output:\n[Command finished with exit code 0]\n\nOutput:\n42\n\n")
+
+
+def test_results_end_with_what_to_do_next_and_never_change(agent, model):
+    model.script("```python\n1 / 0\n```\n```python\nx = 1\n```", *["```python\nx = 2\n```"] * 3, "Done.")
+    agent.run("Go")
+    first, second, _, warned = (each["content"] for each in model.requests[-1]["messages"][3::2])
+    assert (first.count("That failed"), "That failed" in second) == (1, False)
+    assert "ran without an error" in second
+    assert "repeated the same action" in warned
+    for earlier, later in itertools.pairwise(model.requests):
+        assert later["messages"][: len(earlier["messages"])] == earlier["messages"]
+
+
+def test_small_model_gets_the_users_guidance_and_not_ours(model, workspace):
+    (workspace / ".openhands/microagents").mkdir(parents=True)
+    (workspace / ".openhands/microagents/units.md").write_text("---\ntriggers: [csv]\n---\nPrices are in cents.")
+    model.always("Fine.")
+    for call_format in ("code", "text"):
+        with Agent(settings={"llm.tool_calling": call_format}) as agent:
+            agent.run("Sum sales.csv")
+    small, large = (request["messages"][1]["content"] for request in model.requests)
+    assert ("in cents" in small, 'from="data"' in small, 'from="data"' in large) == (True, False, True)
 
 
 def test_other_tools_are_functions(agent, model, workspace):

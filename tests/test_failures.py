@@ -102,12 +102,22 @@ def test_run_goes_on_without_what_the_server_refuses(model, parameter, message):
     assert sum(parameter in request for request in model.requests) <= 1
 
 
-def test_llama_cpp_is_asked_whether_it_drops_tools(agent, model):
+@pytest.mark.parametrize("ability", ["supports_tools", "supports_tool_calls"])
+def test_llama_cpp_is_asked_before_the_first_request_whether_it_reads_calls(agent, model, ability):
+    model.name = "llama.cpp"
+    model.properties = {"default_generation_settings": {"n_ctx": 8192}, "chat_template_caps": {ability: False}}
+    model.script("```python\n6 * 7\n```", "42")
+    assert agent.run("Go").answer == "42"
+    assert not any("tools" in request for request in model.requests)
+
+
+def test_llama_cpp_under_a_listed_name_is_asked_once_it_has_answered(model):
     model.name = "llama.cpp"
     model.properties = {"default_generation_settings": {"n_ctx": 8192}, "chat_template_caps": {"supports_tools": False}}
     model.script("A guess.", "```python\n6 * 7\n```", "42")
-    assert agent.run("Go").answer == "42"
-    assert model.requests[-1]["messages"][-1]["content"] == "Output:\n42"
+    with Agent(model="openai/gpt-4o") as agent:
+        assert agent.run("Go").answer == "42"
+    assert model.requests[-1]["messages"][-1]["content"].startswith("Output:\n42\n")
 
 
 def test_fallback_takes_over_and_gets_no_key_of_the_first(model, home):

@@ -13,7 +13,7 @@ from codeact.llm.provider_options import warning_about
 from evaluation.speed.server import ModelServer, Raw, bash, error
 from tests.support.commands import ROOT, codeact
 from tests.support.needs import need_root
-from tests.support.streams import CLAUDE, GEMINI, chat, claude, gemini, ollama, responses
+from tests.support.streams import CLAUDE, GEMINI, chat, claude, gemini, notices, ollama, responses
 
 FINE = {"content": "Fine."}
 JSON = {"Content-Type": "application/json"}
@@ -217,3 +217,20 @@ def test_cloud_providers_cut_off_from_any_network():
     alone = ["unshare", "--net", "sh", "-c", 'ip link set lo up && exec "$@"', "-"]
     ran = subprocess.run([*alone, *tests], cwd=ROOT, capture_output=True, text=True)
     assert ran.returncode == 0, ran.stdout + ran.stderr
+
+
+def test_content_that_comes_as_a_list_of_parts(agent, model):
+    thinking = {"type": "thinking", "thinking": [{"type": "text", "text": "It is in use."}]}
+    model.script(chat({"content": [thinking, {"type": "text", "text": "Do not"}]}, {"content": " delete it."}))
+    events = list(agent.stream("Go"))
+    assert events[-1].answer == "Do not delete it."
+    assert [event.text for event in events if event.type == "thinking"] == ["It is in use."]
+
+
+@pytest.mark.parametrize(("name", "is_sent"), [("lm_studio/qwen3", True), ("openai/gpt-4.1", False)])
+def test_reasoning_effort_is_sent_or_the_user_is_told(model, name, is_sent):
+    model.script("Fine.")
+    with Agent(model=name, settings={"llm.reasoning_effort": "low"}) as agent:
+        told = notices(agent.stream("Go"))
+    assert (model.requests[0].get("reasoning_effort") == "low") == is_sent
+    assert any("llm.reasoning_effort is not sent" in text for text in told) != is_sent

@@ -70,6 +70,11 @@ class Endpoint:
         return [key for key in (*sent, "prompt_cache_key", *_OPTIONAL_IN_MESSAGES) if key not in self.refused]
 
     @property
+    def lacks_native_calls(self) -> bool:
+        """Tell whether the model is known to make no native calls, or its server to read none."""
+        return self.facts.get("supports_function_calling") is False or self.facts.get("reads_calls") is False
+
+    @property
     def _requested_name(self) -> str:
         return provider_options.requested_name(self.name, self.uses_responses)
 
@@ -96,10 +101,25 @@ class Endpoint:
         if is_ollama:
             self.facts["max_input_tokens"] = provider_options.ollama_window(self.facts)
             self.facts["supports_function_calling"] = None  # litellm guesses from the template, which newer ones lack.
+        await self._protect_reasoning_effort()
+        if not self.facts and self.name.startswith("openai/"):
+            await self._ask_llama_cpp()
         self.uses_responses = provider_options.prefers_responses(self.name, self.facts)
         self._protect_extra_body()
         if warning := provider_options.warning_about(self.name, self.settings.base_url):
             self._emit(Notice(text=warning))
+
+    async def _protect_reasoning_effort(self) -> None:
+        """litellm drops the setting for a model that it does not know to reason. Send it if it knows nothing."""
+        if self.settings.reasoning_effort is None:
+            return
+        supported = await in_thread(self._litellm.get_supported_openai_params, provider_options.listed_name(self.name))
+        if "reasoning_effort" in (supported or ()):
+            return
+        if self.facts.get("max_input_tokens"):
+            self._emit(Notice(text=f"{self.name} is not known to reason, so llm.reasoning_effort is not sent."))
+        else:
+            self._extra = {"allowed_openai_params": ["reasoning_effort"], **self._extra}
 
     def _protect_extra_body(self) -> None:
         """Warn if the Responses API would drop part of `llm.extra_body`, and use the chat API if we may choose."""
@@ -154,11 +174,20 @@ class Endpoint:
         return Completion(message, stop, usage, cost)
 
     async def _learn_from_server(self, server: str, has_tools: bool) -> None:
-        if not self._has_asked_server and self.settings.base_url and server == llama_cpp.NAME:
+        """Ask a server that turns out to be llama.cpp. It may serve its model under a name that litellm lists."""
+        if server != llama_cpp.NAME:
+            return
+        if not self._has_asked_server:
+            await self._ask_llama_cpp()
             self._has_asked_server = True
-            self.facts |= await in_thread(llama_cpp.ask_for_facts, self.settings.base_url, self._api_key())
-        if self._has_asked_server and has_tools and self.facts.get("supports_function_calling") is False:
+        if has_tools and self.facts.get("supports_function_calling") is False:
             raise ValueError("the model's template does not support tools")
+
+    async def _ask_llama_cpp(self) -> None:
+        if self.settings.base_url:
+            facts = await in_thread(llama_cpp.ask_for_facts, self.settings.base_url, self._api_key())
+            self.facts |= facts
+            self._has_asked_server = bool(facts)
 
     def _options(self) -> dict[str, Any]:
         settings = self.settings

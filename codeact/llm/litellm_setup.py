@@ -41,6 +41,7 @@ def lean_logging(model: str, messages: list[Any]) -> Any:
         return None
     log = litellm.Logging(model, messages, True, "acompletion", datetime.datetime.now(), str(uuid.uuid4()), "")
     log.response_cost_calculator = lambda *_, **__: 0.0
+    log.is_usage_explicitly_free = lambda *_: False
     return log
 
 

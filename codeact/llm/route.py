@@ -60,7 +60,7 @@ class Route:
             self.format = CodeFormat()
         elif chosen == "text":
             self.format = TextFormat()
-        elif chosen == "auto" and self.endpoint.facts.get("supports_function_calling") is False:
+        elif chosen == "auto" and self.endpoint.lacks_native_calls:
             self.format = self._fallback_format()
         self._is_loaded = True
 

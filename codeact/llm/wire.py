@@ -5,6 +5,7 @@ This module and `litellm_setup.py` are the only ones that reach below litellm's 
 """
 
 import json
+import re
 from collections.abc import AsyncIterator, Mapping
 from typing import Any
 
@@ -23,6 +24,7 @@ _REASONS: tuple[tuple[str | int, ...], ...] = (
 )
 _FINISH = {"id": "end", "created": 0, "model": "", "choices": [{"index": 0, "delta": {}, "finish_reason": "stop"}]}
 _SIGNATURES = ("reasoning_opaque", "extra_content")
+_LISTED_CONTENT = re.compile(r'^data:.*"content": ?\[')
 _MAX_LINE_CHARS = 16_000_000
 
 
@@ -112,7 +114,7 @@ class _Body(httpx.AsyncByteStream):
 
     async def __aiter__(self) -> AsyncIterator[bytes]:
         async for line in self._wire.watch(self._lines()):
-            yield f"{line}\n".encode()
+            yield f"{_with_plain_content(line)}\n".encode()
 
     async def _lines(self) -> AsyncIterator[str]:
         """Split at line feeds alone. `aiter_lines` would also split at U+2028, which JSON may hold as it is."""
@@ -127,6 +129,27 @@ class _Body(httpx.AsyncByteStream):
 
     async def aclose(self) -> None:
         await self._response.aclose()
+
+
+def _with_plain_content(line: str) -> str:
+    """Rewrite a piece whose content is a list of parts, as Mistral's can be. litellm would drop it without a word."""
+    if not _LISTED_CONTENT.search(line):
+        return line
+    event = json.loads(line.removeprefix("data:"))
+    delta = _at(event, "choices", 0, "delta")
+    if not isinstance(_at(delta, "content"), list):
+        return line
+    parts = delta["content"]
+    delta["content"] = _text_in(parts)
+    if thought := "".join(_text_in(_at(part, "thinking") or _at(part, "summary")) for part in parts):
+        delta["reasoning_content"] = thought
+    return f"data: {json.dumps(event)}"
+
+
+def _text_in(parts: Any) -> str:
+    if not isinstance(parts, list):
+        return parts or ""
+    return "".join(part if isinstance(part, str) else _at(part, "text") or "" for part in parts)
 
 
 def _at(value: Any, *path: str | int) -> Any:

@@ -104,7 +104,7 @@ class Microagents:
             folder=folder,
         )
         yield fired(microagent)
-        yield Feedback(reason="microagent", text=text)
+        yield Feedback(reason="microagent", text=text, is_shipped_guidance=_is_shipped(microagent))
         yield from self.notices()
 
     def _opening_command(self, message: str) -> Microagent | None:
@@ -173,9 +173,13 @@ def summary(microagent: Microagent) -> str:
     return microagent.description or microagent.body.partition("\n")[0].lstrip("# ")
 
 
+def _is_shipped(microagent: Microagent) -> bool:
+    return microagent.source.place == bundled("microagents")
+
+
 def _are_unrelated(shadowed: Microagent, overriding: Microagent) -> bool:
     """Tell whether two files share a name by chance, as a rule and a command do, so that both should stay."""
-    if shadowed.source.place == bundled("microagents") or shadowed.body == overriding.body:
+    if _is_shipped(shadowed) or shadowed.body == overriding.body:
         return False
     formats = {shadowed.source.format, overriding.source.format}
     if formats == {Format.MICROAGENT}:

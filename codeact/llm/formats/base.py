@@ -15,6 +15,7 @@ from codeact.text import well_formed
 
 # This text stands between two messages that a provider or a chat template will not take side by side.
 FILLER = "(waiting)"
+NO_OUTPUT = "[No output]"
 _MAX_DEPTH = 64  # This is well within the nesting that the log can read back.
 
 
@@ -73,9 +74,9 @@ def call_id_from(text: str) -> str:
     return hashlib.sha256(text.encode()).hexdigest()[:9]
 
 
-def result_text(result: Observation, can_see: bool) -> str:
+def result_text(result: Observation, can_see: bool, if_empty: str = NO_OUTPUT) -> str:
     """Return the text of a result for the model. It is never empty, since providers refuse that."""
-    text = result.text if result.text.strip() else "[No output]"
+    text = result.text if result.text.strip() else if_empty
     return text if can_see or not result.images else f"{text}\n[You cannot see images; the user got this one]"
 
 

@@ -1,12 +1,16 @@
 """Calls as plain code: a fenced `bash` or `python` block, or Python inside `<execute>`."""
 
+import dataclasses
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from typing import Any
 
-from codeact.events import Call, Observation
+from codeact.events import Call, Feedback, Observation
+from codeact.llm.formats.base import Reader
 from codeact.llm.formats.written import Found, WrittenFormat
 from codeact.llm.prompt import Prompt
 from codeact.llm.quoting import CODE_SPAN, FLAGS, QUOTED_LINE, search_outside
+from codeact.prompts import render
 from codeact.tool_names import CELL, SHELL
 
 _BASH = (SHELL, "command")
@@ -28,9 +32,15 @@ class CodeFormat(WrittenFormat):
 
     name = "code"
     result_marker = "Output:"
+    empty_result = "[The code ran without an error, and printed nothing]"  # Told less, a small model runs it again.
 
     def instructions(self, prompt: Prompt) -> str:
         return prompt.code_instructions
+
+    def encode(self, prompt: Prompt, reader: Reader) -> dict[str, Any]:
+        """Leave our general advice out. A small model takes it for the task, and draws a plot when asked for a sum."""
+        items = [item for item in prompt.items if not (isinstance(item, Feedback) and item.is_shipped_guidance)]
+        return super().encode(dataclasses.replace(prompt, items=items), reader)
 
     def find_calls(self, text: str) -> Iterator[Found]:
         position = 0
@@ -59,6 +69,11 @@ class CodeFormat(WrittenFormat):
             if call.name == tool:
                 return f"```{language}\n{arguments.get(argument, '')}\n```"
         return f"```python\n{call.name}({', '.join(f'{key}={value!r}' for key, value in arguments.items())})\n```"
+
+    def after_results(self, results: Sequence[Observation]) -> str:
+        """Say what to do next. Given only an output, a small model writes its last reply again."""
+        has_failed = any(result.is_error or result.exit_code for result in results)
+        return f"\n\n{render('next_code', has_failed=has_failed)}"
 
     def heading(self, result: Observation) -> str:
         return self.result_marker

@@ -1,11 +1,12 @@
 """The shape of formats whose calls are written in the reply's own text."""
 
+import itertools
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
-from codeact.events import Call, Observation, Reply, UserMessage
-from codeact.llm.formats.base import FILLER, Reader, joins_the_request, new_call_id, result_text, text_of
+from codeact.events import Call, Feedback, Observation, Reply, UserMessage
+from codeact.llm.formats.base import FILLER, NO_OUTPUT, Reader, joins_the_request, new_call_id, result_text, text_of
 from codeact.llm.images import ImageParts
 from codeact.llm.prompt import Item, Message, Prompt
 
@@ -26,6 +27,7 @@ class WrittenFormat(ABC):
     name: str
     result_marker: str
     """How the heading of every result begins."""
+    empty_result = NO_OUTPUT
 
     def __init__(self) -> None:
         self._images = ImageParts()
@@ -47,16 +49,26 @@ class WrittenFormat(ABC):
         """Tell whether this text after the last call suggests that the calls are only shown."""
         return False
 
+    def after_results(self, results: Sequence[Observation]) -> str:
+        """Return the text that follows the results of one reply's calls."""
+        return ""
+
     def encode(self, prompt: Prompt, reader: Reader) -> dict[str, Any]:
         messages: list[Message] = [{"role": "system", "content": self.instructions(prompt)}]
-        for item in prompt.items:
+        results: list[Observation] = []
+        for item, following in itertools.zip_longest(prompt.items, prompt.items[1:]):
             role = "assistant" if isinstance(item, Reply) else "user"
             text = self._text(item, reader.can_see)
+            if isinstance(item, Observation):
+                results.append(item)
+                if not isinstance(following, Observation):
+                    text += self.after_results(results)
+                    results = []
             parts = [{"type": "text", "text": text}]
             if isinstance(item, Observation | UserMessage) and reader.can_see:
                 parts += self._images.of(item.images)
             if messages[-1]["role"] == role:  # Many chat templates insist that the roles alternate.
-                if isinstance(item, Observation | Reply) or joins_the_request(item):
+                if _joins_the_last_message(item):
                     messages[-1]["content"] += parts
                     continue
                 # The last message may have been sent already, and changing it would lose the cache.
@@ -95,7 +107,13 @@ class WrittenFormat(ABC):
 
     def _text(self, item: Item, can_see: bool) -> str:
         if isinstance(item, Observation):
-            return f"{self.heading(item)}\n{result_text(item, can_see)}"
+            return f"{self.heading(item)}\n{result_text(item, can_see, self.empty_result)}"
         if isinstance(item, Reply):
             return item.verbatim.get(self.name) or "\n".join([item.text, *map(self.write_call, item.calls)]).strip()
         return text_of(item, can_see)
+
+
+def _joins_the_last_message(item: Item) -> bool:
+    """Tell whether the item always comes before the message that it follows has been sent."""
+    is_remark = isinstance(item, Feedback) and item.reason in ("microagent", "loop")
+    return is_remark or isinstance(item, Observation | Reply) or joins_the_request(item)
