@@ -59,7 +59,7 @@ def test_long_run_keeps_to_the_budget_and_loses_nothing_that_must_stay(workspace
     for request in steps[40:]:
         assert_valid(request)
         told = contents(request, "user")
-        assert [text.partition("\n\n<workspace>")[0] for text in told if text.startswith("The ")][:2] == messages[:2]
+        assert [text.partition("\n\n<environment>")[0] for text in told if text.startswith("The ")][:2] == messages[:2]
         assert messages[2] in told
         assert sum(SKILL.strip() in text for text in told + contents(request, "tool")) == 1
         assert any("Use tabs in this folder." in text for text in told)

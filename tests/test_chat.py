@@ -11,7 +11,7 @@ from tests.support.terminal import CTRL_C, CTRL_D, READY, Terminal
 
 
 def last_message(model):
-    return model.requests[-1]["messages"][-1]["content"].partition("\n\n<workspace>")[0]
+    return model.requests[-1]["messages"][-1]["content"].partition("\n\n<environment>")[0]
 
 
 def test_turn_shows_as_it_happens(model, workspace):

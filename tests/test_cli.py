@@ -32,7 +32,7 @@ def test_json_with_a_task_file_at_the_step_limit(model, workspace):
     assert done.returncode == 3
     assert last.items() >= {"type": "result", "status": "limit", "answer": None, "steps": 1, "cost": None}.items()
     assert last["usage"]["input_tokens"] == 100
-    assert model.requests[0]["messages"][1]["content"].startswith("Première\nligne\n\n<workspace>")
+    assert model.requests[0]["messages"][1]["content"].startswith("Première\nligne\n\n<environment>")
 
 
 def test_bubblewrap_stands_in_where_no_engine_answers(model, monkeypatch):

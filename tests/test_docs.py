@@ -14,6 +14,7 @@ from codeact.config.keys import KEYS
 from evaluation.speed.server import bash, call, cell
 from tests.support.commands import ROOT, codeact
 from tests.support.examples import ENTRIES, EXAMPLES, PAGES, blocks, checks, run
+from tests.support.needs import need_backend
 from tests.support.undoing import shell, turn
 
 SUCCESS = "[Command finished with exit code 0]"
@@ -48,12 +49,22 @@ def test_example_has_an_entry(example):
         )
 
 
-@checks("README.md", "Which of NVDA and AMZN is dearer?")
-def test_agent_compares_prices_from_the_users_function(run_example, model):
-    ran = run_example(cell("print(*max((price(each), each) for each in ['NVDA', 'AMZN']))"), repeat_last_result)
-    assert "def price(ticker: str) -> float" in model.requests[0]["messages"][0]["content"]
-    assert ran.calls("price") == [{"ticker": "NVDA"}, {"ticker": "AMZN"}]
-    assert ran.printed == "231.0 AMZN\n"
+@checks("README.md", "Give me a link to each PDF")
+def test_cell_loops_over_the_users_function_while_the_key_stays_on_the_host(run_example, model, workspace, monkeypatch):
+    need_backend("docker")
+    monkeypatch.setenv("SANDBOX_BACKEND", "docker")
+    monkeypatch.setenv("SIGNING_KEY", "a-key-that-stays-here")
+    (workspace / "reports").mkdir()
+    for name in ("may.pdf", "june.pdf", "notes.txt"):
+        (workspace / "reports" / name).touch()
+    [shown] = [each for each in blocks("text") if "signed_link(" in each.code]
+    look_for_key = bash("cat /proc/*/environ 2>/dev/null | grep -ac SIGNING_KEY")
+    ran = run_example(look_for_key, cell(shown.code), repeat_last_result)
+    assert "def signed_link(name: str) -> str" in model.requests[0]["messages"][0]["content"]
+    assert ran.calls("signed_link") == [{"name": "june.pdf"}, {"name": "may.pdf"}]
+    assert ran.printed.split() == [ran.names["signed_link"](name) for name in ("june.pdf", "may.pdf")]
+    assert model.results()[0].startswith("0\n")
+    assert "a-key-that-stays-here" not in str(model.requests)
 
 
 @checks("docs/values.md", "Add a margin column")

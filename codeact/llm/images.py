@@ -64,17 +64,26 @@ def _media_type(opened: Any) -> str:
 class ImageParts:
     """This turns images into parts of a message for one reader.
 
-    It keeps what it has scaled, since each request holds the same images again.
+    It keeps what it has scaled for the last request, since the next one mostly holds the same images again.
     """
 
     def __init__(self) -> None:
         self._scaled: dict[Image, list[Part]] = {}
+        self._scaled_before: dict[Image, list[Part]] = {}
+
+    def begin_request(self) -> None:
+        """Forget the images that the last request did not hold."""
+        self._scaled_before = self._scaled
+        self._scaled = {}
 
     def of(self, images: Iterable[Image]) -> list[Part]:
         """Return the parts for these images, with a note after each that is not sent as it is."""
-        return [part.copy() for image in images for part in self._scaled.get(image) or self._parts(image)]
+        return [part.copy() for image in images for part in self._parts(image)]
 
     def _parts(self, image: Image) -> list[Part]:
+        if kept := self._scaled.get(image) or self._scaled_before.get(image):
+            self._scaled[image] = kept
+            return kept
         shown, note = within_limits(image)
         parts = [] if shown is None else [_part(shown)]
         if note:

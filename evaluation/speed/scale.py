@@ -75,7 +75,7 @@ def resuming(workspace: str) -> Iterator[Figure]:
 def with_images(workspace: str) -> Iterator[Figure]:
     """Measure the peak memory of a process that takes 2,000 steps, of which 100 each view a new image."""
     steps = itertools.count()
-    peaks = []
+    peaks: list[float] = []
 
     def answer(request: server.Json) -> object:
         model.requests.clear()

@@ -126,7 +126,7 @@ def test_model_starts_informed_after_the_cached_prefix(isolating, tmp_path, home
     first, _, again, crowded = (request["messages"] for request in model.requests)
     assert first[0] == crowded[0]
     assert all(text in first[1]["content"] for text in ("Files: file\n", "main, clean", "python 3.", "localhost"))
-    assert str(again).count("<workspace>") == 1
+    assert str(again).count("<environment>") == 1
     task, briefing = crowded[1]["content"].split("\n\n")
     assert task == "Go"
     assert all(text in briefing for text in ("fix/ünï, uncommitted changes", "freely: node_modules", "(+29"))

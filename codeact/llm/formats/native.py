@@ -45,6 +45,7 @@ class NativeFormat:
         self._images = ImageParts()
 
     def encode(self, prompt: Prompt, reader: Reader) -> dict[str, Any]:
+        self._images.begin_request()
         # Each item is encoded once, so that a step's cost hardly grows with the history.
         earlier = self._encoded
         self._encoded = {id(item): earlier.get(id(item)) or (item, _message(item, reader)) for item in prompt.items}

@@ -54,6 +54,7 @@ class WrittenFormat(ABC):
         return ""
 
     def encode(self, prompt: Prompt, reader: Reader) -> dict[str, Any]:
+        self._images.begin_request()
         messages: list[Message] = [{"role": "system", "content": self.instructions(prompt)}]
         results: list[Observation] = []
         for item, following in itertools.zip_longest(prompt.items, prompt.items[1:]):
