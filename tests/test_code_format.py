@@ -52,6 +52,42 @@ def test_small_model_gets_the_users_guidance_and_not_ours(model, workspace):
     assert ("in cents" in small, 'from="data"' in small, 'from="data"' in large) == (True, False, True)
 
 
+@pytest.mark.parametrize(
+    ("code", "is_explained"),
+    [
+        ("import os\ndef mean(values):\n    return 1", True),
+        ("class Cart: pass", True),
+        ("def touch(): open('a', 'w')\ntouch();", False),
+        ("import os", False),
+        ("%xmode Plain\ndef f(): pass", False),
+    ],
+)
+def test_cell_that_only_defines_is_told_that_no_file_changed(agent, model, code, is_explained):
+    model.script(f"```python\n{code}\n```", "Done.")
+    agent.run("Go")
+    assert ("no file has changed" in model.requests[1]["messages"][-1]["content"]) == is_explained
+
+
+def test_python_as_typed_in_a_terminal_is_a_cell():
+    assert calls_in("```bash\npython3\nprint(6 * 7)\n```") == [("execute_ipython_cell", "print(6 * 7)")]
+    assert calls_in("```bash\npython3\n```") == [("execute_bash", "python3")]
+    assert calls_in("```bash\npython3 a.py\nls\n```") == [("execute_bash", "python3 a.py\nls")]
+
+
+def test_function_that_hides_a_tool_is_pointed_out_once(model):
+    def price(ticker: str) -> int:
+        return 7
+
+    cells = ["def price(ticker): return 0\nprice('F')", "price('F')", "from codeact_tools import price\nprice('F')"]
+    model.script(*(f"```python\n{code}\n```" for code in cells), "Done.")
+    with Agent(tools=[price], settings={"llm.tool_calling": "code"}) as agent:
+        results = [event for event in agent.stream("Go") if event.type == "tool_result"]
+    hidden, again, real = (result.output for result in results if result.parent is None)
+    assert "\nprice(ticker: str) -> int" in model.requests[0]["messages"][0]["content"]
+    assert hidden.startswith("0\n[Your own definition now hides the user's real price.")
+    assert (again, real) == ("0\n", "7\n")
+
+
 def test_other_tools_are_functions(agent, model, workspace):
     model.script("```python\nthink('hm')\nstr_replace_editor('create', 'a', file_text='b')\nfinish('All done.')\n```")
     events = list(agent.stream("Go"))

@@ -5,13 +5,13 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from codeact.events import Call, Feedback, Observation
+from codeact.events import Call, Feedback, Observation, Reply
 from codeact.llm.formats.base import Reader
 from codeact.llm.formats.written import Found, WrittenFormat
-from codeact.llm.prompt import Prompt
+from codeact.llm.prompt import Item, Prompt
 from codeact.llm.quoting import CODE_SPAN, FLAGS, QUOTED_LINE, search_outside
 from codeact.prompts import render
-from codeact.tool_names import CELL, SHELL
+from codeact.tool_names import CELL, EDITOR, SHELL
 
 _BASH = (SHELL, "command")
 _PYTHON = (CELL, "code")
@@ -23,6 +23,8 @@ _OPENING = re.compile(
     r"|(?:^(?P<indent>[ \t]+))?(?<!`)(?P<fence>`{3,})[ \t]*(?P<language>[\w+-]*)[ \t]*\r?\n)",
     FLAGS,
 )
+_STARTS_PYTHON = re.compile(r"\s*python3?[ \t]*\n(?=\s*\S)")
+_NO_ACTION = re.compile(r"|[\s#].*|(import|from) [^;]*")  # The line is blank, indented, a comment or an import.
 _HERE_DOCUMENT = re.compile(r"""(?<!<)<<-?[ \t]*["'\\]?([A-Za-z_]\w*)""")
 _FENCE_LINE = re.compile(r"^[ \t]*(?P<fence>`{3,})(?P<language>[\w+-]*)[ \t]*\r?$", re.MULTILINE)
 
@@ -40,7 +42,8 @@ class CodeFormat(WrittenFormat):
     def encode(self, prompt: Prompt, reader: Reader) -> dict[str, Any]:
         """Leave our general advice out. A small model takes it for the task, and draws a plot when asked for a sum."""
         items = [item for item in prompt.items if not (isinstance(item, Feedback) and item.is_shipped_guidance)]
-        return super().encode(dataclasses.replace(prompt, items=items), reader)
+        can_edit = any(tool.name == EDITOR for tool in prompt.tools)
+        return super().encode(dataclasses.replace(prompt, items=_explaining_definitions(items, can_edit)), reader)
 
     def find_calls(self, text: str) -> Iterator[Found]:
         position = 0
@@ -59,8 +62,12 @@ class CodeFormat(WrittenFormat):
                 code = re.sub(f"(?m)^{opening['indent']}", "", code)
             target = _LANGUAGES.get(opening["language"].lower()) if opening["fence"] else _PYTHON
             if target:
-                tool, argument = target
                 code = code.replace("\r\n", "\n").removesuffix("\n") if opening["fence"] else code.strip("\r\n")
+                # This is how Python is typed in a terminal. Our shell would hold the code back until Python had ended.
+                if target == _BASH and (start := _STARTS_PYTHON.match(code)):
+                    target = _PYTHON
+                    code = code[start.end() :]
+                tool, argument = target
                 yield Found(tool, {argument: code}, opening.start(), position, closing is not None)
 
     def write_call(self, call: Call) -> str:
@@ -77,6 +84,28 @@ class CodeFormat(WrittenFormat):
 
     def heading(self, result: Observation) -> str:
         return self.result_marker
+
+
+def _explaining_definitions(items: Sequence[Item], can_edit: bool) -> list[Item]:
+    """Tell a cell that only defines things that it did nothing. A small model thinks that it has mended the file."""
+    explained: list[Item] = []
+    calls: dict[str, Call] = {}
+    for item in items:
+        if isinstance(item, Reply):
+            calls = {call.id: call for call in item.calls}
+        if isinstance(item, Observation) and not item.text and item.id in calls and _only_defines(calls[item.id]):
+            explained.append(item.model_copy(update={"output": render("only_defined", can_edit=can_edit)}))
+        else:
+            explained.append(item)
+    return explained
+
+
+def _only_defines(call: Call) -> bool:
+    if call.name != CELL or not isinstance(call.arguments, dict):
+        return False
+    lines = str(call.arguments.get("code")).split("\n")
+    statements = [line for line in lines if not _NO_ACTION.fullmatch(line)]
+    return bool(statements) and all(line.startswith(("def ", "async def ", "class ")) for line in statements)
 
 
 def _closing_fence(text: str, opening: re.Match[str]) -> re.Match[str] | None:

@@ -148,6 +148,7 @@ def serve(app: IPKernelApp, ready_descriptor: int, package_folders: list[str]) -
     tools = ToolsFollower()
     shell.push(preloaded_names(), interactive=False)
     shell.events.register("pre_run_cell", lambda _: tools.follow(shell))
+    shell.events.register("post_run_cell", lambda _: tools.warn_of_hidden(shell))
     shell.modules = ProjectModules(shell.user_ns, package_folders)
     shell.modules.install()
     shell.events.register("pre_run_cell", shell.before_cell)

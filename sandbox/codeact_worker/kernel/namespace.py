@@ -8,6 +8,7 @@ import importlib.util
 import sys
 from collections.abc import Callable
 from pathlib import Path
+from types import FunctionType
 from typing import Any
 
 from codeact_worker.client import stubs
@@ -41,17 +42,22 @@ def _tools() -> dict[str, Any]:
     return {module.__name__: module, **names}
 
 
+def _is_function_of_a_cell(value: Any) -> bool:
+    return isinstance(value, FunctionType) and value.__module__ == "__main__"
+
+
 class ToolsFollower:
-    """Imports `codeact_tools` again once it has been rewritten, which happens when an MCP server's tools change."""
+    """Keeps the tools among the shell's variables up to date, and notices when a cell's own function hides one."""
 
     def __init__(self) -> None:
         spec = importlib.util.find_spec("codeact_tools")
         self._path = Path(spec.origin if spec and spec.origin else "")
         self._source = self._read()
         self._names = _tools()
+        self._hidden: set[str] = set()
 
     def follow(self, shell: Any) -> None:
-        """Replace the tools among the shell's variables. A name that a cell has given another value keeps that."""
+        """Import the tools again if an MCP server has changed them. A name that a cell has rebound keeps its value."""
         source = self._read()
         if source is None or source == self._source:
             return
@@ -62,6 +68,17 @@ class ToolsFollower:
         importlib.invalidate_caches()
         self._names = _tools()
         shell.push({name: each for name, each in self._names.items() if name not in shell.user_ns}, interactive=False)
+
+    def warn_of_hidden(self, shell: Any) -> None:
+        """Name the tools that the last cell defined anew. A model that takes one for a stub gets made-up results."""
+        hidden = {name for name in self._names if _is_function_of_a_cell(shell.user_ns.get(name))}
+        names = ", ".join(sorted(hidden - self._hidden))
+        self._hidden = hidden
+        if names:
+            print(
+                f"[Your own definition now hides the user's real {names}. "
+                f"To call the real code, first run `from codeact_tools import {names}`]"
+            )
 
     def _read(self) -> bytes | None:
         try:
