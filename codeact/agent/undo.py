@@ -18,6 +18,7 @@ from codeact.store.checkpoints.recorder import Recorder, Request, explaining
 from codeact.store.checkpoints.snapshot import Extent, Snapshot
 from codeact.store.undo import progress
 from codeact.store.undo.changes import Span, changed_paths, moves_refs
+from codeact.store.undo.open_files import open_file_warnings
 from codeact.store.undo.plan import Plan
 from codeact.store.undo.planner import Goal, make_plan, make_rollback
 from codeact.store.undo.replaced import SavedFiles, new_name
@@ -66,7 +67,7 @@ class Undoer:
     def preview(self, request: UndoRequest) -> Report:
         """Return what `run` would do, and change nothing."""
         with explaining(self._store), self._store.locked(self._stop):
-            return self._report(self._prepare(request), {})
+            return self._report(self._prepare_and_warn(request), {})
 
     @contextlib.contextmanager
     def planned(self, request: UndoRequest) -> Iterator[Plan | None]:
@@ -77,7 +78,7 @@ class Undoer:
     def run(self, request: UndoRequest, agreed: Report | None = None) -> Report:
         """Do it. If the report has failures, it is unfinished. With `agreed`, it must still match that preview."""
         with explaining(self._store), self._store.locked(self._stop):
-            work = self._prepare(request)
+            work = self._prepare_and_warn(request)
             if work.refusal:
                 raise StorageError(f"Nothing was changed: {work.refusal}")
             if agreed is not None and not agreed.has_same_effect(self._report(work, {})):
@@ -117,6 +118,12 @@ class Undoer:
         report.is_rollback = work.is_rollback
         report.edited_meanwhile = work.edited_meanwhile
         return report
+
+    def _prepare_and_warn(self, request: UndoRequest) -> _Work:
+        work = self._prepare(request)
+        if work.plan is not None:
+            work.plan.warnings += open_file_warnings(work.plan)
+        return work
 
     def _prepare(self, request: UndoRequest) -> _Work:
         if unfinished := self._timeline.unfinished:

@@ -31,6 +31,11 @@ class UndoReport:
         return [*self._report.git_kept, *self._report.left]
 
     @property
+    def warnings(self) -> list[str]:
+        """Return what else the user should know, such as that a program has a replaced file open."""
+        return list(self._report.warnings)
+
+    @property
     def saved_in(self) -> list[Path]:
         """Return the folders that hold the files which were replaced or deleted."""
         return list(self._report.saved_in)

@@ -18,7 +18,7 @@ from codeact.store.checkpoints.patterns import Patterns, lines_of
 from codeact.store.checkpoints.pool import Pool
 from codeact.store.checkpoints.scanner import MAX_FILE_BYTES, ScannedFolder
 from codeact.store.checkpoints.snapshot import Extent
-from codeact_worker.protocol.safe_folder import content
+from codeact.store.reading import reading
 
 _MIN_FILES = 1000
 _MAX_SAMPLES = 200
@@ -94,6 +94,6 @@ def _samples_agree(candidates: list[_Candidate], extent: Extent) -> bool:
 
 
 def _read(folder: ScannedFolder, name: str, extent: Extent) -> bytes:
-    with contextlib.suppress(OSError), extent.opened(folder.path) as descriptor:
-        return content(os.fsencode(name), descriptor, MAX_FILE_BYTES)
+    with contextlib.suppress(OSError), extent.opened(folder.path) as descriptor, reading(name, descriptor) as file:
+        return file.read(min(os.fstat(file.fileno()).st_size, MAX_FILE_BYTES)) or b""
     return b""

@@ -21,6 +21,7 @@ from codeact.store.checkpoints.generation import Generation
 from codeact.store.checkpoints.scanner import MAX_FILE_BYTES, ScannedFolder, Scanner
 from codeact.store.checkpoints.snapshot import Extent, Manifest, Snapshot
 from codeact.store.checkpoints.store import MissingContent, Store
+from codeact.store.reading import reading
 
 MAX_NEW_BYTES = 1024**3
 # Past these, git's object files are hard-linked instead. A link is free, but does not survive a write in place.
@@ -211,7 +212,7 @@ def _read(folder: int, name: str, scanned: Entry) -> tuple[Entry, bytes] | None:
     try:
         if stat.S_ISLNK(scanned.mode):
             return scanned._replace(coverage="copied"), os.readlink(os.fsencode(name), dir_fd=folder)
-        with open(os.open(name, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK, dir_fd=folder), "rb") as file:
+        with reading(name, folder) as file:
             status = os.fstat(file.fileno())
             if not stat.S_ISREG(status.st_mode) or status.st_size > scanned.size + MAX_FILE_BYTES:
                 return None

@@ -8,6 +8,7 @@ from pathlib import Path
 from codeact.store.checkpoints import git_index
 from codeact.store.checkpoints.scanner import CACHES
 from codeact.store.copies.landing import Change, stamp_of
+from codeact.store.reading import reading
 
 _BLOCK_BYTES = 1024 * 1024
 _IN_GIT_FOLDER = re.compile(r"(?:.*/)?\.git/(?:(?:modules|worktrees)/.+?/)?(index|objects/.+|.+\.lock)")
@@ -116,7 +117,7 @@ def _is_same(one: tuple[Path, Status], other: tuple[Path, Status], is_index: boo
 
 def _has_same_bytes(path: Path, other_path: Path) -> bool:
     """`filecmp` is of no use here, since it remembers its verdict for as long as the sizes and times stay."""
-    with path.open("rb") as file, other_path.open("rb") as other:
+    with reading(path) as file, reading(other_path) as other:
         while block := file.read(_BLOCK_BYTES):
             if block != other.read(_BLOCK_BYTES):
                 return False

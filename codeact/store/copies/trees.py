@@ -10,6 +10,7 @@ from pathlib import Path
 
 from codeact.errors import StorageError
 from codeact.paths import relocated
+from codeact.store import reading
 from codeact_worker.protocol.safe_folder import FOLDER
 
 MAX_PATHS = 500_000
@@ -82,7 +83,7 @@ class TreeCopier:
                 return
             if not (stat.S_ISREG(status.st_mode) or stat.S_ISDIR(status.st_mode)):
                 return
-            original = os.open(name, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK, dir_fd=source)
+            original = reading.acquire(name, source)
         except FileNotFoundError:  # It has just been deleted.
             return
         except PermissionError:
@@ -94,7 +95,7 @@ class TreeCopier:
             else:
                 self._copy_file(original, status, target, new_name)
         finally:
-            os.close(original)
+            reading.release(original)
 
     def _moved(self, target: str) -> str:
         moved = relocated(Path(target), self._moves)

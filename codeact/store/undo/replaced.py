@@ -12,6 +12,7 @@ from pathlib import Path
 from codeact.paths import state_folder
 from codeact.store.checkpoints.entries import Entry
 from codeact.store.checkpoints.store import workspace_key
+from codeact.store.reading import reading
 
 FORMAT_VERSION = 1
 _OUTSIDE = ".outside-the-workspace"
@@ -96,8 +97,7 @@ def _copy(folder: int, name: str, status: os.stat_result, target: Path) -> None:
     if stat.S_ISLNK(status.st_mode):
         target.symlink_to(os.readlink(name, dir_fd=folder))
     else:
-        descriptor = os.open(name, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK, dir_fd=folder)
-        with open(descriptor, "rb") as source, target.open("xb") as copy:
+        with reading(name, folder) as source, target.open("xb") as copy:
             shutil.copyfileobj(source, copy)
             copy.flush()
             os.fchmod(copy.fileno(), stat.S_IMODE(status.st_mode) & ~(stat.S_ISUID | stat.S_ISGID))
