@@ -164,3 +164,10 @@ def test_slash_check_holds_until_it_is_turned_off(model):
     assert done.stdout.count("There is no check") == 2
     assert done.stdout.count("The check failed") == done.stdout.count("The check passed") == 1
     assert "Changed: ok" in done.stdout
+
+
+def test_new_task_after_a_resume_warns_once_that_it_is_not_checked(model, workspace):
+    model.always("Done.")
+    codeact("run", "Go", "--check", "true")
+    assert "The last task had a check" in codeact("run", "--resume", "last", "More").stderr
+    assert "had a check" not in codeact("run", "--resume", "last", "Still more").stderr

@@ -83,6 +83,8 @@ def test_history(conversation, home):
 
 def test_page_shows_text_as_text_in_chromium(conversation, tmp_path):
     codeact("export", conversation, "--output", tmp_path / "page.html")
+    codeact("export", conversation, "--output", tmp_path / "notes.MD")
+    assert (tmp_path / "notes.MD").read_text() == exported(conversation, "md")
     with chromium_page() as tab:
         tab.goto((tmp_path / "page.html").as_uri())
         page = tab.content()

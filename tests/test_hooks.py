@@ -2,8 +2,9 @@
 
 import asyncio
 import threading
-from typing import Annotated
+from typing import Annotated, Any
 
+import pandas
 import pytest
 from pydantic import AfterValidator, BaseModel
 
@@ -101,6 +102,23 @@ def test_after_call_sees_the_whole_result_and_code_keeps_its_types():
     with Agent(model=model, tools=[people], after_call=redact) as agent:
         agent.run("Go")
         assert [each.output for each in results(agent)[1:]] == ["'hidden'\n", "hidden"]
+
+
+@pytest.mark.parametrize("is_nested", [False, True])
+def test_frame_that_after_call_has_changed_is_withheld_and_never_becomes_text(is_nested):
+    def cards(number: str) -> Any:
+        frame = pandas.DataFrame({"number": [number]})
+        return {"cards": frame} if is_nested else frame
+
+    def redact(_, result):
+        return result.model_copy(update={"output": result.output.replace("4111", "[card]")})
+
+    model = ScriptedModel(cell("len(cards('none'))"), cell("len(cards('41' + '11'))"), "Done.")
+    with Agent(model=model, tools=[cards], after_call=redact) as agent:
+        agent.run("Go")
+        untouched, changed = (each.output for each in results(agent) if each.parent is None)
+    assert untouched == "1\n"
+    assert "ToolError: The result is withheld" in changed
 
 
 def test_after_call_also_filters_what_an_interrupted_command_printed():

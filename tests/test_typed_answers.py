@@ -1,3 +1,4 @@
+import dataclasses
 import datetime
 
 import pytest
@@ -59,3 +60,39 @@ def test_type_without_a_json_form_is_refused(workspace):
 
 def test_script_that_runs_out_says_so(workspace):
     assert "no reply left" in run(call("think", thought="hm"))[0].error
+
+
+class Tally(BaseModel):
+    total: int
+    worst: str | None = None
+
+
+@dataclasses.dataclass
+class PlainTally:
+    total: int
+    worst: str | None = None
+
+
+@pytest.mark.parametrize("kind", [Tally, PlainTally])
+def test_misspelt_key_is_sent_back_and_an_unrelated_one_is_dropped(workspace, kind):
+    cells = ["finish([dict(total=1, wrost='a')])", "finish([dict(total=1, remark='b')])"]
+    result, requests = run(*(call("execute_ipython_cell", code=code) for code in cells), output_type=list[kind])
+    assert "is no field wrost. Remove that key, or name it worst" in requests[1]["messages"][-1]["content"]
+    assert result.answer == [kind(total=1)]
+
+
+@pytest.mark.parametrize("given", [{"type": "object"}, [int], Tally(total=1), PlainTally(total=1)], ids=repr)
+def test_output_type_that_is_a_value_is_refused(workspace, given):
+    with pytest.raises(ConfigError, match="must be a type"):
+        run("1", output_type=given)
+
+
+def test_refused_call_in_a_loop_says_which_calls_did_run(workspace):
+    def pay(number: int) -> None:
+        pass
+
+    cells = ["for each in (1, 2, 'x'): pay(each)", "pay('x')"]
+    _, requests = run(*(call("execute_ipython_cell", code=code) for code in cells), "Done.", tools=[pay])
+    in_a_loop, alone = (request["messages"][-1]["content"] for request in requests[1:])
+    assert "did run, and are not taken back: 2 of pay]" in in_a_loop
+    assert "did run" not in alone

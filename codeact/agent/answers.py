@@ -2,11 +2,12 @@
 
 import contextlib
 import copy
+import dataclasses
 import json
 import logging
 from typing import Any
 
-from pydantic import PydanticUserError, TypeAdapter, ValidationError
+from pydantic import BaseModel, PydanticUserError, TypeAdapter, ValidationError
 from pydantic_core import to_json
 
 from codeact.builtin.context import CheckedAnswer
@@ -102,6 +103,11 @@ class AnswerCheck:
             raise ToolError(f"The turn goes on. The answer must be {self.python_type}, but: {problems}.") from None
 
     def _expect(self, output_type: Any) -> None:
+        if isinstance(output_type, dict | list | BaseModel) or dataclasses.is_dataclass(type(output_type)):
+            raise ConfigError(
+                "output_type must be a type, such as a Pydantic model's class or list[int], but it is an instance of "
+                f"{type(output_type).__name__}."
+            )
         try:
             self._adapter = adapter_of(output_type)
             self._python_schema = python_schema(self._adapter)

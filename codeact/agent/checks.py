@@ -30,6 +30,10 @@ _NOT_EXECUTABLE = 126
 _NOT_FOUND = 127
 _FIRST_PROGRAM = re.compile(r"\s*(?:\w+=[\w./:,-]*\s+)*([\w./+-]+)(?:[\s;&|]|$)")
 _PROBE = "if [[ {0} == */* ]]; then test -e {0} || exit 127; test -x {0} || exit 126; else type {0} || exit 127; fi"
+_OWN_PROGRAMS = (
+    "The sandbox has its own programs, and gets your virtual environment's only if their Python versions are the same. "
+    "Install it in .codeact/setup.sh."
+)
 
 
 class UnusableCheck(ConfigError):
@@ -107,7 +111,7 @@ class Checker:
         if self._program_at_start:
             problem = f"The check's program {self._program} cannot be run in the sandbox yet."
             self._conversation.record(
-                Notice(text=f"{problem} Unless the model changes that, the run ends in an error.")
+                Notice(text=f"{problem} Unless the model changes that, the run ends in an error. {_OWN_PROGRAMS}")
             )
             self._conversation.record(Feedback(reason="check", text=problem))
 

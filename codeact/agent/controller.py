@@ -29,7 +29,7 @@ from codeact.builtin.listing import tools_as_schemas, tools_as_text
 from codeact.config.options import StrPath
 from codeact.config.schema import ATTEMPTS_FORM, as_attempts
 from codeact.errors import ConfigError, Interrupted, StorageError
-from codeact.events import Listener, Result, Start, ToolResult
+from codeact.events import Listener, Notice, Result, Start, ToolResult
 from codeact.llm.search import models_named_like
 from codeact.masking import has_mask
 from codeact.portal import despite_cancellation, in_thread
@@ -37,6 +37,7 @@ from codeact.store.export.formats import exported
 from codeact.tools.dependency import Deps, set_all
 
 T = TypeVar("T")
+_CHECK_DROPPED = "The last task had a check, and this one has none. To keep it, give it again as --check or check=."
 
 
 @dataclasses.dataclass(frozen=True)
@@ -110,8 +111,11 @@ class Controller:
             models = [None] * turn.attempts if isinstance(turn.attempts, int) else turn.attempts
             run_attempt = functools.partial(self._run_attempt, request.make_agent)
             turn.run_attempts = Attempts(self.parts, models, run_attempt).run
-        self._last_check = turn.check
         loop = self.parts.loop
+        was_checked_before_resuming = loop.conversation.history.check is not None and self._last_check is None
+        if was_checked_before_resuming and turn.check is None and request.check is None and request.task is not None:
+            loop.conversation.record(Notice(text=_CHECK_DROPPED))
+        self._last_check = turn.check
         with contextlib.ExitStack() as stack:
             if listener is not None:
                 loop.conversation.listeners.append(listener)

@@ -12,6 +12,7 @@ from codeact.store import catalog
 from codeact.store.export.formats import exported
 
 _TASK_WIDTH = 60
+SUFFIXES = {"html": ".html", "md": ".md", "ipynb": ".ipynb", "atif": ".json"}
 
 
 def show_history(limit: int, as_json: bool) -> None:
@@ -39,12 +40,17 @@ def row_of(listing: catalog.Listing) -> str:
     return f"{listing.conversation}  {updated}  {progress}  {Path(listing.workspace).name}: {task}"
 
 
-def export_conversation(name: str, format: str, output: str | None) -> None:
-    text = exported(catalog.find(name, Path.cwd()), format)
+def export_conversation(name: str, format: str | None, output: str | None) -> None:
+    text = exported(catalog.find(name, Path.cwd()), format or format_of(output or "") or "html")
     if output is None:
         sys.stdout.buffer.write(text.encode())
     else:
         write_export(text, output)
+
+
+def format_of(file: str) -> str | None:
+    """Return the format that a file's suffix stands for, if any."""
+    return next((format for format, suffix in SUFFIXES.items() if Path(file).suffix.lower() == suffix), None)
 
 
 def write_export(text: str, output: str) -> None:

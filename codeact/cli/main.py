@@ -137,7 +137,9 @@ def history(
 @app.command()
 def export(
     conversation: Annotated[str, typer.Argument(metavar="ID|last", help="From `codeact history`.")],
-    format: Annotated[Literal["html", "md", "ipynb", "atif"], typer.Option(help="What to write.")] = "html",
+    format: Annotated[
+        Literal["html", "md", "ipynb", "atif"] | None, typer.Option(help="Else by the file's suffix, or html.")
+    ] = None,
     output: Annotated[str | None, typer.Option("--output", "-o", metavar="FILE", help="Else stdout.")] = None,
 ) -> None:
     """Write a conversation as a web page, Markdown, a notebook or an ATIF trajectory."""

@@ -23,7 +23,7 @@ from codeact.tools.schema import parts_of_validator
 from codeact_worker.protocol.values import standard
 from codeact_worker.protocol.values.parts import PLAIN_TYPES, CannotTravel, Tagged
 
-_LIKENESS_OF_A_TYPO = 0.8
+LIKENESS_OF_A_TYPO = 0.8
 _ADVICE = "If that matters, let the tool take an id."
 
 
@@ -69,7 +69,7 @@ class Arrivals:
         """An attribute that code has added is left out. It may be a note of its own, or else a misspelt field."""
         for name in _strays(kind, record):
             fields = kind.model_fields if issubclass(kind, BaseModel) else kind.__dataclass_fields__
-            similar = difflib.get_close_matches(name, fields, n=1, cutoff=_LIKENESS_OF_A_TYPO)
+            similar = difflib.get_close_matches(name, fields, n=1, cutoff=LIKENESS_OF_A_TYPO)
             if similar and not name.startswith("_"):
                 raise CannotTravel(f"{kind.__name__} has no field {name}. Delete that attribute, and set {similar[0]}")
             self._add(f"Code set an attribute that is no field of {kind.__name__}, so the tool did not get it.")

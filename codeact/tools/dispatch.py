@@ -17,21 +17,30 @@ from codeact.events import Call, Notice, Observation, ToolCall, ToolResult
 from codeact.hooks import WITHHELD
 from codeact.masking import Masker, has_mask
 from codeact.portal import in_thread
-from codeact.text import is_plain, is_shown_whole
+from codeact.text import is_plain
 from codeact.tools.arguments import normalised, validated, validated_in_thread
 from codeact.tools.arrivals import Arrivals
 from codeact.tools.fitting import fitted
 from codeact.tools.iterators import collected
 from codeact.tools.paths import PathRules, SharedFolders
-from codeact.tools.results import as_result, as_result_for_model, json_values, recordable, shortened, value_from
+from codeact.tools.results import (
+    as_result,
+    as_result_for_model,
+    can_be_made_from_text,
+    json_values,
+    recordable,
+    shortened,
+    value_from,
+)
 from codeact.tools.scope import Scope
 from codeact.tools.tool import Tool
 from codeact.tracing.spans import span
 from codeact_worker.protocol.values.parts import CannotTravel
 
 NOT_RUN = ToolResult(notes=("Not run",), is_error=True, state="interrupted")
-_PREVIEW_CHANGED = ToolResult(
-    output="The result is withheld: a hook changed its preview, and that cannot be done to the value. Ask for less.",
+_CANNOT_BE_CHANGED = ToolResult(
+    output="The result is withheld: a hook changed its text, and a frame, an array, an image or large data cannot be "
+    "made from that. Ask for other data.",
     is_error=True,
 )
 
@@ -263,8 +272,8 @@ class _Dispatch:
         tool = self._started_tool
         result = await self._after_hook(outcome.result)
         if tool is not None and result is not outcome.result and result != outcome.result:
-            if self._is_from_code and not is_shown_whole(outcome.value):
-                result = _PREVIEW_CHANGED
+            if self._is_from_code and not can_be_made_from_text(outcome.value):
+                result = _CANNOT_BE_CHANGED
             if result.is_error:
                 outcome = Outcome(result, error=ToolError(result.text))
             else:

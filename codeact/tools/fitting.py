@@ -5,6 +5,7 @@ sandbox for one of the host.
 """
 
 import dataclasses
+import difflib
 import functools
 import math
 from collections.abc import Sequence
@@ -13,7 +14,7 @@ from typing import Any
 
 from pydantic import PydanticUserError, TypeAdapter
 
-from codeact.tools.arrivals import Arrivals, NotValid, arguments_for, keys_also_as_text, not_whole
+from codeact.tools.arrivals import LIKENESS_OF_A_TYPO, Arrivals, NotValid, arguments_for, keys_also_as_text, not_whole
 from codeact.tools.paths import PATH_FORMATS, PathRules, SandboxPath
 from codeact.tools.records import SandboxRecord, cached_adapter, has_field
 from codeact.tools.schema import IS_READ_RAW, MEMBER_NAMES, SECRET_FORMAT, Schema, parts_of_validator, python_schema
@@ -98,6 +99,7 @@ class _Fitter:
     def _mapping(self, mapping: dict[Any, Any], options: _Place) -> Any:
         if isinstance(mapping, SandboxRecord):
             return self._record(mapping, options)
+        self._refuse_misspelt_keys(mapping, options)
         fields = type(mapping)(self._fields(mapping, options))
         return self._arrivals.expect(mapping, fields) if keys_also_as_text(fields) else fields
 
@@ -131,6 +133,18 @@ class _Fitter:
             return self._arrivals.made(kind, record, fields)
         return self._arrivals.expect(record, fields, kind, classes)
 
+    def _refuse_misspelt_keys(self, mapping: dict[Any, Any], options: _Place) -> None:
+        """Pydantic drops a key that a class lacks, and the field that was meant then keeps its default."""
+        schemas = [schema for schema, _ in options if schema.get("type") == "object"]
+        are_classes = all(each.get("title") in self._classes and "additionalProperties" not in each for each in schemas)
+        if not schemas or not are_classes or _is_read_raw(options):
+            return
+        names = {name for each in schemas for name in each.get("properties", ())}
+        unknown = [key for key in mapping if isinstance(key, str) and key not in names]
+        for key in unknown:
+            if meant := _probably_meant(key, frozenset(names - mapping.keys())):
+                raise CannotTravel(f"there is no field {key}. Remove that key, or name it {meant}")
+
     def _of_subclass(self, kind: type, record: SandboxRecord) -> Any:
         """Return the instance, or None if only its base class can be made. The declared schema lacks its own fields."""
         schema = _schema_of(kind)
@@ -149,6 +163,11 @@ class _Fitter:
             return None
         self._paths.check(instance)
         return instance
+
+
+@functools.lru_cache(maxsize=256)  # Each row of a table asks the same.
+def _probably_meant(key: str, names: frozenset[str]) -> str | None:
+    return next(iter(difflib.get_close_matches(key, names, n=1, cutoff=LIKENESS_OF_A_TYPO)), None)
 
 
 def _class_for(record: SandboxRecord, classes: list[type]) -> type | None:

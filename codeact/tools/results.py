@@ -10,7 +10,7 @@ from pydantic import PydanticUserError, TypeAdapter
 from codeact.errors import ToolError
 from codeact.events import Image, ToolResult
 from codeact.llm.images import image_of
-from codeact.text import as_json, as_lists, as_text, clipped, well_formed
+from codeact.text import as_json, as_lists, as_text, clipped, is_shown_whole, well_formed
 from codeact.tools.nesting import replaced
 from codeact_worker.protocol.values.parts import is_a, is_missing
 from codeact_worker.protocol.values.previews import library_type
@@ -43,6 +43,19 @@ def as_result_for_model(value: Any) -> ToolResult:
 def shortened(result: ToolResult, max_chars: int) -> ToolResult:
     output = well_formed(clipped(result.output, max_chars))
     return result if output is result.output else result.model_copy(update={"output": output})
+
+
+def can_be_made_from_text(value: Any) -> bool:
+    """Tell whether the value's text could stand for it. That of a frame or an array lacks its types."""
+    lossy = []
+
+    def check(part: Any) -> Any:
+        if library_type(part) is not None or not is_shown_whole(part):
+            lossy.append(part)
+        return part
+
+    replaced(value, check)
+    return not lossy
 
 
 def value_from(replacement: ToolResult, original: Any, output_type: Any) -> Any:

@@ -16,8 +16,6 @@ from codeact.text import dollars
 
 FrontEndT = TypeVar("FrontEndT", bound=FrontEnd, contravariant=True)
 
-_SUFFIXES = {"html": ".html", "md": ".md", "ipynb": ".ipynb", "atif": ".json"}
-
 
 @dataclass(frozen=True)
 class SlashCommand(Generic[FrontEndT]):
@@ -87,7 +85,8 @@ async def _check(front_end: FrontEnd, command: str) -> None:
 async def _export(front_end: FrontEnd, argument: str) -> None:
     format, file = _format_and_file(argument)
     text = await front_end.agent.aexport(format)
-    path = front_end.folder / Path(os.path.expanduser(file.strip() or front_end.agent.conversation + _SUFFIXES[format]))
+    suffix = conversations.SUFFIXES[format]
+    path = front_end.folder / Path(os.path.expanduser(file.strip() or front_end.agent.conversation + suffix))
     if path.is_symlink() or path.exists():
         raise ConfigError(f"{path} exists. Name another file.")
     await in_thread(conversations.write_export, text, str(path))
@@ -97,11 +96,10 @@ async def _export(front_end: FrontEnd, argument: str) -> None:
 def _format_and_file(argument: str) -> tuple[Any, str]:
     """Either may be left out. A file's suffix then tells the format."""
     first_word, _, rest = (argument or "html").partition(" ")
-    if first_word in _SUFFIXES:
+    if first_word in conversations.SUFFIXES:
         return first_word, rest
-    for format, suffix in _SUFFIXES.items():
-        if Path(argument).suffix == suffix:
-            return format, argument
+    if format := conversations.format_of(argument):
+        return format, argument
     raise ConfigError("Write /export html, md, ipynb or atif.")
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import collections
 import os
 import pathlib
 from collections.abc import Callable
@@ -18,6 +19,8 @@ _READERS: codec.Readers = {
     "enum": lambda content: classes.make_member(*content),
     "path": pathlib.Path,
 }
+finished: collections.Counter[str] = collections.Counter()
+"""How often each tool has run to its end. The kernel clears this before each cell."""
 
 
 def call_tool(name: str, arguments: dict[str, Any], path: Callable[[Any], str] = os.fspath) -> Any:
@@ -27,6 +30,7 @@ def call_tool(name: str, arguments: dict[str, Any], path: Callable[[Any], str] =
     except CannotTravel as problem:
         raise ToolError(f"Nothing ran, since an argument cannot be sent: {explained(problem)}.") from None
     reply = bridge.call("tool", data, name=name, arguments=text, directory=_directory())
+    finished[name] += 1
     try:
         return value_in(reply)
     except CannotTravel as problem:

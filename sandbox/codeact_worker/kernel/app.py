@@ -25,6 +25,8 @@ from IPython.core.error import StdinNotImplementedError
 from traitlets import Type
 from traitlets.config import Config
 
+from codeact_worker.client import calls
+from codeact_worker.client.bridge import ToolError
 from codeact_worker.kernel import keeping, scripts
 from codeact_worker.kernel.follow import ShellFollower
 from codeact_worker.kernel.modules import ProjectModules
@@ -79,6 +81,7 @@ class _Shell(ZMQInteractiveShell):
             print(f"[The command ended with exit code {exit_code}]")
 
     def before_cell(self, cell: Any) -> None:
+        calls.finished.clear()
         # Code that reloads modules in its own way expects to find them loaded.
         self._refreshes_modules = (
             "sys.modules" not in cell.raw_cell and "autoreload" not in self.extension_manager.loaded
@@ -100,6 +103,9 @@ class _Shell(ZMQInteractiveShell):
             text = "\n".join(_without_our_frames(stb))
         if issubclass(etype, RuntimeError) and _LOOP_IS_RUNNING.search(str(evalue)):
             text += "\n[A cell already runs in an event loop, so write `await main()` instead]"
+        if issubclass(etype, ToolError) and calls.finished:
+            counts = ", ".join(f"{count} of {name}" for name, count in calls.finished.items())
+            text += f"\n[These calls in this cell did run, and are not taken back: {counts}]"
         print(text, file=sys.__stdout__)
         super()._showtraceback(etype, "", [])
 
