@@ -68,8 +68,12 @@ def test_cell_that_only_defines_is_told_that_no_file_changed(agent, model, code,
     assert ("no file has changed" in model.requests[1]["messages"][-1]["content"]) == is_explained
 
 
-def test_python_as_typed_in_a_terminal_is_a_cell():
+def test_python_in_a_bash_block_is_a_cell():
     assert calls_in("```bash\npython3\nprint(6 * 7)\n```") == [("execute_ipython_cell", "print(6 * 7)")]
+    assert calls_in("```python\npython\nx = 1\n```") == [("execute_ipython_cell", "x = 1")]
+    assert calls_in("```bash\nprint(6 * 7)\n```") == [("execute_ipython_cell", "print(6 * 7)")]
+    assert calls_in("```bash\nif(true); then :; fi\n```") == [("execute_bash", "if(true); then :; fi")]
+    assert calls_in("```bash\ngreet() { echo hi; }\n```") == [("execute_bash", "greet() { echo hi; }")]
     assert calls_in("```bash\npython3\n```") == [("execute_bash", "python3")]
     assert calls_in("```bash\npython3 a.py\nls\n```") == [("execute_bash", "python3 a.py\nls")]
 

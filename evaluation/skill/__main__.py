@@ -19,13 +19,22 @@ from ..report import write_report
 from ..results import Results, Row, digest
 from .peer_trial import PEERS, PeerTrial
 
+_TIME_LIMIT_SECONDS = 4 * 3600  # Only steps should limit a peer, however slow the model is.
+
 
 async def _run(peer: str, task: Task, max_steps: int, results: Results) -> None:
     started = time.monotonic()
     settings = Settings()
     with tempfile.TemporaryDirectory() as folder:
         trial = PeerTrial(
-            settings, "agent", None, Path(folder), Images(settings), peer=peer, task=task, max_steps=max_steps
+            settings,
+            "agent",
+            _TIME_LIMIT_SECONDS,
+            Path(folder),
+            Images(settings),
+            peer=peer,
+            task=task,
+            max_steps=max_steps,
         )
         verdict = await everyday.attempt(task, trial)
     row = Row(

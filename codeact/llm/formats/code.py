@@ -23,7 +23,10 @@ _OPENING = re.compile(
     r"|(?:^(?P<indent>[ \t]+))?(?<!`)(?P<fence>`{3,})[ \t]*(?P<language>[\w+-]*)[ \t]*\r?\n)",
     FLAGS,
 )
-_STARTS_PYTHON = re.compile(r"\s*python3?[ \t]*\n(?=\s*\S)")
+# Whatever its fence says, a block is Python if it starts the interpreter as one would in a terminal, or with a call.
+_STARTS_PYTHON = re.compile(
+    r"\s*python3?[ \t]*\n(?=\s*\S)|(?=\s*+(?!(?:if|for|while|until|time)\()[A-Za-z_][\w.]*\((?!\s*\)))"
+)
 _NO_ACTION = re.compile(r"|[\s#].*|(import|from) [^;]*")  # The line is blank, indented, a comment or an import.
 _HERE_DOCUMENT = re.compile(r"""(?<!<)<<-?[ \t]*["'\\]?([A-Za-z_]\w*)""")
 _FENCE_LINE = re.compile(r"^[ \t]*(?P<fence>`{3,})(?P<language>[\w+-]*)[ \t]*\r?$", re.MULTILINE)
@@ -63,8 +66,7 @@ class CodeFormat(WrittenFormat):
             target = _LANGUAGES.get(opening["language"].lower()) if opening["fence"] else _PYTHON
             if target:
                 code = code.replace("\r\n", "\n").removesuffix("\n") if opening["fence"] else code.strip("\r\n")
-                # This is how Python is typed in a terminal. Our shell would hold the code back until Python had ended.
-                if target == _BASH and (start := _STARTS_PYTHON.match(code)):
+                if start := _STARTS_PYTHON.match(code):
                     target = _PYTHON
                     code = code[start.end() :]
                 tool, argument = target
