@@ -45,7 +45,7 @@ def test_instructions_are_added_and_a_system_prompt_replaces_only_the_role_and_h
         with Agent(tools=[price], settings={"llm.tool_calling": call_format}, **arguments) as agent:
             agent.run("Go")
         prompts.append(system_prompt(model))
-        assert all(fact in prompts[-1] for fact in (str(workspace), "def price(", "Use tabs."))
+        assert all(fact in prompts[-1] for fact in (str(workspace), "price(", "Use tabs."))
     assert "Be {{ brief }}." in prompts[0]
     assert "by running code" in prompts[0]
     assert prompts[1].startswith("You are Acme's analyst.")

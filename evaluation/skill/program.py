@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 JOB = json.loads(sys.argv[1])
+TIMEOUT_SECONDS = 3600  # A slow server must not count against a peer.
 FOLDER = Path(__file__).parent
 TOOLS = importlib.import_module("tools")
 FUNCTIONS = [getattr(TOOLS, name) for name in JOB["tools"]]
@@ -24,7 +25,7 @@ def smolagents(is_unrestricted: bool) -> tuple[str, str]:
     if is_unrestricted:
         options["additional_authorized_imports"] = ["*"]
         options["executor_kwargs"] = {"additional_functions": {"open": open}}
-    model = library.OpenAIModel(JOB["model"], JOB["url"], "none")
+    model = library.OpenAIModel(JOB["model"], JOB["url"], "none", client_kwargs={"timeout": TIMEOUT_SECONDS})
     agent = library.CodeAgent([library.tool(each) for each in FUNCTIONS], model, max_steps=JOB["max_steps"], **options)
     result = agent.run(JOB["request"], return_full_result=True)
     return str(result.output), result.state
@@ -37,6 +38,7 @@ def mini_swe_agent(config_name: str, model_class: str) -> tuple[str, str]:
     If it does not, the last text of its model counts.
     """
     config = importlib.import_module("minisweagent.config").get_config_from_spec(config_name)
+    config["model"]["model_kwargs"]["timeout"] = TIMEOUT_SECONDS
     models = importlib.import_module("minisweagent.models")
     model = models.get_model(f"openai/{JOB['model']}", config["model"] | {"model_class": model_class})
     variables = config["environment"]["env"] | {"PYTHONPATH": str(FOLDER)}
