@@ -113,7 +113,9 @@ class Endpoint:
         """litellm drops the setting for a model that it does not know to reason. Send it if it knows nothing."""
         if self.settings.reasoning_effort is None:
             return
-        supported = await in_thread(self._litellm.get_supported_openai_params, provider_options.listed_name(self.name))
+        listed_name = provider_options.listed_name(self.name)
+        model, provider, *_ = self._litellm.get_llm_provider(listed_name, api_base=self.settings.base_url)
+        supported = await in_thread(self._litellm.get_supported_openai_params, model, provider)
         if "reasoning_effort" in (supported or ()):
             return
         if self.facts.get("max_input_tokens"):
