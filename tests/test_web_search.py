@@ -67,6 +67,7 @@ def test_blocked_keyless_search_is_an_error(site, monkeypatch, refusal):
     """The real library asks a single engine, which is at the stub's address."""
     engine = type("Stub", (Duckduckgo,), {"search_url": f"{site.url}/engine"})
     monkeypatch.setitem(ENGINES, "text", {"stub": engine})
+    monkeypatch.setenv("HTTPS_PROXY", site.url)  # If a version of ddgs passes the stub by, it still stays on loopback.
     site.pages["/engine"] = refusal
     with pytest.raises(ToolError, match=r"may be blocking this machine.*search\.provider"):
         ToolManager(["WebSearch"]).execute("WebSearch", {"search_query": "sea"})

@@ -4,7 +4,7 @@ source /opt/codeact/installers.sh
 
 has_chromium() { chromium --version || chromium-browser --version; } >/dev/null 2>&1
 
-if ! add_libraries /opt/codeact/browser 'playwright>=1.57,<2' 'markdownify>=1.1,<2'; then
+if ! add_libraries /opt/codeact/browser 'playwright>=1.59,<2' 'markdownify>=1.1,<2'; then
   echo "Going on without the browser: Playwright cannot be installed on this base." >&2
   exit 0
 fi
