@@ -161,7 +161,8 @@ class _Writer:
             self._data.write(encoded)
             self._data.write(len(encoded).to_bytes(_LENGTH_BYTES, "big"))
             text = ""
-        return Parcel(text, self._data.getbuffer() if self._data.tell() else None)
+        # `getvalue` copies nothing. With `getbuffer`, Python 3.13 prints an error if it collects the file first.
+        return Parcel(text, memoryview(self._data.getvalue()) if self._data.tell() else None)
 
     def _items(self, items: Any) -> list[Any]:
         return [each if type(each) in PLAIN_TYPES else self.as_json(each) for each in items]
