@@ -13,7 +13,8 @@ from codeact.events import Listener, Notice, Progress
 from codeact.llm import llama_cpp, pricing, provider_options, streamed_calls
 from codeact.llm.defaults import LOCAL_PREFIX
 from codeact.llm.failures import EndlessReply
-from codeact.llm.litellm_setup import fields_of_responses, free_old_requests, is_exhausted, lean_logging, load_litellm
+from codeact.llm.garbage import free_old_requests
+from codeact.llm.litellm_setup import fields_of_responses, is_exhausted, lean_logging, load_litellm
 from codeact.llm.prompt import Completion, Message, Stop
 from codeact.llm.quirks import Demand, adapted
 from codeact.llm.wire import Wire
@@ -134,7 +135,7 @@ class Endpoint:
 
     async def complete(self, request: dict[str, Any], listeners: Listeners) -> Completion:
         """Send one request. `llm.timeout` bounds each wait for the next piece, so a long reply is not cut short."""
-        free_old_requests()
+        free_old_requests(request["messages"])
         messages = adapted(request["messages"], self._requested_name, self.settings.caching_prompt, self.demands)
         if self.refused.intersection(_OPTIONAL_IN_MESSAGES):
             messages = [{key: value for key, value in each.items() if key not in self.refused} for each in messages]

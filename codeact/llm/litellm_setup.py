@@ -2,8 +2,6 @@
 
 import datetime
 import functools
-import gc
-import itertools
 import logging
 import os
 import uuid
@@ -15,8 +13,6 @@ _BEFORE_IMPORT = {
     "LITELLM_LOCAL_ANTHROPIC_BETA_HEADERS": "True",
     "LITELLM_MODE": "PRODUCTION",  # Without this it loads any .env file above its own folder.
 }
-_REQUESTS_A_COLLECTION = 100
-_requests = itertools.count(1)
 
 
 @functools.cache
@@ -47,16 +43,6 @@ def lean_logging(model: str, messages: list[Any]) -> Any:
     log.response_cost_calculator = lambda *_, **__: 0.0
     log.is_usage_explicitly_free = lambda *_: False
     return log
-
-
-def free_old_requests() -> None:
-    """Collect garbage now and then. Call this once for each request.
-
-    An HTTP response is part of a cycle that holds the request's body, with megabytes of images. Python counts objects
-    and not bytes, so among litellm's many objects it would hardly ever look for old cycles.
-    """
-    if next(_requests) % _REQUESTS_A_COLLECTION == 0:
-        gc.collect()
 
 
 def fields_of_responses() -> set[str]:
