@@ -18,7 +18,11 @@ _requests = itertools.count(1)
 
 def free_old_requests(messages: Sequence[Message]) -> None:
     """Collect garbage now and then. Call this once for each request, with its messages."""
-    parts = (part for each in messages if isinstance(each.get("content"), list) for part in each["content"])
-    has_images = any(part.get("type") == "image_url" for part in parts)
-    if next(_requests) % (_EVERY_WITH_IMAGES if has_images else _EVERY_OTHERWISE) == 0:
+    count = next(_requests)
+    if count % _EVERY_OTHERWISE == 0 or (count % _EVERY_WITH_IMAGES == 0 and _has_images(messages)):
         gc.collect()
+
+
+def _has_images(messages: Sequence[Message]) -> bool:
+    parts = (part for each in messages if isinstance(each.get("content"), list) for part in each["content"])
+    return any(part.get("type") == "image_url" for part in parts)

@@ -23,7 +23,7 @@ from codeact.tools.schema import parts_of_validator
 from codeact_worker.protocol.values import standard
 from codeact_worker.protocol.values.parts import PLAIN_TYPES, CannotTravel, Tagged
 
-LIKENESS_OF_A_TYPO = 0.8
+_LIKENESS_OF_A_TYPO = 0.8
 _ADVICE = "If that matters, let the tool take an id."
 
 
@@ -69,9 +69,9 @@ class Arrivals:
         """An attribute that code has added is left out. It may be a note of its own, or else a misspelt field."""
         for name in _strays(kind, record):
             fields = kind.model_fields if issubclass(kind, BaseModel) else kind.__dataclass_fields__
-            similar = difflib.get_close_matches(name, fields, n=1, cutoff=LIKENESS_OF_A_TYPO)
-            if similar and not name.startswith("_"):
-                raise CannotTravel(f"{kind.__name__} has no field {name}. Delete that attribute, and set {similar[0]}")
+            meant = probably_meant(name, frozenset(fields))
+            if meant and not name.startswith("_"):
+                raise CannotTravel(f"{kind.__name__} has no field {name}. Delete that attribute, and set {meant}")
             self._add(f"Code set an attribute that is no field of {kind.__name__}, so the tool did not get it.")
 
     def check(self, fitted: Any, validated: Any) -> None:
@@ -134,6 +134,12 @@ class Arrivals:
     def _add(self, warning: str) -> None:
         if warning not in self.warnings:
             self.warnings.append(warning)
+
+
+@functools.lru_cache(maxsize=256)  # Each row of a table asks the same.
+def probably_meant(name: str, fields: frozenset[str]) -> str | None:
+    """Return the field of which this name looks like a misspelling, if there is one."""
+    return next(iter(difflib.get_close_matches(name, fields, n=1, cutoff=_LIKENESS_OF_A_TYPO)), None)
 
 
 def keys_also_as_text(mapping: Mapping[Any, Any]) -> list[Any]:

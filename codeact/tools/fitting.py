@@ -5,7 +5,6 @@ sandbox for one of the host.
 """
 
 import dataclasses
-import difflib
 import functools
 import math
 from collections.abc import Sequence
@@ -14,7 +13,7 @@ from typing import Any
 
 from pydantic import PydanticUserError, TypeAdapter
 
-from codeact.tools.arrivals import LIKENESS_OF_A_TYPO, Arrivals, NotValid, arguments_for, keys_also_as_text, not_whole
+from codeact.tools.arrivals import Arrivals, NotValid, arguments_for, keys_also_as_text, not_whole, probably_meant
 from codeact.tools.paths import PATH_FORMATS, PathRules, SandboxPath
 from codeact.tools.records import SandboxRecord, cached_adapter, has_field
 from codeact.tools.schema import IS_READ_RAW, MEMBER_NAMES, SECRET_FORMAT, Schema, parts_of_validator, python_schema
@@ -142,7 +141,7 @@ class _Fitter:
         names = {name for each in schemas for name in each.get("properties", ())}
         unknown = [key for key in mapping if isinstance(key, str) and key not in names]
         for key in unknown:
-            if meant := _probably_meant(key, frozenset(names - mapping.keys())):
+            if meant := probably_meant(key, frozenset(names - mapping.keys())):
                 raise CannotTravel(f"there is no field {key}. Remove that key, or name it {meant}")
 
     def _of_subclass(self, kind: type, record: SandboxRecord) -> Any:
@@ -163,11 +162,6 @@ class _Fitter:
             return None
         self._paths.check(instance)
         return instance
-
-
-@functools.lru_cache(maxsize=256)  # Each row of a table asks the same.
-def _probably_meant(key: str, names: frozenset[str]) -> str | None:
-    return next(iter(difflib.get_close_matches(key, names, n=1, cutoff=LIKENESS_OF_A_TYPO)), None)
 
 
 def _class_for(record: SandboxRecord, classes: list[type]) -> type | None:
