@@ -40,12 +40,13 @@ def price(ticker: str) -> float:
 def test_instructions_are_added_and_a_system_prompt_replaces_only_the_role_and_habits(model, workspace, call_format):
     (workspace / "AGENTS.md").write_text("Use tabs.")
     model.always("Done.")
+    declaration = "\nprice(" if call_format == "code" else "def price("
     prompts = []
     for arguments in ({"instructions": "Be {{ brief }}."}, {"system_prompt": "You are Acme's analyst."}):
         with Agent(tools=[price], settings={"llm.tool_calling": call_format}, **arguments) as agent:
             agent.run("Go")
         prompts.append(system_prompt(model))
-        assert all(fact in prompts[-1] for fact in (str(workspace), "price(", "Use tabs."))
+        assert all(fact in prompts[-1] for fact in (str(workspace), declaration, "Use tabs."))
     assert "Be {{ brief }}." in prompts[0]
     assert "by running code" in prompts[0]
     assert prompts[1].startswith("You are Acme's analyst.")
