@@ -51,6 +51,15 @@ def test_database_of_the_users_program_loses_no_row(shop, workspace, tmp_path, a
     assert orders_seen_elsewhere() == 2
 
 
+def test_database_that_is_attached_loses_no_row(shop):
+    with Agent(model=ScriptedModel("Done."), sandbox="none") as agent:
+        agent.run("Look", attachments=["shop.db"])
+    shop.execute("insert into orders values (1)")
+    assert orders_seen_elsewhere() == 1
+    shop.execute("insert into orders values (2)")
+    assert orders_seen_elsewhere() == 2
+
+
 def test_locked_file_is_opened_once_and_closed_when_it_is_free(shop):
     def order():
         shop.execute("insert into orders values (1)")

@@ -9,6 +9,7 @@ from typing import Any
 from codeact.errors import ConfigError
 from codeact.events import Image
 from codeact.llm.images import PNG_MODES, format_of, image_in, image_of
+from codeact.store.reading import reading
 from codeact.text import decode_text
 from codeact_worker.protocol.framing import MAX_DATA_BYTES
 from codeact_worker.protocol.values.parts import is_a
@@ -73,7 +74,7 @@ def _content(given: Any, number: int) -> bytes:
         if isinstance(given, Image):
             return given.read_bytes()
         if isinstance(given, Path):
-            with given.open("rb") as file:
+            with reading(given.resolve()) if given.is_file() else given.open("rb") as file:  # It may be a pipe.
                 return file.read(MAX_DATA_BYTES + 1)
     except (OSError, ValueError) as error:
         what = str(given)[:200] if isinstance(given, Path) else number
