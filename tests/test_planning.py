@@ -200,6 +200,17 @@ def test_repairs_are_bounded_for_planner_and_composer(model):
     assert "text: Field required" in model.requests[-1]["messages"][-1]["content"]
 
 
+def test_composer_is_told_of_a_misspelt_key(model):
+    class Report(BaseModel):
+        warnings: list[str] = []
+
+    @with_planning(tools=[fetch])
+    def report(question: str) -> Report: ...
+
+    model.script(plan(), '{"warning": ["low"]}', '{"warnings": ["low"]}')
+    assert list(report("Q"))[-1].result.warnings == ["low"]
+
+
 @pytest.mark.parametrize(
     "wrapping",
     ["Sure {as asked}:\n```json\nPLAN\n```\nDone [1].", 'An open { and " first. PLAN', "<think>DRAFT</think>PLAN"],

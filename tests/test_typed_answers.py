@@ -81,6 +81,25 @@ def test_misspelt_key_is_sent_back_and_an_unrelated_one_is_dropped(workspace, ki
     assert result.answer == [kind(total=1)]
 
 
+@pytest.mark.parametrize("kind", [Tally, PlainTally])
+def test_misspelt_key_of_a_written_answer_is_sent_back_too(workspace, kind):
+    replies = ['So: {"a": [{"total": 1, "wrost": "x"}]}', '{"a": [{"total": 1, "worst": "x", "remark": "y"}]}']
+    result, requests = run(*replies, output_type=dict[str, list[kind]])
+    assert "is no field wrost. Remove that key, or name it worst" in requests[1]["messages"][-1]["content"]
+    assert result.answer == {"a": [kind(total=1, worst="x")]}
+
+
+def test_misspelt_key_is_sent_back_to_the_model_that_a_cell_asks(workspace):
+    code = """
+import dataclasses
+Tally = dataclasses.make_dataclass("Tally", [("total", int), ("worst", str, "")])
+ask_model("Count", returns=Tally).worst
+"""
+    model = ScriptedModel('{"total": 1, "wrost": "x"}', '{"total": 1, "worst": "x"}')
+    with Agent(model=model, sandbox="none") as agent:
+        assert agent.sandbox.python(code).text.strip() == "'x'"
+
+
 @pytest.mark.parametrize("given", [{"type": "object"}, [int], Tally(total=1), PlainTally(total=1)], ids=repr)
 def test_output_type_that_is_a_value_is_refused(workspace, given):
     with pytest.raises(ConfigError, match="must be a type"):

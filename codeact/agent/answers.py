@@ -3,6 +3,7 @@
 import contextlib
 import copy
 import dataclasses
+import functools
 import json
 import logging
 from typing import Any
@@ -19,6 +20,7 @@ from codeact.text import as_json, as_text, is_shown_whole
 from codeact.tools.arrivals import Arrivals
 from codeact.tools.fitting import fitted
 from codeact.tools.iterators import collected
+from codeact.tools.misspellings import misspelling_in
 from codeact.tools.nesting import replaced
 from codeact.tools.paths import AnswersPathRules, SharedFolders, mentions_paths
 from codeact.tools.returns import adapter_for
@@ -51,6 +53,11 @@ class AnswerCheck:
     def needs_code(self) -> bool:
         return self._adapter is not None and self.schema is None
 
+    @property
+    def _schemas(self) -> list[Schema]:
+        """Return the schemas of an answer whose fields go by their names, and by their aliases."""
+        return [self._python_schema] if self.schema is None else [self._python_schema, self.schema]
+
     def anew(self) -> "AnswerCheck":
         """Return the same check for another attempt, which has all its repairs left."""
         other = copy.copy(self)
@@ -75,7 +82,8 @@ class AnswerCheck:
         try:
             if mentions_paths(self._python_schema):
                 return self._fitted_and_validated(read_json(text, _ANY_JSON), folders)
-            return _with_lists(read_json(text, self._adapter))
+            find_problem = functools.partial(misspelling_in, schemas=self._schemas)
+            return _with_lists(read_json(text, self._adapter, find_problem))
         except (Unfit, CannotTravel) as problems:
             self._repairs += 1
             if self._repairs > _MAX_REPAIRS:
@@ -125,9 +133,8 @@ class AnswerCheck:
 
     def _fitted_and_validated(self, value: Any, folders: SharedFolders) -> Any:
         assert self._adapter is not None
-        schemas = [self._python_schema] if self.schema is None else [self._python_schema, self.schema]
         arrivals = Arrivals()
-        ready = fitted(value, self._adapter, schemas, AnswersPathRules(folders), arrivals)
+        ready = fitted(value, self._adapter, self._schemas, AnswersPathRules(folders), arrivals)
         answer = self._validated(ready)
         arrivals.check(ready, answer)
         for warning in arrivals.warnings:

@@ -3,12 +3,14 @@
 import contextlib
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any, TypeVar
 
 from pydantic import TypeAdapter, ValidationError
+from pydantic_core import from_json
 
 T = TypeVar("T")
+FindProblem = Callable[[Any], str | None]
 
 _FENCED = re.compile(r"```\w*\r?\n(.*?)```", re.DOTALL)
 _OPENING = re.compile(r"[\[{]")
@@ -20,22 +22,30 @@ class Unfit(Exception):
     """A reply is not what was asked for. The message tells the model that wrote it what is wrong."""
 
 
-def read_json(text: str, adapter: TypeAdapter[T]) -> T:
+def read_json(text: str, adapter: TypeAdapter[T], find_problem: FindProblem | None = None) -> T:
     """Return the first JSON value in the text that the adapter accepts, or raise `Unfit`.
 
     The whole text is tried first, then each fenced block, and then each object or list from the longest down.
+    `find_problem` sees the accepted value as it was written, and may return a reason to refuse it after all.
     """
     text = text.strip()
-    return _first_that_fits(text, [*_FENCED.findall(text), *sorted(_values(text), key=len, reverse=True)], adapter)
+    parts = [*_FENCED.findall(text), *sorted(_values(text), key=len, reverse=True)]
+    return _first_that_fits(text, parts, adapter, find_problem)
 
 
-def _first_that_fits(text: str, parts: list[str], adapter: TypeAdapter[T]) -> T:
+def _first_that_fits(
+    text: str, parts: list[str], adapter: TypeAdapter[T], find_problem: FindProblem | None = None
+) -> T:
     failures = []
     for candidate in dict.fromkeys([text, *parts]):
         try:
-            return adapter.validate_json(candidate)
+            value = adapter.validate_json(candidate)
         except ValidationError as error:
             failures.append(error)
+            continue
+        if find_problem and (problem := find_problem(from_json(candidate))):
+            raise Unfit(problem)
+        return value
     with contextlib.suppress(ValidationError):
         return adapter.validate_python(text)  # It may be a date or a choice, written without its quotes.
     # The errors of a candidate that was at least valid JSON say the most.

@@ -32,7 +32,8 @@ from codeact.planning.schema import plan_schema
 from codeact.portal import call_users_code, in_thread
 from codeact.prompts import render
 from codeact.text import as_json, as_text
-from codeact.tools.schema import Schema, compact_schema
+from codeact.tools.misspellings import misspelling_in
+from codeact.tools.schema import Schema, compact_schema, python_schema
 from codeact.tools.scope import Scope
 from codeact.tools.signatures import declarations
 from codeact.tracing.spans import span
@@ -188,9 +189,14 @@ class Run:
                 purpose="answer",
                 schema=schema if schema and schema.get("type") == "object" else None,  # Providers accept only objects.
             )
-            read = functools.partial(read_json, adapter=app.output) if schema else str.strip
+            read = self._read_output if schema else str.strip
             traced.output = await ask(self._model(app.composer), prompt, read, app.max_repairs, self._masker)
         return traced.output
+
+    def _read_output(self, text: str) -> Any:
+        adapter = self._app.output
+        schemas = [python_schema(adapter), compact_schema(adapter)]
+        return read_json(text, adapter, functools.partial(misspelling_in, schemas=schemas))
 
     async def _messages(self, role: Role, *arguments: Any) -> list[str]:
         if not role.prompt_generator:

@@ -8,7 +8,6 @@ harmless, such as the loss of a private cache, gives a warning.
 import collections
 import contextlib
 import dataclasses
-import difflib
 import functools
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from pathlib import Path
@@ -18,12 +17,12 @@ from pydantic import BaseModel, RootModel, ValidationError
 from pydantic_core import PydanticSerializationError, to_jsonable_python
 
 from codeact.llm.json_reply import problems_of
+from codeact.tools.misspellings import probably_meant
 from codeact.tools.records import SandboxRecord, cached_adapter, has_field, is_equal
 from codeact.tools.schema import parts_of_validator
 from codeact_worker.protocol.values import standard
 from codeact_worker.protocol.values.parts import PLAIN_TYPES, CannotTravel, Tagged
 
-_LIKENESS_OF_A_TYPO = 0.8
 _ADVICE = "If that matters, let the tool take an id."
 
 
@@ -134,12 +133,6 @@ class Arrivals:
     def _add(self, warning: str) -> None:
         if warning not in self.warnings:
             self.warnings.append(warning)
-
-
-@functools.lru_cache(maxsize=256)  # Each row of a table asks the same.
-def probably_meant(name: str, fields: frozenset[str]) -> str | None:
-    """Return the field of which this name looks like a misspelling, if there is one."""
-    return next(iter(difflib.get_close_matches(name, fields, n=1, cutoff=_LIKENESS_OF_A_TYPO)), None)
 
 
 def keys_also_as_text(mapping: Mapping[Any, Any]) -> list[Any]:

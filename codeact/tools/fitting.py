@@ -13,19 +13,18 @@ from typing import Any
 
 from pydantic import PydanticUserError, TypeAdapter
 
-from codeact.tools.arrivals import Arrivals, NotValid, arguments_for, keys_also_as_text, not_whole, probably_meant
+from codeact.tools import places
+from codeact.tools.arrivals import Arrivals, NotValid, arguments_for, keys_also_as_text, not_whole
+from codeact.tools.misspellings import misspelt_key
 from codeact.tools.paths import PATH_FORMATS, PathRules, SandboxPath
+from codeact.tools.places import Place
 from codeact.tools.records import SandboxRecord, cached_adapter, has_field
-from codeact.tools.schema import IS_READ_RAW, MEMBER_NAMES, SECRET_FORMAT, Schema, parts_of_validator, python_schema
+from codeact.tools.schema import MEMBER_NAMES, SECRET_FORMAT, Schema, parts_of_validator, python_schema
 from codeact_worker.protocol.values.parts import CannotTravel, is_a, is_missing
 from codeact_worker.protocol.values.previews import PYTHON_TYPE, library_type
 
 _HIDDEN_SECRET = "*" * 10
-_MAX_REFERENCES = 20
 _SEQUENCES = ("np.ndarray", "pd.Series", "pd.Index", "pl.Series", "pa.Array", "pa.ChunkedArray")
-
-_Place = list[tuple[Any, Schema]]
-"""The schemas that may apply at one place in a value, each with the root that its references start from."""
 
 
 def fitted(
@@ -58,14 +57,14 @@ class _Fitter:
             classes.setdefault(settings.get("title") or kind.__name__, []).append(kind)
         return classes
 
-    def fit(self, value: Any, place: _Place) -> Any:
+    def fit(self, value: Any, place: Place) -> Any:
         is_nan = type(value) is float and math.isnan(value)
         if value is None or (type(value) in (int, float, bool) and not is_nan):
             return value
-        options = [option for schema, root in place for option in _options(schema, root, _MAX_REFERENCES)]
+        options = places.options_at(place)
         takes_any = not options or any("type" not in schema for schema, _ in options)  # Or it takes this very class.
         if is_nan or is_missing(value):
-            return value if takes_any or (is_nan and _is_read_raw(options)) else _missing(value, options)
+            return value if takes_any or (is_nan and places.is_read_raw(options)) else _missing(value, options)
         if isinstance(value, Path):  # It was in an array, and so was translated before its declared type was known.
             value = SandboxPath(self._paths.folders.in_sandbox(value))
         if isinstance(value, str):
@@ -80,11 +79,11 @@ class _Fitter:
         simpler = _as_python(value)
         return value if simpler is value else self.fit(simpler, place)
 
-    def _items(self, value: Any, options: _Place) -> Any:
-        items = [self.fit(each, _item(options, index)) for index, each in enumerate(value)]
+    def _items(self, value: Any, options: Place) -> Any:
+        items = [self.fit(each, places.of_item(options, index)) for index, each in enumerate(value)]
         return getattr(value, "_make", type(value))(items)
 
-    def _text(self, text: str, options: _Place) -> Any:
+    def _text(self, text: str, options: Place) -> Any:
         formats = [schema.get("format") for schema, _ in options if schema.get("type") == "string"]
         if text == _HIDDEN_SECRET and SECRET_FORMAT in formats:
             raise CannotTravel("these stars are not the secret, which stayed on the host. The tool should take an id")
@@ -95,18 +94,18 @@ class _Fitter:
             return self._paths.written(text, may_be_text=not all(each in PATH_FORMATS for each in formats))
         return text
 
-    def _mapping(self, mapping: dict[Any, Any], options: _Place) -> Any:
+    def _mapping(self, mapping: dict[Any, Any], options: Place) -> Any:
         if isinstance(mapping, SandboxRecord):
             return self._record(mapping, options)
         self._refuse_misspelt_keys(mapping, options)
         fields = type(mapping)(self._fields(mapping, options))
         return self._arrivals.expect(mapping, fields) if keys_also_as_text(fields) else fields
 
-    def _fields(self, mapping: dict[Any, Any], options: _Place) -> dict[Any, Any]:
+    def _fields(self, mapping: dict[Any, Any], options: Place) -> dict[Any, Any]:
         keys = [(schema.get("propertyNames", {}), root) for schema, root in options]
-        return {self.fit(key, keys): self.fit(each, _field(options, key)) for key, each in mapping.items()}
+        return {self.fit(key, keys): self.fit(each, places.of_field(options, key)) for key, each in mapping.items()}
 
-    def _record(self, record: SandboxRecord, options: _Place) -> Any:
+    def _record(self, record: SandboxRecord, options: Place) -> Any:
         """Return a dict for the declared type to validate, or an instance if that would choose another class."""
         declared = [schema for schema, _ in options if "properties" in schema]
         titles = {schema.get("title") for schema in declared}
@@ -118,7 +117,7 @@ class _Fitter:
         if kind is None:
             return self._fields(record, options)
         self._arrivals.note_strays(kind, record)
-        is_read_raw = _is_read_raw(options)
+        is_read_raw = places.is_read_raw(options)
         bases = [each for each in classes if issubclass(kind, each)]
         # A validator that reads the raw value expects a dict.
         may_be_made = not is_read_raw and all(map(_stands_alone, [kind, *bases]))
@@ -132,17 +131,11 @@ class _Fitter:
             return self._arrivals.made(kind, record, fields)
         return self._arrivals.expect(record, fields, kind, classes)
 
-    def _refuse_misspelt_keys(self, mapping: dict[Any, Any], options: _Place) -> None:
-        """Pydantic drops a key that a class lacks, and the field that was meant then keeps its default."""
-        schemas = [schema for schema, _ in options if schema.get("type") == "object"]
-        are_classes = all(each.get("title") in self._classes and "additionalProperties" not in each for each in schemas)
-        if not schemas or not are_classes or _is_read_raw(options):
-            return
-        names = {name for each in schemas for name in each.get("properties", ())}
-        unknown = [key for key in mapping if isinstance(key, str) and key not in names]
-        for key in unknown:
-            if meant := probably_meant(key, frozenset(names - mapping.keys())):
-                raise CannotTravel(f"there is no field {key}. Remove that key, or name it {meant}")
+    def _refuse_misspelt_keys(self, mapping: dict[Any, Any], options: Place) -> None:
+        """Only a class drops the keys that it lacks."""
+        titles = [schema.get("title") for schema, _ in options if schema.get("type") == "object"]
+        if all(title in self._classes for title in titles) and (problem := misspelt_key(mapping, options)):
+            raise CannotTravel(problem)
 
     def _of_subclass(self, kind: type, record: SandboxRecord) -> Any:
         """Return the instance, or None if only its base class can be made. The declared schema lacks its own fields."""
@@ -153,7 +146,7 @@ class _Fitter:
             paths = dataclasses.replace(self._paths, translates_text=True)
             self._of_subclasses[kind] = _Fitter(cached_adapter(kind), paths, self._arrivals)
         arguments = arguments_for(kind, record, is_read_raw=False)
-        fields = self._of_subclasses[kind]._fields(arguments, _options(schema, schema, _MAX_REFERENCES))
+        fields = self._of_subclasses[kind]._fields(arguments, places.options_at([(schema, schema)]))
         try:
             instance = self._arrivals.made(kind, record, fields)
         except NotValid:
@@ -184,11 +177,7 @@ def _schema_of(kind: type) -> Schema | None:
         return None
 
 
-def _is_read_raw(options: _Place) -> bool:
-    return any(isinstance(schema, dict) and IS_READ_RAW in schema for schema, _ in options)
-
-
-def _missing(value: Any, options: _Place) -> Any:
+def _missing(value: Any, options: Place) -> Any:
     """Return what stands for NaN, `NA` or `NaT`. In pandas NaN marks a missing text, too."""
     kinds = [schema["type"] for schema, _ in options]  # Each is a name or a list of names.
     if isinstance(value, float) and any("number" in kind for kind in kinds):
@@ -198,7 +187,7 @@ def _missing(value: Any, options: _Place) -> Any:
     raise CannotTravel(f"a missing value ({value}) was given where one is required. Drop it or fill it in")
 
 
-def _in_declared_order(value: Any, options: _Place) -> Any:
+def _in_declared_order(value: Any, options: Place) -> Any:
     """Pydantic reads a named tuple by position, which would swap two fields that the host has in another order."""
     given = getattr(value, "_fields", ())
     declared = [schema[MEMBER_NAMES] for schema, _ in options if "prefixItems" in schema and MEMBER_NAMES in schema]
@@ -212,7 +201,7 @@ def _in_declared_order(value: Any, options: _Place) -> Any:
     return value
 
 
-def _refuse_other_library(value: Any, options: _Place) -> None:
+def _refuse_other_library(value: Any, options: Place) -> None:
     """Pydantic would say of a pandas frame that it should be a DataFrame, where it means one of Polars."""
     name = library_type(value)
     others = [schema for schema, _ in options if schema.get("type") != "null" and "not" not in schema]
@@ -243,37 +232,3 @@ def _as_python(value: Any) -> Any:
 def _has_nanoseconds(series: Any) -> bool:
     """Polars would drop them without a word."""
     return getattr(series.dtype, "time_unit", None) == "ns" and bool((series.to_physical() % 1000 != 0).any())
-
-
-def _options(schema: Any, root: Schema, references_left: int) -> _Place:
-    if not isinstance(schema, dict) or not references_left:
-        return []
-    if "$ref" in schema:
-        target = root.get("$defs", {}).get(str(schema["$ref"]).rpartition("/")[2])
-        return _options(_within(schema, target), root, references_left - 1)
-    if choices := schema.get("anyOf") or schema.get("oneOf"):
-        return [option for each in choices for option in _options(_within(schema, each), root, references_left)]
-    return [(schema, root)]
-
-
-def _field(options: _Place, key: Any) -> _Place:
-    place = []
-    for schema, root in options:
-        others = [schema.get("additionalProperties"), *schema.get("patternProperties", {}).values()]
-        declared = schema.get("properties", {})
-        place += [(_within(schema, each), root) for each in ([declared[key]] if key in declared else others)]
-    return place
-
-
-def _item(options: _Place, index: int) -> _Place:
-    place = []
-    for schema, root in options:
-        first = schema.get("prefixItems", ())
-        item = first[index] if index < len(first) else schema.get("items")
-        place.append((_within(schema, item), root))
-    return place
-
-
-def _within(outer: Schema, inner: Any) -> Any:
-    """Return the inner schema. A validator that reads a raw value reads all of its parts raw, too."""
-    return {**inner, IS_READ_RAW: True} if IS_READ_RAW in outer and isinstance(inner, dict) else inner

@@ -13,6 +13,7 @@ from pydantic_core import PydanticCustomError
 from codeact.errors import ToolError
 from codeact.text import as_json
 from codeact.tools.from_schema import problem_found_by
+from codeact.tools.misspellings import misspelling_in
 from codeact.tools.schema import Schema
 from codeact_worker.protocol.values.parts import stands_for_null
 from codeact_worker.protocol.values.previews import LIBRARY_CLASSES, PYTHON_TYPE
@@ -46,7 +47,8 @@ def adapter_for(schema: Schema) -> TypeAdapter[Any]:
 
     def check(value: Any) -> Any:
         value = _as_choice(_unwrapped(value, schema), schema)
-        if problem := problem_found_by(validator, json.loads(as_json(value))):
+        plain = json.loads(as_json(value))
+        if problem := problem_found_by(validator, plain) or misspelling_in(plain, [schema]):
             raise PydanticCustomError("schema", "{text}", {"text": problem[:300]})
         return value
 
