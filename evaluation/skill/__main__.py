@@ -53,15 +53,28 @@ async def _run(peer: str, task: Task, max_steps: int, results: Results) -> None:
     print(f"{row.id} {row.outcome}: {row.reason}", flush=True)
 
 
+async def _run_all(peer: str, tasks: list[Task], max_steps: int, workers: int, results: Results) -> None:
+    waiting = iter(tasks)
+
+    async def work() -> None:
+        for task in waiting:
+            await _run(peer, task, max_steps, results)
+
+    await asyncio.gather(*(work() for _ in range(workers)))
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("peer", choices=PEERS)
     parser.add_argument("--set", choices=everyday.SETS, default="test")
     parser.add_argument("--max-steps", type=int, default=6)
+    parser.add_argument("--workers", type=int, default=1, help="How many tasks run at once.")
     parser.add_argument("--out", type=Path, required=True)
     arguments = parser.parse_args()
     if not (os.environ.get("LLM_MODEL") and os.environ.get("LLM_BASE_URL")):
         parser.error("export LLM_MODEL=openai/NAME, and its server's URL as LLM_BASE_URL")
+    if arguments.workers < 1:
+        parser.error("--workers must be 1 or more")
     tasks = [task for task in everyday.load(None) if task["id"].startswith(arguments.set)]
     described = {
         "benchmark": "everyday",
@@ -72,9 +85,8 @@ def main() -> None:
     }
     results = Results(arguments.out, described, {task["id"]: digest(task) for task in tasks})
     done = {row.id for row in results.rows}
-    for task in tasks:
-        if task["id"] not in done:
-            asyncio.run(_run(arguments.peer, task, arguments.max_steps, results))
+    missing = [task for task in tasks if task["id"] not in done]
+    asyncio.run(_run_all(arguments.peer, missing, arguments.max_steps, arguments.workers, results))
     print(write_report(results))
 
 
