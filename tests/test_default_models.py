@@ -34,7 +34,7 @@ def test_an_endpoint_needs_a_model(model, monkeypatch):
 def test_with_no_key_the_download_is_announced(workspace):
     need_local_extra()
     said = codeact("doctor", "--sandbox", "none").stdout
-    assert all(words in said for words in ("SmolLM2-1.7B-Instruct", "3.4 GB", "first try"))
+    assert all(words in said for words in ("granite-3.3-2b-instruct", "5.1 GB", "first try"))
 
 
 def test_embedded_model_streams_and_reuses_its_cache(workspace):

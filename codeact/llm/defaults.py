@@ -6,7 +6,7 @@ from pathlib import Path
 from codeact.config.schema import ModelSettings
 from codeact.errors import ConfigError
 from codeact.extras import comes_with, has_local_extra
-from codeact.llm.providers import FIRST_TRY_MODEL, HOW_TO_SET_A_MODEL, MODEL_FOR_KEY
+from codeact.llm.providers import FIRST_TRY_DOWNLOAD, FIRST_TRY_MODEL, HOW_TO_SET_A_MODEL, MODEL_FOR_KEY
 
 LOCAL_PREFIX = "local/"
 
@@ -23,7 +23,8 @@ def choose_model(settings: ModelSettings, workspace: Path = Path()) -> tuple[str
     return FIRST_TRY_MODEL, (
         f"{_no_model_is_set(workspace)}\n"
         f"Until then the embedded model, {FIRST_TRY_MODEL.removeprefix(LOCAL_PREFIX)}, runs on this machine. "
-        "On first use 3.4 GB are downloaded from huggingface.co. It is slow, and only fit for a first try."
+        f"On first use {FIRST_TRY_DOWNLOAD} are downloaded from huggingface.co. "
+        "It is slow, and only fit for a first try."
     )
 
 

@@ -20,7 +20,7 @@ from codeact.llm.prompt import Message
 from codeact.portal import in_thread
 
 _DEFAULT_MAX_TOKENS = 1024
-_FLOAT32_MEMORY_BYTES = 12 * 2**30
+_FLOAT32_SHARE_OF_MEMORY = 0.65
 
 _litellm = load_litellm()
 _loaded: dict[str, "_Generator"] = {}
@@ -42,6 +42,12 @@ def load(source: str) -> int:
         return _loaded[source].window
 
 
+def _fits_as_float32(model: Any) -> bool:
+    memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+    size: int = model.num_parameters() * torch.float32.itemsize
+    return size <= memory * _FLOAT32_SHARE_OF_MEMORY
+
+
 class _Generator:
     """A generator runs one loaded model.
 
@@ -56,10 +62,9 @@ class _Generator:
         if not self._tokenizer.chat_template:
             raise ValueError("it has no chat template")
         device = torch.accelerator.current_accelerator(check_available=True)
-        memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
-        # On most processors float32 is several times faster than the stored type, where it fits.
-        dtype = torch.float32 if device is None and memory >= _FLOAT32_MEMORY_BYTES else "auto"
-        model: Any = transformers.AutoModelForCausalLM.from_pretrained(source, dtype=dtype, trust_remote_code=False)
+        model: Any = transformers.AutoModelForCausalLM.from_pretrained(source, dtype="auto", trust_remote_code=False)
+        if device is None and _fits_as_float32(model):
+            model = model.float()  # On most processors that is several times faster than the stored type.
         self._model = model.to(device or "cpu")
         self.window: int = getattr(model.config, "max_position_embeddings", 8192)
         self._cache: Any = None

@@ -16,6 +16,7 @@ from codeact.llm.failures import EndlessReply
 from codeact.llm.garbage import free_old_requests
 from codeact.llm.litellm_setup import fields_of_responses, is_exhausted, lean_logging, load_litellm
 from codeact.llm.prompt import Completion, Message, Stop
+from codeact.llm.providers import FIRST_TRY_MODEL, FIRST_TRY_WINDOW
 from codeact.llm.quirks import Demand, adapted
 from codeact.llm.wire import Wire
 from codeact.portal import in_thread
@@ -84,7 +85,8 @@ class Endpoint:
         self._litellm = await in_thread(load_litellm)
         if self.is_local:
             self._emit(Progress(text=f"Loading {self.name}"))
-            self.facts["max_input_tokens"] = await in_thread(_load_embedded, self.name.removeprefix(LOCAL_PREFIX))
+            window = await in_thread(_load_embedded, self.name.removeprefix(LOCAL_PREFIX))
+            self.facts["max_input_tokens"] = FIRST_TRY_WINDOW if self.name == FIRST_TRY_MODEL else window
             return
         try:
             self._litellm.get_llm_provider(self.name, api_base=self.settings.base_url)

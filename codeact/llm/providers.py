@@ -11,7 +11,11 @@ class Provider(NamedTuple):
     model: str
 
 
-FIRST_TRY_MODEL = "local/HuggingFaceTB/SmolLM2-1.7B-Instruct"
+FIRST_TRY_MODEL = "local/ibm-granite/granite-3.3-2b-instruct"
+FIRST_TRY_DOWNLOAD = "5.1 GB"
+FIRST_TRY_WINDOW = 8192
+"""The model's own window is 16 times this, and to fill it would take a processor hours and 20 GB."""
+
 PROVIDERS = (
     Provider("Anthropic", "ANTHROPIC_API_KEY", "anthropic/claude-sonnet-5-5"),
     Provider("OpenAI", "OPENAI_API_KEY", "openai/gpt-6.2-sol"),

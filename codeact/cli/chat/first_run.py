@@ -7,7 +7,7 @@ import typer
 
 from codeact.cli.flags import Flags
 from codeact.extras import comes_with, has_local_extra
-from codeact.llm.providers import FIRST_TRY_MODEL, MODEL_FOR_KEY, PROVIDERS
+from codeact.llm.providers import FIRST_TRY_DOWNLOAD, FIRST_TRY_MODEL, MODEL_FOR_KEY, PROVIDERS
 from codeact.paths import config_folder
 
 _OWN_SERVER = str(len(PROVIDERS) + 1)
@@ -49,7 +49,7 @@ def _show_choices() -> None:
     for number, provider in enumerate(PROVIDERS, 1):
         print(f"{number:>3}. {provider.name:<14} {provider.key_variable:<19} {provider.model}")
     print(f"{_OWN_SERVER:>3}. Your own server that speaks OpenAI's API, such as Ollama or vLLM")
-    state = "a download of 3.4 GB" if has_local_extra() else "not installed"
+    state = f"a download of {FIRST_TRY_DOWNLOAD}" if has_local_extra() else "not installed"
     print(f"{_EMBEDDED:>3}. The embedded model ({state}; slow, and only for a first try)")
 
 
