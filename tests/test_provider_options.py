@@ -200,6 +200,13 @@ def test_doctor_makes_a_round_trip_and_runs_nothing(model, workspace):
     assert not (workspace / "made").exists()
 
 
+@pytest.mark.parametrize(("window", "when"), [(8192, "as the window fills"), (100_000, "past 16,000")])
+def test_doctor_says_when_old_steps_are_condensed(model, window, when):
+    model.script(bash("true"), lambda request: chat({"content": request["messages"][-1]["content"]}))
+    ran = codeact("doctor", "--live", "--set", f"llm.max_input_tokens={window}")
+    assert f"window: {window:,} tokens; old steps are condensed {when}" in ran.stdout
+
+
 def test_doctor_fails_a_model_that_makes_no_call(model):
     model.script("It is 7.")
     ran = codeact("doctor", "--live")

@@ -73,7 +73,9 @@ async def _call_and_answer(model: Model, prompt: Prompt, items: list[Item]) -> N
 
 def _window(model: Model) -> str:
     size = f"{model.window:,} tokens" if model.window else "unknown; set llm.max_input_tokens"
-    return f"{size}; old steps are condensed past {model.context_budget:,}" if model.context_budget else size
+    if not model.context_budget or (model.window and model.window <= model.context_budget):
+        return f"{size}; old steps are condensed as the window fills"
+    return f"{size}; old steps are condensed past {model.context_budget:,}"
 
 
 def _caching(last: Spend) -> str:
