@@ -11,6 +11,7 @@ import time
 from pathlib import Path
 
 from codeact.config.schema import Settings
+from codeact.portal import together
 
 from ..benchmarks import everyday
 from ..images import Images
@@ -60,7 +61,7 @@ async def _run_all(peer: str, tasks: list[Task], max_steps: int, workers: int, r
         for task in waiting:
             await _run(peer, task, max_steps, results)
 
-    await asyncio.gather(*(work() for _ in range(workers)))
+    await together(*(work() for _ in range(workers)))
 
 
 def main() -> None:
