@@ -74,7 +74,9 @@ def _content(given: Any, number: int) -> bytes:
         if isinstance(given, Image):
             return given.read_bytes()
         if isinstance(given, Path):
-            with reading(given.resolve()) if given.is_file() else given.open("rb") as file:  # It may be a pipe.
+            # `reading` keeps the program's locks on a file, but it would not wait for a pipe's data.
+            opened = reading(given.resolve()) if given.is_file() else given.open("rb")
+            with opened as file:
                 return file.read(MAX_DATA_BYTES + 1)
     except (OSError, ValueError) as error:
         what = str(given)[:200] if isinstance(given, Path) else number

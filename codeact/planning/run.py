@@ -88,6 +88,16 @@ class Definition:
     def output(self) -> TypeAdapter[Any]:
         return TypeAdapter(self.output_type)
 
+    @functools.cached_property
+    def output_schema(self) -> Schema:
+        return compact_schema(self.output)
+
+    @functools.cached_property
+    def read_output(self) -> Callable[[str], Any]:
+        """Return the function that finds the output in a composer's reply, or raises `Unfit`."""
+        find_problem = functools.partial(misspelling_in, schemas=[python_schema(self.output), self.output_schema])
+        return functools.partial(read_json, adapter=self.output, find_problem=find_problem)
+
 
 class Run:
     """One call of an app. It gets a plan, runs the steps, and has the composer write the output."""
@@ -180,7 +190,7 @@ class Run:
             system, *requests = await self._messages(app.composer, plan, values) or [
                 render("compose", **self._template_values)
             ]
-            schema = None if app.output_type in (str, Any) else compact_schema(app.output)
+            schema = None if app.output_type in (str, Any) else app.output_schema
             failures = [each for each in results if each.error is not None]
             form = render("compose_format", schema=schema and json.dumps(schema), failures=failures)
             prompt = Prompt(
@@ -189,14 +199,9 @@ class Run:
                 purpose="answer",
                 schema=schema if schema and schema.get("type") == "object" else None,  # Providers accept only objects.
             )
-            read = self._read_output if schema else str.strip
+            read = app.read_output if schema else str.strip
             traced.output = await ask(self._model(app.composer), prompt, read, app.max_repairs, self._masker)
         return traced.output
-
-    def _read_output(self, text: str) -> Any:
-        adapter = self._app.output
-        schemas = [python_schema(adapter), compact_schema(adapter)]
-        return read_json(text, adapter, functools.partial(misspelling_in, schemas=schemas))
 
     async def _messages(self, role: Role, *arguments: Any) -> list[str]:
         if not role.prompt_generator:
